@@ -1,0 +1,44 @@
+cmake_minimum_required(VERSION 3.18)
+project(tandem VERSION 0.1.0 LANGUAGES C)
+
+include(CTest)
+option(TANDEM_WERROR "Treat compiler warnings as errors" OFF)
+set(TANDEM_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_EXTENSIONS ON)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+add_compile_definitions(_GNU_SOURCE TANDEM_VERSION="${PROJECT_VERSION}")
+add_compile_options(-Wall -Wextra -Wshadow -Wmissing-prototypes -Wstrict-prototypes)
+if(TANDEM_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(TANDEM_SANITIZE)
+  add_compile_options(-fsanitize=${TANDEM_SANITIZE} -fno-sanitize-recover=all
+                      -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${TANDEM_SANITIZE})
+endif()
+include_directories(${PROJECT_SOURCE_DIR})
+
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(VERBS REQUIRED IMPORTED_TARGET libibverbs)
+pkg_check_modules(NETLINK REQUIRED IMPORTED_TARGET libnl-route-3.0)
+pkg_check_modules(INIH REQUIRED IMPORTED_TARGET inih)
+
+# The build tree is laid out like an install prefix (bin, lib, share, etc), and the command and
+# the provider find the rest relative to themselves. So both work from either, wherever it is.
+file(COPY share/sysfs DESTINATION ${PROJECT_BINARY_DIR}/share/tandem)
+install(DIRECTORY share/sysfs DESTINATION share/tandem)
+
+add_subdirectory(common)
+add_subdirectory(tools)
+if(BUILD_TESTING)
+  add_subdirectory(tests)
+endif()
