@@ -1,0 +1,39 @@
+add_library(test_support STATIC isolate.c program.c runner.c)
+target_link_libraries(test_support PUBLIC common PkgConfig::CUNIT)
+target_compile_definitions(test_support PUBLIC
+  SOURCE_DIRECTORY="${PROJECT_SOURCE_DIR}"
+  BUILD_DIRECTORY="${PROJECT_BINARY_DIR}"
+  TANDEM_COMMAND="${PROJECT_BINARY_DIR}/bin/tandem"
+)
+
+# tandem_test(NAME SOURCES file... [LIBRARIES target...] [DEPENDS target...]
+#             [TIMEOUT seconds] [SERIAL] [UNDER_TANDEM])
+#
+# Builds the program test_NAME and declares it to CTest as NAME. SERIAL keeps other tests off the
+# processors meanwhile. UNDER_TANDEM starts it through `tandem run`.
+function(tandem_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 TEST "SERIAL;UNDER_TANDEM" TIMEOUT "SOURCES;LIBRARIES;DEPENDS")
+  if(NOT TEST_TIMEOUT)
+    set(TEST_TIMEOUT 120)
+  endif()
+  if(TEST_UNDER_TANDEM)
+    set(launcher ${PROJECT_BINARY_DIR}/bin/tandem run --)
+    list(APPEND TEST_DEPENDS tandem provider)
+  endif()
+
+  add_executable(test_${name} ${TEST_SOURCES})
+  target_link_libraries(test_${name} PRIVATE test_support ${TEST_LIBRARIES})
+  if(TEST_DEPENDS)
+    add_dependencies(test_${name} ${TEST_DEPENDS})
+  endif()
+  add_test(NAME ${name} COMMAND ${launcher} $<TARGET_FILE:test_${name}>)
+  # An empty configuration, so that the host's own has no say.
+  set_tests_properties(${name} PROPERTIES
+    ENVIRONMENT TANDEM_CONFIG=/dev/null
+    RUN_SERIAL ${TEST_SERIAL}
+    SKIP_RETURN_CODE 77
+    TIMEOUT ${TEST_TIMEOUT}
+  )
+endfunction()
+
+tandem_test(runner SOURCES test_runner.c)
