@@ -1,0 +1,7 @@
+add_library(testbed STATIC
+  links.c
+  namespace.c
+  process.c
+  testbed.c
+)
+target_link_libraries(testbed PUBLIC common PRIVATE PkgConfig::NETLINK)

@@ -1,0 +1,45 @@
+/*
+ * What the testbed asks of the kernel, over netlink. A socket acts on the namespace in which it
+ * was opened, wherever its user is by now.
+ */
+#pragma once
+
+#include <net/if.h>
+
+#include "tools/testbed/testbed.h"
+
+struct nl_sock;
+
+/* The index is chosen by the caller, before the link is made. */
+struct link {
+	struct nl_sock *netlink;
+	int index;
+	char name[IF_NAMESIZE];
+};
+
+enum direction {
+	INGRESS,
+	EGRESS,
+	DIRECTIONS,
+};
+
+struct nl_sock *links_open(void);
+void links_close(struct nl_sock *netlink);
+
+bool link_add_bridge(const struct link *bridge);
+/* Makes a veth pair: @port on @bridge, and @interface in the namespace @host. */
+bool link_add_cable(const struct link *bridge, const struct link *port,
+		    const struct link *interface, int host);
+bool link_add_address(const struct link *link, const char *address, unsigned int prefix_length);
+/* With @shares_subnet, ARP speaks only for the link's own address. */
+bool link_configure(const struct link *link, bool shares_subnet);
+
+bool link_set_up(const struct link *link, bool up);
+bool link_await_running(const struct link *link);
+bool link_traffic(const struct link *link, struct traffic *traffic);
+
+/* Adding the hooks stalls the link, which adding a filter to them does not. */
+bool link_add_filter_hooks(const struct link *link);
+/* Drops frames longer than @longest bytes. Replaces an earlier filter. */
+bool link_set_filter(const struct link *link, enum direction direction, uint32_t longest);
+bool link_remove_filter(const struct link *link, enum direction direction);
