@@ -37,6 +37,17 @@ pkg_check_modules(INIH REQUIRED IMPORTED_TARGET inih)
 file(COPY share/sysfs DESTINATION ${PROJECT_BINARY_DIR}/share/tandem)
 install(DIRECTORY share/sysfs DESTINATION share/tandem)
 
+# A configuration that is already there is the operator's.
+if(NOT EXISTS ${PROJECT_BINARY_DIR}/etc/tandem/rdma-provider.conf)
+  file(COPY rdma-provider.conf DESTINATION ${PROJECT_BINARY_DIR}/etc/tandem)
+endif()
+install(CODE "set(sample \"${PROJECT_SOURCE_DIR}/rdma-provider.conf\")")
+install(CODE [[
+  if(NOT EXISTS "$ENV{DESTDIR}${CMAKE_INSTALL_PREFIX}/etc/tandem/rdma-provider.conf")
+    file(INSTALL "${sample}" DESTINATION "${CMAKE_INSTALL_PREFIX}/etc/tandem")
+  endif()
+]])
+
 add_subdirectory(common)
 add_subdirectory(tools)
 if(BUILD_TESTING)

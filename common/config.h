@@ -31,11 +31,26 @@ struct config {
 	bool disable;
 };
 
+struct config_option {
+	const char *key;
+	const char *variable;
+	/* The default, as it would be written in the file. */
+	const char *initial;
+	const char *allowed;
+	bool (*set)(struct config *config, const char *text);
+};
+
+/* Every option, and then a row with no key. */
+extern const struct config_option config_options[];
+
 /*
  * Fills @config. Returns false after one message for each bad value. With TANDEM_DISABLE set to
  * true nothing else is read, so a broken file cannot keep Tandem from standing aside.
  */
 bool config_load(struct config *config);
+
+/* Call before an exec, so that the provider does not report the same ignored keys again. */
+void config_mark_reported(void);
 
 /*
  * Where the rail called @name stands in the order of preference (lower is better), or -1 if it is
