@@ -1,3 +1,4 @@
 pkg_check_modules(CUNIT REQUIRED IMPORTED_TARGET cunit)
 
 add_subdirectory(support)
+add_subdirectory(testbed)

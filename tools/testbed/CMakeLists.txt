@@ -1,4 +1,5 @@
 add_library(testbed STATIC
+  job.c
   links.c
   namespace.c
   process.c

@@ -1,0 +1,1 @@
+tandem_test(testbed SOURCES test_testbed.c LIBRARIES testbed)

@@ -1,0 +1,108 @@
+#include "tools/testbed/job.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "common/clock.h"
+#include "common/say.h"
+
+#define MAX_ARGUMENTS 32
+#define LISTEN_LIMIT (20 * SECOND)
+#define LOOK_INTERVAL (2 * MILLISECOND)
+/* In /proc/net/tcp: port 18515, no remote end, and the state LISTEN. */
+#define LISTENING_PATTERN ":4853 %*[0]:0000 0A%n"
+
+/* Connecting would tell too, but the server would take us for its client. */
+static bool listens_in(const struct process *server, const char *table)
+{
+	char path[64], line[256];
+	int matched = 0;
+	FILE *file;
+
+	snprintf(path, sizeof(path), "/proc/%d/net/%s", process_id(server), table);
+	file = fopen(path, "re");
+	if (!file)
+		return false;
+	while (!matched && fgets(line, sizeof(line), file))
+		sscanf(line, "%*s %*[0]" LISTENING_PATTERN, &matched);
+	fclose(file);
+	return matched;
+}
+
+static bool await_listening(struct process *server, const char *name)
+{
+	uint64_t deadline = clock_now() + LISTEN_LIMIT;
+
+	while (process_wait(server, LOOK_INTERVAL) == PROCESS_RUNNING && clock_now() < deadline)
+		if (listens_in(server, "tcp") || listens_in(server, "tcp6"))
+			return true;
+	say("the %s server did not start", name);
+	return false;
+}
+
+bool job_start(struct job *job, const struct testbed *testbed, const struct job_plan *plan)
+{
+	/* With room for the server's address and the closing NULL. */
+	const char *arguments[MAX_ARGUMENTS + 2] = { plan->tandem, "run", "--" };
+	size_t count = 3;
+
+	*job = (struct job){ 0 };
+	for (const char *const *argument = plan->arguments; *argument; argument++) {
+		if (count == MAX_ARGUMENTS) {
+			say("too many arguments for %s", plan->arguments[0]);
+			return false;
+		}
+		arguments[count++] = *argument;
+	}
+
+	job->server = process_start(testbed, plan->server_host, arguments, plan->settings);
+	if (job->server && await_listening(job->server, plan->arguments[0])) {
+		arguments[count] = testbed_address(testbed, plan->server_host, TESTBED_MANAGEMENT);
+		job->client = process_start(testbed, plan->client_host, arguments, plan->settings);
+	}
+	if (job->client)
+		return true;
+	job_show_output(job);
+	job_destroy(job);
+	return false;
+}
+
+int job_wait(struct job *job, uint64_t limit)
+{
+	uint64_t start = clock_now();
+
+	for (;;) {
+		int client = process_wait(job->client, 0);
+		int server = process_wait(job->server, 0);
+		uint64_t waited = clock_now() - start;
+
+		if (client > 0 || server > 0)
+			return client > 0 ? client : server;
+		if (!client && !server)
+			return 0;
+		if (waited >= limit)
+			return PROCESS_RUNNING;
+		process_wait(client ? job->client : job->server,
+			     MIN(limit - waited, 10 * LOOK_INTERVAL));
+	}
+}
+
+static void show_output(struct process *process, const char *role)
+{
+	if (process)
+		fprintf(stderr, "The %s printed:\n%s%s", role, process_output(process),
+			process_errors(process));
+}
+
+void job_show_output(struct job *job)
+{
+	show_output(job->client, "client");
+	show_output(job->server, "server");
+}
+
+void job_destroy(struct job *job)
+{
+	process_destroy(job->client);
+	process_destroy(job->server);
+	*job = (struct job){ 0 };
+}
