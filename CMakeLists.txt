@@ -49,6 +49,7 @@ install(CODE [[
 ]])
 
 add_subdirectory(common)
+add_subdirectory(failover)
 add_subdirectory(tools)
 if(BUILD_TESTING)
   add_subdirectory(tests)

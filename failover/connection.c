@@ -1,0 +1,333 @@
+/* A connection's life: attaching, the bounds on how long its requests wait, and its end. */
+#include "failover/internal.h"
+
+#define FIRST_RESEND (20 * MILLISECOND)
+/* A GONE can overtake the answers that were sent before it. They get this long to arrive. */
+#define LINGER (50 * MILLISECOND)
+/* A longer time between two ticks means that this process was stopped, which uses up no grace. */
+#define LONGEST_TICK (100 * MILLISECOND)
+
+void connection_init(struct connection *connection, struct log *log, struct end local,
+		     uint32_t remote_number)
+{
+	*connection = (struct connection){
+		.log = log,
+		.local = local,
+		.remote.number = remote_number,
+		.patience = NEVER,
+		.broken = true,
+		.resume.number = log->answered,
+	};
+}
+
+void connection_attend(struct connection *connection, uint64_t now)
+{
+	struct peer *peer = connection->peer;
+
+	if (connection_attended(connection))
+		return;
+	if (list_empty(&peer->attended))
+		peer->tended_at = now;
+	list_append(&peer->attended, &connection->attended);
+	connection->progress_at = now;
+	peer_wake(peer, now + BUSY_INTERVAL);
+}
+
+void connection_posted(struct connection *connection, uint64_t now)
+{
+	connection_attend(connection, now);
+	peer_wake(connection->peer, now + BUSY_INTERVAL);
+}
+
+void connection_sent(struct connection *connection, uint64_t now)
+{
+	connection->resend_interval = FIRST_RESEND;
+	connection->resend_at = now + FIRST_RESEND;
+}
+
+bool connection_resend_due(struct connection *connection, uint64_t now)
+{
+	if (!peer_due(connection->peer, connection->resend_at, now))
+		return false;
+	connection->resend_interval =
+		MIN(MAX(2 * connection->resend_interval, FIRST_RESEND), IDLE_INTERVAL);
+	connection->resend_at = now + connection->resend_interval;
+	peer_wake(connection->peer, connection->resend_at);
+	return true;
+}
+
+static void set_state(struct connection *connection, enum connection_state state, uint64_t now)
+{
+	if (connection->state == CONNECTION_ACTIVE) {
+		connection->peer->active_count--;
+		handshake_set_epoch(connection, 0);
+		report_move_ended(connection, now);
+	}
+	connection->state = state;
+}
+
+static void orphan(struct connection *connection, enum cause cause, uint64_t now)
+{
+	set_state(connection, CONNECTION_ORPHANED, now);
+	connection->cause = cause;
+	connection->gone_at = now;
+	connection_attend(connection, now);
+}
+
+static void unlink_connection(struct connection *connection)
+{
+	list_remove(&connection->node);
+	list_remove(&connection->attended);
+}
+
+void connection_attach(struct connection *connection, struct peer *peer, uint64_t now)
+{
+	if (connection->peer) {
+		handshake_retire_channel(connection);
+		set_state(connection, CONNECTION_ORPHANED, now);
+		unlink_connection(connection);
+		connection->epoch = connection->remote.life = connection->resend_at = 0;
+	}
+	connection->peer = peer;
+	connection->state = CONNECTION_ACTIVE;
+	connection->cause = CAUSE_NONE;
+	peer->active_count++;
+	list_append(&peer->connections, &connection->node);
+	connection_attend(connection, now);
+	handshake_repeat(connection, now);
+	peer_wake(peer, now);
+}
+
+void connection_fail(struct connection *connection, enum cause cause, uint64_t now)
+{
+	set_state(connection, CONNECTION_FAILED, now);
+	list_remove(&connection->attended);
+	/* A queue pair that the job itself ended is the job's business. */
+	if (cause != CAUSE_REMOTE_GONE)
+		report_failure(connection->peer, cause, now);
+	connection->peer->actions->fail(connection);
+}
+
+static void release(struct connection *connection)
+{
+	unlink_connection(connection);
+	connection->peer->actions->release(connection);
+}
+
+/* The connection may be released here. */
+static void go_on_leaving(struct connection *connection, uint64_t now)
+{
+	struct peer *peer = connection->peer;
+
+	if (!handshake_retire_channel(connection))
+		return;
+	if (connection->issuer) {
+		peer->actions->close_channel(connection, connection->issuer);
+		connection->issuer = NULL;
+	}
+	if (!connection->remote.life || peer->dead ||
+	    peer_due(peer, connection->gone_at + peer->policy->grace, now)) {
+		release(connection);
+	} else if (connection_resend_due(connection, now)) {
+		/* The process may be about to exit, with no time to find out which path works. */
+		paths_send_on_all(peer, &(struct message){ .kind = MESSAGE_GONE,
+							   .from = connection->local,
+							   .to = connection->remote,
+							   .token = connection->token });
+	}
+}
+
+void connection_leave(struct connection *connection, uint64_t now)
+{
+	struct peer *peer = connection->peer;
+
+	if (connection->state == CONNECTION_ORPHANED)
+		connection->remote.life = 0; /* there is nobody to tell */
+	set_state(connection, CONNECTION_LEAVING, now);
+	unlink_connection(connection);
+	list_append(&peer->leaving, &connection->node);
+	connection->log = NULL;
+	connection->gone_at = now;
+	connection->resend_at = connection->resend_interval = 0;
+	go_on_leaving(connection, now);
+}
+
+/* Whatever the last token does not account for fails. */
+static void settle_orphan(struct connection *connection, uint64_t now)
+{
+	uint64_t quiet_since = MAX(connection->gone_at, connection->progress_at);
+	/* Receives would wait for ever for a process that died without a word. */
+	bool bereaved = connection->cause == CAUSE_PEER_DEAD && connection->established;
+
+	if (!log_busy(connection->log) && !bereaved) {
+		list_remove(&connection->attended);
+		return;
+	}
+	if (!peer_due(connection->peer, quiet_since + LINGER, now) ||
+	    !handshake_retire_channel(connection))
+		return;
+	handshake_locate(connection);
+	if (log_busy(connection->log) || bereaved)
+		connection_fail(connection, connection->cause, now);
+}
+
+void connection_fenced(struct connection *connection, const struct token *token, uint64_t now)
+{
+	connection->token = *token;
+	connection->token.epoch = connection->channel_epoch;
+	connection->channel_state = CHANNEL_OPEN; /* as harmless as one that never started */
+	handshake_retire_channel(connection);
+
+	if (connection->state == CONNECTION_ACTIVE)
+		handshake_advance(connection, now);
+	else if (connection->state == CONNECTION_ORPHANED)
+		settle_orphan(connection, now);
+	else if (connection->state == CONNECTION_LEAVING)
+		go_on_leaving(connection, now);
+}
+
+/* Returns false if the wait is over and the connection has failed. */
+static bool wait_on(struct connection *connection, uint64_t elapsed, uint64_t now)
+{
+	struct peer *peer = connection->peer;
+	bool cut_off = peer_cut_off(peer, now);
+
+	/* A stopped process is not a fault, for as long as its kernel vouches for it. */
+	if ((connection->running && !cut_off) || peer->stopped)
+		return true;
+	connection->waited += elapsed;
+	if (connection->absent && !cut_off) {
+		if (connection->waited <
+		    (connection->patience == NEVER ? peer->policy->grace : connection->patience))
+			return true;
+		connection_fail(connection, CAUSE_REMOTE_ABSENT, now);
+	} else {
+		if (connection->waited < peer->policy->grace)
+			return true;
+		connection_fail(connection, CAUSE_GRACE_OVER, now);
+	}
+	return false;
+}
+
+/* Returns whether the connection is waiting for its peer. */
+static bool tend(struct connection *connection, uint64_t elapsed, uint64_t now)
+{
+	struct peer *peer = connection->peer;
+	bool progressed = connection->progress != connection->log->progress;
+	bool busy = log_busy(connection->log);
+
+	if (progressed || !busy) {
+		connection->progress = connection->log->progress;
+		connection->progress_at = now;
+		connection->waited = 0;
+	}
+	if (connection->state != CONNECTION_ACTIVE) {
+		if (connection->state == CONNECTION_ORPHANED)
+			settle_orphan(connection, now);
+		return false;
+	}
+	if (busy && !wait_on(connection, elapsed, now))
+		return false;
+
+	/* Steady traffic is often idle at the instant of a tick, so one more tick follows. */
+	if (busy || progressed)
+		peer_wake(peer, now + BUSY_INTERVAL);
+	if (connection->running) {
+		if (progressed)
+			peer->paths[epoch_path(connection->epoch)].progressed = true;
+		else if (!busy)
+			list_remove(&connection->attended);
+		return busy && !peer->paths[epoch_path(connection->epoch)].progressed;
+	}
+	handshake_repeat(connection, now);
+	return busy || (!connection->broken && !connection->absent);
+}
+
+bool connections_tend(struct peer *peer, uint64_t now)
+{
+	uint64_t elapsed = MIN(now - peer->tended_at, LONGEST_TICK);
+	struct connection *connection;
+	bool stalled = false;
+
+	peer->tended_at = now;
+	list_for_each_safe(connection, &peer->attended, attended)
+		stalled |= tend(connection, elapsed, now);
+	list_for_each_safe(connection, &peer->leaving, node)
+		go_on_leaving(connection, now);
+	return stalled;
+}
+
+void connections_end(struct peer *peer, uint64_t now)
+{
+	struct connection *connection;
+
+	list_for_each(connection, &peer->connections, node)
+		if (connection->state == CONNECTION_ACTIVE)
+			orphan(connection, CAUSE_PEER_DEAD, now);
+	list_for_each_safe(connection, &peer->leaving, node)
+		go_on_leaving(connection, now);
+}
+
+/* A life of 0, in the message or here, is one that is not known yet. */
+static bool is_for(const struct connection *connection, const struct message *message)
+{
+	return message->to.number == connection->local.number &&
+	       message->from.number == connection->remote.number &&
+	       (!message->to.life || message->to.life == connection->local.life) &&
+	       (!connection->remote.life || message->from.life == connection->remote.life);
+}
+
+static void remote_ended(struct connection *connection, const struct message *message, uint64_t now)
+{
+	if (connection->state == CONNECTION_FAILED)
+		return;
+	if (!connection->established) {
+		if (connection->state == CONNECTION_ACTIVE)
+			handshake_forget_remote(connection, now);
+		return;
+	}
+	if (message->kind == MESSAGE_GONE)
+		connection->remote_token = message->token;
+	if (connection->state == CONNECTION_ACTIVE)
+		orphan(connection, CAUSE_REMOTE_GONE, now);
+}
+
+/* Returns whether the message was for a connection that is leaving. */
+static bool receive_while_leaving(struct peer *peer, const struct message *message, uint64_t now)
+{
+	struct connection *connection;
+
+	list_for_each(connection, &peer->leaving, node) {
+		if (!message->to.life || !is_for(connection, message))
+			continue;
+		if (message->kind == MESSAGE_STEP)
+			connection->resend_at = now;
+		else
+			connection->remote.life = 0; /* it knows, or is gone itself */
+		go_on_leaving(connection, now);
+		return true;
+	}
+	return false;
+}
+
+void connections_receive(struct peer *peer, int path, const struct message *message, uint64_t now)
+{
+	struct connection *connection = peer->actions->find(peer, message->to.number);
+	struct message reply = { .from = message->to, .to = message->from };
+	bool known = connection && is_for(connection, message);
+
+	if (!known)
+		known = receive_while_leaving(peer, message, now);
+	else if (message->kind == MESSAGE_GONE || message->kind == MESSAGE_ABSENT)
+		remote_ended(connection, message, now);
+	else if (message->kind == MESSAGE_STEP && connection->state == CONNECTION_ACTIVE)
+		handshake_step(connection, message, now);
+
+	if (message->kind == MESSAGE_GONE)
+		reply.kind = MESSAGE_GONE_SEEN;
+	else if (message->kind == MESSAGE_STEP && !known)
+		reply.kind = MESSAGE_ABSENT;
+	else
+		return;
+	peer->actions->send(peer, path, &reply);
+}

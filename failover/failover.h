@@ -1,0 +1,252 @@
+/*
+ * Failover between two processes: which paths are kept open, which are believed, and how each
+ * connection moves from one to another without losing or repeating a request.
+ *
+ * This code is pure. Events and the time go in through the functions below, and actions come out
+ * through struct actions; it has no socket, thread, clock or allocation. The caller serialises all
+ * calls for one peer. After each it must see to it that peer_tick() is called at @peer->deadline.
+ * An action never calls back in: what comes of it is a later event.
+ */
+#pragma once
+
+#include "common/list.h"
+#include "failover/log.h"
+#include "failover/message.h"
+
+#define MAX_PATHS 64
+#define NO_PATH (-1)
+
+struct peer;
+struct connection;
+struct channel; /* a rail's; opaque here */
+
+/* What a rail sees of a path by its own means, since it was last asked. */
+enum motion {
+	MOTION_QUIET,
+	MOTION_MOVING, /* data is getting through; or, while it opens, the far host has answered */
+	MOTION_RETRYING, /* retransmitting without progress */
+	MOTION_STUCK,	 /* and so long that it is better opened anew */
+};
+
+enum report_kind {
+	REPORT_FAILOVER,
+	REPORT_FAILBACK,
+	REPORT_UNPROTECTED, /* on @to, with no independent backup; @from is the one lost, if any */
+	REPORT_OUTAGE,
+	REPORT_FAILED,
+};
+
+struct report {
+	enum report_kind kind;
+	enum cause cause;
+	int from, to;
+	unsigned int connections;
+	uint64_t replayed;
+	uint64_t pause;
+};
+
+struct actions {
+	/* Only the leader opens paths. It ends in peer_path_opened() or peer_path_failed(). */
+	void (*open_path)(struct peer *peer, int path, uint64_t generation);
+	/* Channels outlive their path: they still get their fence. */
+	void (*close_path)(struct peer *peer, int path);
+	enum motion (*watch_path)(struct peer *peer, int path);
+	void (*send)(struct peer *peer, int path, const struct message *message);
+	/* Asks, past all paths, whether the peer lives. It ends in peer_called(). */
+	void (*call)(struct peer *peer);
+	void (*report)(struct peer *peer, const struct report *report);
+	/* The connection whose queue pair has this number and belongs to @peer, or NULL. */
+	struct connection *(*find)(struct peer *peer, uint32_t number);
+
+	/* Returns NULL if it cannot; the path is then given up. */
+	struct channel *(*open_channel)(struct connection *connection, int path, struct blob *blob);
+	/* From now on the channel executes the peer's requests, which go on from @resume. */
+	void (*start_channel)(struct connection *connection, struct channel *channel,
+			      const struct blob *remote, struct position resume);
+	/* From now on it issues requests from the log, too. */
+	void (*resume_channel)(struct connection *connection, struct channel *channel);
+	/* Returns true if it is done and has filled @token; else connection_fenced() follows. */
+	bool (*fence_channel)(struct connection *connection, struct channel *channel,
+			      struct token *token);
+	/* Reads the peer's token for a fenced channel. Returns false if the position is unknown. */
+	bool (*locate)(struct connection *connection, struct channel *channel,
+		       const struct token *token, struct position *position);
+	/* The channel is fenced, or was never started. */
+	void (*close_channel)(struct connection *connection, struct channel *channel);
+
+	/* The log has moved on: complete what it has answered. */
+	void (*complete)(struct connection *connection);
+	/* The queue pair must go to the error state, which ends in connection_leave(). */
+	void (*fail)(struct connection *connection);
+	/* After connection_leave(): the connection is forgotten, and may be freed. */
+	void (*release)(struct connection *connection);
+};
+
+struct policy {
+	uint64_t grace;
+	uint64_t hold_down;
+	unsigned int probe_misses;
+};
+
+enum path_state {
+	PATH_CLOSED,
+	PATH_OPENING,
+	PATH_JOINING, /* open, but no probe has come back yet */
+	PATH_UP,
+};
+
+struct path {
+	/* Set by the caller. Two paths are independent if they share neither rail. */
+	uint8_t local_rail, remote_rail;
+
+	enum path_state state;
+	enum cause cause;   /* of its last failure */
+	enum cause blocked; /* why its local rail is down, if it is */
+	uint64_t generation, failed_generation;
+	unsigned int attempts; /* that failed since it was last up */
+	uint64_t attempt_at;   /* when the attempt under way ends, or the next may start */
+	uint64_t up_since, hold_down, trusted_at;
+	unsigned int connections; /* that use it or are moving to it */
+
+	bool answered, progressed; /* since the last round of probes */
+	bool pending;		   /* the last round is unanswered and nothing speaks for it */
+	unsigned int misses;
+	unsigned int lag; /* how many rounds its answers run behind */
+};
+
+enum call_result {
+	CALL_ACCEPTED, /* by its kernel, so far; another result follows */
+	CALL_ANSWERED,
+	CALL_UNREACHABLE,
+	CALL_DEAD,
+};
+
+struct peer {
+	const struct actions *actions;
+	const struct policy *policy;
+	uint64_t deadline;
+
+	struct path *paths; /* best first, in the same order at both ends */
+	int path_count;
+	bool leader; /* of the two ends: it opens paths, and decides on failback */
+	bool dead;
+	uint64_t random, next_generation;
+
+	struct list connections;
+	struct list attended; /* those that have work, or are not settled */
+	struct list leaving;
+	unsigned int active_count; /* connections with a live queue pair at both ends */
+	uint64_t tended_at;
+
+	uint64_t round, round_at, watch_at;
+	uint64_t unanswered_since; /* NEVER unless all paths are silent */
+
+	bool calling, stopped;
+	uint64_t call_at, call_interval;
+
+	struct report move; /* the change of path under way, summed over its connections */
+	unsigned int moving_count;
+	struct report failure;
+	bool told_unprotected, told_outage;
+	uint64_t tell_at;
+	enum cause last_cause;
+};
+
+enum connection_state {
+	CONNECTION_ACTIVE,
+	CONNECTION_ORPHANED, /* the other end is gone */
+	CONNECTION_FAILED,
+	CONNECTION_LEAVING, /* the queue pair is gone, and the other end has yet to hear it */
+};
+
+enum channel_state {
+	CHANNEL_NONE,
+	CHANNEL_OPEN,
+	CHANNEL_STARTED,
+	CHANNEL_FENCING,
+};
+
+struct connection {
+	struct peer *peer;
+	struct list node, attended;
+	struct log *log;
+	enum connection_state state;
+	struct end local, remote;
+	/* How long requests wait for a remote queue pair that is not connected. The caller's. */
+	uint64_t patience;
+
+	/* An epoch is a count and, in its low byte, a path. The highest wins. */
+	uint64_t epoch;
+	enum stage stage, remote_stage;
+	bool broken;	  /* the epoch cannot serve: a new one is needed */
+	bool running;	  /* both ends are ready in this epoch */
+	bool established; /* a channel has been started */
+	bool absent;
+	struct token token, remote_token;
+	struct position resume, remote_resume;
+	struct blob blob, remote_blob;
+
+	struct channel *channel;
+	enum channel_state channel_state;
+	uint64_t channel_epoch;
+	/* The channel that last issued requests, kept until the peer's token for it is read. */
+	struct channel *issuer;
+	uint64_t issuer_epoch;
+
+	uint64_t resend_at, resend_interval;
+	uint64_t progress, progress_at;
+	uint64_t waited; /* of the grace period, since the last progress */
+	uint64_t gone_at;
+
+	bool moving;
+	int moved_from;
+	enum cause cause;
+	uint64_t paused_at, replayed;
+};
+
+/*
+ * A peer that has not been met yet has no paths. @generation must exceed any that this process has
+ * used with the same peer before; @seed feeds the jitter.
+ */
+void peer_init(struct peer *peer, const struct actions *actions, const struct policy *policy,
+	       struct path *paths, int path_count, bool leader, uint64_t generation, uint64_t seed,
+	       uint64_t now);
+/* Fails what is connected, forgets what is leaving, and closes all paths. */
+void peer_close(struct peer *peer, uint64_t now);
+void peer_tick(struct peer *peer, uint64_t now);
+void peer_receive(struct peer *peer, int path, const struct message *message, uint64_t now);
+void peer_called(struct peer *peer, enum call_result result, uint64_t now);
+/* Whether no path is known to work. */
+bool peer_cut_off(const struct peer *peer, uint64_t now);
+
+/* A local rail went down for @cause, or came up (CAUSE_NONE). */
+void peer_rail_changed(struct peer *peer, unsigned int rail, enum cause cause, uint64_t now);
+/* The leader is opening @path. Returns false if that is stale, or the rail is down. */
+bool peer_path_offered(struct peer *peer, int path, uint64_t generation, uint64_t now);
+void peer_path_opened(struct peer *peer, int path, uint64_t now);
+void peer_path_failed(struct peer *peer, int path, enum cause cause, uint64_t now);
+
+/* @local.life is never 0, and differs from every earlier one of this process. */
+void connection_init(struct connection *connection, struct log *log, struct end local,
+		     uint32_t remote_number);
+/* A connection that is not yet established may be attached again, to another peer. */
+void connection_attach(struct connection *connection, struct peer *peer, uint64_t now);
+/* Requests have been posted. Needless while the connection is both running and attended. */
+void connection_posted(struct connection *connection, uint64_t now);
+/* The end of a fence that took time. */
+void connection_fenced(struct connection *connection, const struct token *token, uint64_t now);
+/*
+ * The queue pair is in error, reset or destroyed, and find() no longer returns it. The log is not
+ * touched again. The channel is fenced, and the last token is repeated until the peer has it.
+ */
+void connection_leave(struct connection *connection, uint64_t now);
+
+static inline bool connection_attended(const struct connection *connection)
+{
+	return list_linked(&connection->attended);
+}
+
+static inline int epoch_path(uint64_t epoch)
+{
+	return epoch ? (int)(epoch & UINT8_MAX) : NO_PATH;
+}

@@ -1,0 +1,74 @@
+/* What the files of failover/ call in each other. */
+#pragma once
+
+#include "failover/failover.h"
+
+/* How often connections with work are looked at, and so how soon a stall is seen. */
+#define BUSY_INTERVAL MILLISECOND
+#define IDLE_INTERVAL SECOND
+
+static inline void peer_wake(struct peer *peer, uint64_t when)
+{
+	peer->deadline = MIN(peer->deadline, when);
+}
+
+/* Whether @when has come. If not, the peer will be ticked when it does. */
+static inline bool peer_due(struct peer *peer, uint64_t when, uint64_t now)
+{
+	if (now >= when)
+		return true;
+	peer_wake(peer, when);
+	return false;
+}
+
+static inline bool path_is_open(const struct path *path)
+{
+	return path->state >= PATH_JOINING;
+}
+
+/* paths.c */
+int paths_best(const struct peer *peer, uint64_t now);
+int paths_first_choice(const struct peer *peer, uint64_t now);
+void paths_tend(struct peer *peer, uint64_t now);
+void path_joined(struct peer *peer, int index, uint64_t now);
+void path_close(struct peer *peer, int index);
+void path_tell_down(struct peer *peer, int index);
+void path_heard_down(struct peer *peer, const struct message *message, uint64_t now);
+void paths_send_on_all(struct peer *peer, const struct message *message);
+
+static inline bool path_first_attempt(const struct path *path)
+{
+	return path->state != PATH_UP && !path->blocked && !path->cause;
+}
+
+/* probes.c */
+void probes_tend(struct peer *peer, bool stalled, uint64_t now);
+void probe_send(struct peer *peer, int index);
+void probe_answered(struct peer *peer, int index, uint64_t round, uint64_t now);
+bool probes_silent(const struct peer *peer, uint64_t now);
+
+/* handshake.c */
+void handshake_advance(struct connection *connection, uint64_t now);
+void handshake_propose(struct connection *connection, int path, enum cause cause, uint64_t now);
+void handshake_break(struct connection *connection, enum cause cause, uint64_t now);
+void handshake_step(struct connection *connection, const struct message *message, uint64_t now);
+void handshake_repeat(struct connection *connection, uint64_t now);
+void handshake_forget_remote(struct connection *connection, uint64_t now);
+void handshake_set_epoch(struct connection *connection, uint64_t epoch);
+bool handshake_retire_channel(struct connection *connection);
+bool handshake_locate(struct connection *connection);
+
+/* connection.c */
+void connection_attend(struct connection *connection, uint64_t now);
+void connection_fail(struct connection *connection, enum cause cause, uint64_t now);
+bool connection_resend_due(struct connection *connection, uint64_t now);
+void connection_sent(struct connection *connection, uint64_t now);
+bool connections_tend(struct peer *peer, uint64_t now);
+void connections_receive(struct peer *peer, int path, const struct message *message, uint64_t now);
+void connections_end(struct peer *peer, uint64_t now);
+
+/* reports.c */
+void report_move_begun(struct connection *connection, enum cause cause, uint64_t now);
+void report_move_ended(struct connection *connection, uint64_t now);
+void report_failure(struct peer *peer, enum cause cause, uint64_t now);
+void reports_tend(struct peer *peer, uint64_t now);

@@ -1,0 +1,38 @@
+#include "failover/message.h"
+
+static const struct {
+	const char *text;
+	enum cause from_the_other_end; /* if it differs */
+} causes[CAUSE_COUNT] = {
+	[CAUSE_NONE] = { .text = "none" },
+	[CAUSE_FAILBACK] = { .text = "the better path is back" },
+	[CAUSE_LINK_DOWN] = { "link down", CAUSE_REMOTE_LINK_DOWN },
+	[CAUSE_CARRIER_LOST] = { "carrier lost", CAUSE_REMOTE_CARRIER_LOST },
+	[CAUSE_ADDRESS_LOST] = { "address removed", CAUSE_REMOTE_ADDRESS_LOST },
+	[CAUSE_REMOTE_LINK_DOWN] = { "link down at the peer", CAUSE_LINK_DOWN },
+	[CAUSE_REMOTE_CARRIER_LOST] = { "carrier lost at the peer", CAUSE_CARRIER_LOST },
+	[CAUSE_REMOTE_ADDRESS_LOST] = { "address removed at the peer", CAUSE_ADDRESS_LOST },
+	[CAUSE_PROBES_UNANSWERED] = { .text = "probes unanswered" },
+	[CAUSE_DATA_STUCK] = { .text = "retransmitting without progress" },
+	[CAUSE_CLOSED] = { .text = "connection closed" },
+	[CAUSE_UNREACHABLE] = { .text = "unreachable" },
+	[CAUSE_PROTOCOL] = { .text = "protocol violation" },
+	[CAUSE_RESOURCES] = { .text = "out of memory or descriptors" },
+	[CAUSE_GRACE_OVER] = { .text = "no path within the grace period" },
+	[CAUSE_PEER_DEAD] = { .text = "the peer process is gone" },
+	[CAUSE_REMOTE_GONE] = { .text = "the remote queue pair is gone" },
+	[CAUSE_REMOTE_ABSENT] = { .text = "the remote queue pair is not connected to this one" },
+	[CAUSE_POSITION_UNKNOWN] = { .text = "it cannot be known which requests were executed" },
+};
+
+const char *cause_text(enum cause cause)
+{
+	return causes[cause].text;
+}
+
+enum cause cause_from_peer(uint8_t cause)
+{
+	if (cause >= CAUSE_COUNT)
+		return CAUSE_PROTOCOL;
+	return causes[cause].from_the_other_end ?: cause;
+}

@@ -1,0 +1,94 @@
+/*
+ * Control messages between peers, as they are on the wire. Any may be lost, repeated or overtaken:
+ * each states facts, and those that matter are sent until they are answered.
+ */
+#pragma once
+
+#include "failover/log.h"
+
+#if __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
+#error "Tandem's wire formats are little-endian structures"
+#endif
+
+/* Why a path or a connection was given up. */
+enum cause {
+	CAUSE_NONE,
+	CAUSE_FAILBACK,
+	CAUSE_LINK_DOWN,
+	CAUSE_CARRIER_LOST,
+	CAUSE_ADDRESS_LOST,
+	CAUSE_REMOTE_LINK_DOWN,
+	CAUSE_REMOTE_CARRIER_LOST,
+	CAUSE_REMOTE_ADDRESS_LOST,
+	CAUSE_PROBES_UNANSWERED,
+	CAUSE_DATA_STUCK,
+	CAUSE_CLOSED,
+	CAUSE_UNREACHABLE,
+	CAUSE_PROTOCOL,
+	CAUSE_RESOURCES,
+	CAUSE_GRACE_OVER,
+	CAUSE_PEER_DEAD,
+	CAUSE_REMOTE_GONE,
+	CAUSE_REMOTE_ABSENT,
+	CAUSE_POSITION_UNKNOWN,
+	CAUSE_COUNT,
+};
+
+const char *cause_text(enum cause cause);
+/* A cause that the peer sent, as it looks from here. */
+enum cause cause_from_peer(uint8_t cause);
+
+enum message_kind {
+	MESSAGE_PROBE,
+	MESSAGE_PROBE_ANSWER,
+	MESSAGE_PATH_DOWN,
+	MESSAGE_STEP, /* how far the sender is in a change of path */
+	MESSAGE_GONE, /* the sender's queue pair has ended; this is its last token */
+	MESSAGE_GONE_SEEN,
+	MESSAGE_ABSENT, /* no queue pair here is connected to the one that wrote */
+};
+
+/* The stages of a change of path. Each needs the other end to have reached the one before. */
+enum stage {
+	STAGE_NONE,
+	STAGE_PROPOSED,
+	STAGE_FENCED,  /* the old channel is dead; @token says how far its responder got */
+	STAGE_LOCATED, /* @resume is where the requester goes on; @blob names the new channel */
+	STAGE_READY,   /* the new channel accepts requests */
+};
+
+#define OPAQUE_SIZE 32
+
+/* What a responder knows after a fence. Only the rail of that epoch can read it. */
+struct token {
+	uint64_t epoch; /* 0 if no channel has been started */
+	uint8_t bytes[OPAQUE_SIZE];
+};
+
+/* What the other end needs in order to connect to a channel. Only its rail can read it. */
+struct blob {
+	uint8_t bytes[OPAQUE_SIZE];
+};
+
+/* One end of a connection. A queue pair that is reset and used again gets a new life. */
+struct end {
+	uint64_t life; /* 0 if not known */
+	uint32_t number;
+	uint32_t reserved;
+};
+
+struct message {
+	uint8_t kind;
+	uint8_t cause;
+	uint8_t stage;
+	uint8_t repeated; /* the sender is still waiting: answer even if nothing is new */
+	uint32_t path;	  /* PATH_DOWN: which */
+	/* A probe's round, a path's generation, or a step's epoch. */
+	uint64_t serial;
+	struct end from, to;
+	struct token token;
+	struct position resume;
+	struct blob blob;
+};
+
+_Static_assert(sizeof(struct message) == 136, "a wire format");

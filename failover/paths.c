@@ -1,0 +1,287 @@
+/* Which paths are kept open, how long a repaired one is held down, and which one is best. */
+#include "failover/internal.h"
+
+#define FIRST_ATTEMPT (100 * MILLISECOND)
+#define MAX_HOLD_DOWN_FACTOR 64
+/* A path that worked for this many hold-downs was not flapping. */
+#define STABLE_FACTOR 8
+
+static uint64_t jitter(struct peer *peer, uint64_t duration)
+{
+	/* Knuth's linear congruential generator; its top bits are the good ones. */
+	peer->random = peer->random * 6364136223846793005 + 1442695040888963407;
+	return duration + duration / 1024 * (peer->random >> 56);
+}
+
+static bool trusted(const struct path *path, uint64_t now)
+{
+	return path->state == PATH_UP && !path->misses && now >= path->trusted_at;
+}
+
+/* Hold-down never excludes the only live path: it just comes after those that are trusted. */
+int paths_best(const struct peer *peer, uint64_t now)
+{
+	int best = NO_PATH, best_merit = 0;
+
+	for (int i = 0; i < peer->path_count; i++) {
+		const struct path *path = &peer->paths[i];
+		int merit = path->state == PATH_UP ? 1 + !path->misses + trusted(path, now) : 0;
+
+		if (merit > best_merit) {
+			best = i;
+			best_merit = merit;
+		}
+	}
+	return best;
+}
+
+/* As paths_best(), but waits for a better path that has not had its chance yet. */
+int paths_first_choice(const struct peer *peer, uint64_t now)
+{
+	int best = paths_best(peer, now);
+
+	for (int i = 0; i < best; i++)
+		if (path_first_attempt(&peer->paths[i]))
+			return NO_PATH;
+	return best;
+}
+
+void paths_send_on_all(struct peer *peer, const struct message *message)
+{
+	for (int i = 0; i < peer->path_count; i++)
+		if (path_is_open(&peer->paths[i]))
+			peer->actions->send(peer, i, message);
+}
+
+void path_tell_down(struct peer *peer, int index)
+{
+	const struct path *path = &peer->paths[index];
+
+	paths_send_on_all(peer, &(struct message){ .kind = MESSAGE_PATH_DOWN,
+						   .cause = path->cause,
+						   .path = index,
+						   .serial = path->failed_generation });
+}
+
+void path_close(struct peer *peer, int index)
+{
+	struct path *path = &peer->paths[index];
+
+	if (path->state == PATH_CLOSED)
+		return;
+	path->state = PATH_CLOSED;
+	path->failed_generation = path->generation;
+	path->pending = path->answered = path->progressed = false;
+	path->misses = path->lag = 0;
+	peer->actions->close_path(peer, index);
+}
+
+static void lengthen_hold_down(const struct peer *peer, struct path *path, uint64_t now)
+{
+	uint64_t base = peer->policy->hold_down;
+
+	if (path->state != PATH_UP)
+		path->hold_down = MAX(path->hold_down, base);
+	else if (now - path->up_since > STABLE_FACTOR * path->hold_down)
+		path->hold_down = base;
+	else
+		path->hold_down = MIN(MAX(2 * path->hold_down, base), MAX_HOLD_DOWN_FACTOR * base);
+}
+
+static void give_up(struct peer *peer, int index, enum cause cause, bool tell, uint64_t now)
+{
+	struct path *path = &peer->paths[index];
+	bool was_open = path_is_open(path);
+	struct connection *connection;
+
+	lengthen_hold_down(peer, path, now);
+	if (path->state == PATH_UP) {
+		peer->last_cause = path->cause = cause;
+		path->attempt_at = now;
+	} else {
+		path->cause = path->cause ?: cause;
+		path->attempts++;
+	}
+	path_close(peer, index);
+	if (was_open && tell)
+		path_tell_down(peer, index);
+	peer_wake(peer, now);
+
+	list_for_each(connection, &peer->connections, node) {
+		if (!path->connections)
+			break;
+		if (connection->broken || epoch_path(connection->epoch) != index)
+			continue;
+		handshake_break(connection, cause, now);
+		handshake_advance(connection, now);
+	}
+}
+
+void peer_path_failed(struct peer *peer, int path, enum cause cause, uint64_t now)
+{
+	if (peer->paths[path].state != PATH_CLOSED)
+		give_up(peer, path, cause, cause != CAUSE_CLOSED, now);
+}
+
+void path_heard_down(struct peer *peer, const struct message *message, uint64_t now)
+{
+	enum cause cause = cause_from_peer(message->cause);
+	struct path *path;
+
+	if (message->path >= (unsigned int)peer->path_count)
+		return;
+	path = &peer->paths[message->path];
+	if (path->state != PATH_CLOSED && path->generation <= message->serial)
+		give_up(peer, message->path, cause ?: CAUSE_CLOSED, false, now);
+	else if (path->cause == CAUSE_CLOSED && path->failed_generation == message->serial && cause)
+		path->cause = cause; /* the closing overtook its reason */
+}
+
+void peer_rail_changed(struct peer *peer, unsigned int rail, enum cause cause, uint64_t now)
+{
+	/* All at once, so that no connection moves to another path of the same rail. */
+	for (int i = 0; i < peer->path_count; i++)
+		if (peer->paths[i].local_rail == rail && cause)
+			peer->paths[i].misses++;
+
+	for (int i = 0; i < peer->path_count; i++) {
+		struct path *path = &peer->paths[i];
+
+		if (path->local_rail != rail)
+			continue;
+		path->blocked = cause;
+		if (cause) {
+			peer_path_failed(peer, i, cause, now);
+			path->cause = cause;
+			path->hold_down = MAX(path->hold_down, peer->policy->hold_down);
+		}
+		path->attempts = path->misses = 0;
+		if (path->state == PATH_CLOSED)
+			path->attempt_at = now;
+	}
+	peer_wake(peer, now);
+}
+
+static uint64_t attempt_time(const struct peer *peer, const struct path *path, uint64_t now)
+{
+	/* Crossed pairs that have never worked probably never will. */
+	uint64_t longest = peer_cut_off(peer, now) ? SECOND / 2 :
+			   path->up_since	   ? SECOND :
+						     4 * SECOND;
+
+	return MIN(FIRST_ATTEMPT << MIN(path->attempts / 2, 8), longest);
+}
+
+static void begin_attempt(struct peer *peer, struct path *path, uint64_t generation, uint64_t now)
+{
+	path->state = PATH_OPENING;
+	path->generation = generation;
+	path->attempt_at = now + attempt_time(peer, path, now);
+	peer_wake(peer, path->attempt_at);
+}
+
+bool peer_path_offered(struct peer *peer, int path, uint64_t generation, uint64_t now)
+{
+	struct path *offered = &peer->paths[path];
+
+	if (peer->dead || peer->leader || offered->blocked || generation <= offered->generation)
+		return false;
+	peer_path_failed(peer, path, CAUSE_CLOSED, now);
+	begin_attempt(peer, offered, generation, now);
+	return true;
+}
+
+void peer_path_opened(struct peer *peer, int path, uint64_t now)
+{
+	struct path *opened = &peer->paths[path];
+
+	if (opened->state != PATH_OPENING)
+		return;
+	opened->state = PATH_JOINING;
+	opened->attempt_at = now + SECOND;
+	probe_send(peer, path);
+	peer_wake(peer, now);
+}
+
+void path_joined(struct peer *peer, int index, uint64_t now)
+{
+	struct path *path = &peer->paths[index];
+
+	path->state = PATH_UP;
+	path->attempts = 0;
+	path->up_since = now;
+	path->trusted_at = now + jitter(peer, path->hold_down);
+	peer_wake(peer, now);
+}
+
+static void limit_attempt(struct peer *peer, int index, uint64_t now)
+{
+	struct path *path = &peer->paths[index];
+
+	if (!peer_due(peer, path->attempt_at, now))
+		return;
+	/* If the far host has answered, its process is just slow or stopped. */
+	if (path->state == PATH_OPENING &&
+	    peer->actions->watch_path(peer, index) == MOTION_MOVING) {
+		path->attempt_at = now + attempt_time(peer, path, now);
+		peer_wake(peer, path->attempt_at);
+	} else {
+		peer_path_failed(peer, index, CAUSE_UNREACHABLE, now);
+	}
+}
+
+/* The two best paths that work are kept open, and every better one is tried again and again. */
+static void keep_two_open(struct peer *peer, uint64_t now)
+{
+	bool silent = probes_silent(peer, now);
+	unsigned int working = 0, proven = 0;
+
+	for (int i = 0; i < peer->path_count; i++) {
+		struct path *path = &peer->paths[i];
+
+		if (working < 2 && path->state == PATH_CLOSED && !path->blocked &&
+		    peer_due(peer, path->attempt_at, now)) {
+			begin_attempt(peer, path, peer->next_generation++, now);
+			peer->actions->open_path(peer, i, path->generation);
+		} else if (proven >= 2 && path->state != PATH_CLOSED && !path->connections) {
+			path_close(peer, i);
+			path_tell_down(peer, i);
+		}
+		working += (path->state == PATH_UP && !silent) || path_first_attempt(path);
+		proven += trusted(path, now) && !silent;
+	}
+}
+
+/* Only the leader moves of its own accord, so the two ends cannot pull different ways. */
+static void fail_back(struct peer *peer, uint64_t now)
+{
+	int best = paths_best(peer, now);
+	struct connection *connection;
+	unsigned int elsewhere = 0;
+
+	if (best == NO_PATH || !trusted(&peer->paths[best], now))
+		return;
+	for (int i = best + 1; i < peer->path_count; i++)
+		elsewhere += peer->paths[i].connections;
+	if (!elsewhere)
+		return;
+	list_for_each(connection, &peer->connections, node)
+		if (connection->running && epoch_path(connection->epoch) > best)
+			handshake_propose(connection, best, CAUSE_FAILBACK, now);
+}
+
+void paths_tend(struct peer *peer, uint64_t now)
+{
+	for (int i = 0; i < peer->path_count; i++) {
+		const struct path *path = &peer->paths[i];
+
+		if (path->state == PATH_OPENING || path->state == PATH_JOINING)
+			limit_attempt(peer, i, now);
+		else if (path->state == PATH_UP)
+			peer_due(peer, path->trusted_at, now);
+	}
+	if (peer->leader) {
+		keep_two_open(peer, now);
+		fail_back(peer, now);
+	}
+}

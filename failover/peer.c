@@ -1,0 +1,132 @@
+/* A peer as a whole: its tick, its messages, and whether it is alive when no path says so. */
+#include "failover/internal.h"
+
+#define FIRST_CALL_INTERVAL (50 * MILLISECOND)
+/* Time for the paths to a peer that was just met to open. */
+#define OPENING_TIME (250 * MILLISECOND)
+
+void peer_init(struct peer *peer, const struct actions *actions, const struct policy *policy,
+	       struct path *paths, int path_count, bool leader, uint64_t generation, uint64_t seed,
+	       uint64_t now)
+{
+	*peer = (struct peer){
+		.actions = actions,
+		.policy = policy,
+		.deadline = now,
+		.paths = paths,
+		.path_count = path_count,
+		.leader = leader,
+		.random = seed,
+		.next_generation = generation,
+		.round_at = now,
+		.unanswered_since = NEVER,
+		.call_at = path_count ? now + OPENING_TIME : now,
+		.call_interval = FIRST_CALL_INTERVAL,
+		.tell_at = NEVER,
+	};
+	list_init(&peer->connections);
+	list_init(&peer->attended);
+	list_init(&peer->leaving);
+}
+
+void peer_close(struct peer *peer, uint64_t now)
+{
+	peer->dead = true;
+	connections_end(peer, now);
+	for (int i = 0; i < peer->path_count; i++)
+		path_close(peer, i);
+	peer_wake(peer, now);
+}
+
+bool peer_cut_off(const struct peer *peer, uint64_t now)
+{
+	return paths_best(peer, now) == NO_PATH || probes_silent(peer, now);
+}
+
+/* A closed socket proves nothing: only a call can tell a dead peer from a lost one. */
+static void tend_call(struct peer *peer, uint64_t now)
+{
+	if (!peer_cut_off(peer, now)) {
+		peer->call_at = now;
+		peer->call_interval = FIRST_CALL_INTERVAL;
+		peer->told_outage = peer->stopped = false;
+	} else if (!peer->calling && peer_due(peer, peer->call_at, now)) {
+		peer->calling = true;
+		peer->actions->call(peer);
+	}
+}
+
+static void tell_outage(struct peer *peer, uint64_t now)
+{
+	/* The first call may just have met a process in the middle of dying. */
+	if (peer->told_outage || !peer->active_count || !peer_cut_off(peer, now) ||
+	    peer->call_interval == FIRST_CALL_INTERVAL)
+		return;
+	peer->told_outage = true;
+	peer->actions->report(peer,
+			      &(struct report){
+				      .kind = REPORT_OUTAGE,
+				      .cause = probes_silent(peer, now) ? CAUSE_PROBES_UNANSWERED :
+					       peer->last_cause		?:
+									  CAUSE_UNREACHABLE,
+				      .connections = peer->active_count,
+			      });
+}
+
+void peer_called(struct peer *peer, enum call_result result, uint64_t now)
+{
+	peer->calling = peer->stopped = result == CALL_ACCEPTED;
+	if (peer->calling || peer->dead)
+		return;
+	if (result == CALL_DEAD && peer_cut_off(peer, now)) {
+		peer_close(peer, now);
+		return;
+	}
+	tell_outage(peer, now);
+	peer->call_at = now + peer->call_interval;
+	peer->call_interval = MIN(2 * peer->call_interval, IDLE_INTERVAL / 4);
+	peer_wake(peer, peer->call_at);
+}
+
+void peer_tick(struct peer *peer, uint64_t now)
+{
+	bool stalled;
+
+	peer->deadline = now + IDLE_INTERVAL;
+	if (!peer->dead)
+		paths_tend(peer, now);
+	stalled = connections_tend(peer, now);
+	if (!peer->dead) {
+		probes_tend(peer, stalled, now);
+		tend_call(peer, now);
+	}
+	reports_tend(peer, now);
+}
+
+void peer_receive(struct peer *peer, int path, const struct message *message, uint64_t now)
+{
+	if (!path_is_open(&peer->paths[path]))
+		return;
+
+	switch (message->kind) {
+	case MESSAGE_PROBE:
+		peer->actions->send(peer, path,
+				    &(struct message){ .kind = MESSAGE_PROBE_ANSWER,
+						       .serial = message->serial });
+		break;
+	case MESSAGE_PROBE_ANSWER:
+		probe_answered(peer, path, message->serial, now);
+		break;
+	case MESSAGE_PATH_DOWN:
+		path_heard_down(peer, message, now);
+		break;
+	case MESSAGE_STEP:
+	case MESSAGE_GONE:
+	case MESSAGE_GONE_SEEN:
+	case MESSAGE_ABSENT:
+		connections_receive(peer, path, message, now);
+		break;
+	default: /* a later release's, which it must be able to do without */
+		break;
+	}
+}

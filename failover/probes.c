@@ -1,0 +1,133 @@
+/*
+ * Noticing that a path has gone silent. Probes go out on all open paths in rounds, and a path is
+ * suspected after some rounds that another one answered. Rounds are counted, not time, and the next
+ * starts only when the last has been answered somewhere; so a busy or stopped process, at either
+ * end, raises no suspicion.
+ */
+#include "failover/internal.h"
+
+/* The time between rounds while some path is in doubt. */
+#define ROUND_INTERVAL (500 * MICROSECOND)
+/* With no answer anywhere for this long, the peer counts as cut off. */
+#define SILENCE (100 * MILLISECOND)
+/* How often the rails are asked about data that hangs while probes pass. */
+#define WATCH_INTERVAL (50 * MILLISECOND)
+#define MAX_LAG 200
+
+bool probes_silent(const struct peer *peer, uint64_t now)
+{
+	return peer->unanswered_since != NEVER && now - peer->unanswered_since >= SILENCE;
+}
+
+void probe_send(struct peer *peer, int index)
+{
+	peer->paths[index].pending = true;
+	peer->actions->send(peer, index,
+			    &(struct message){ .kind = MESSAGE_PROBE, .serial = peer->round });
+}
+
+void probe_answered(struct peer *peer, int index, uint64_t round, uint64_t now)
+{
+	struct path *path = &peer->paths[index];
+
+	if (round > peer->round)
+		return;
+	path->answered = true;
+	path->pending = false;
+	path->misses = 0;
+	path->lag = MIN(peer->round - round, MAX_LAG);
+	peer->unanswered_since = NEVER;
+	if (path->state == PATH_JOINING)
+		path_joined(peer, index, now);
+
+	for (int i = 0; i < peer->path_count; i++)
+		if (peer->paths[i].pending)
+			peer_wake(peer, peer->round_at + ROUND_INTERVAL);
+}
+
+static bool another_is_up(const struct peer *peer, int index)
+{
+	for (int i = 0; i < peer->path_count; i++)
+		if (i != index && peer->paths[i].state == PATH_UP && !peer->paths[i].pending)
+			return true;
+	return false;
+}
+
+/* Returns whether the rail sees data getting through. */
+static bool watch(struct peer *peer, int index, uint64_t now)
+{
+	enum motion motion = peer->actions->watch_path(peer, index);
+
+	if (motion == MOTION_STUCK || (motion == MOTION_RETRYING && another_is_up(peer, index)))
+		peer_path_failed(peer, index, CAUSE_DATA_STUCK, now);
+	return motion == MOTION_MOVING;
+}
+
+/* Another path has answered the last round, and this one has not. */
+static void count_miss(struct peer *peer, int index, uint64_t now)
+{
+	struct path *path = &peer->paths[index];
+
+	/* On a full link, probes queue behind the data. */
+	if (path->progressed || watch(peer, index, now))
+		path->misses = 0;
+	else if (path->state == PATH_UP &&
+		 ++path->misses >= peer->policy->probe_misses + 2 * path->lag)
+		peer_path_failed(peer, index, CAUSE_PROBES_UNANSWERED, now);
+}
+
+static void start_round(struct peer *peer, bool witnessed, uint64_t now)
+{
+	for (int i = 0; i < peer->path_count; i++)
+		if (witnessed && peer->paths[i].state == PATH_UP && !peer->paths[i].answered)
+			count_miss(peer, i, now);
+
+	peer->round++;
+	peer->round_at = now;
+	for (int i = 0; i < peer->path_count; i++) {
+		if (!path_is_open(&peer->paths[i]))
+			continue;
+		peer->paths[i].answered = false;
+		peer->unanswered_since = MIN(peer->unanswered_since, now);
+		probe_send(peer, i);
+	}
+}
+
+void probes_tend(struct peer *peer, bool stalled, uint64_t now)
+{
+	bool witnessed = false, doubt = false, open = false;
+	uint64_t interval;
+
+	if (now >= peer->watch_at) {
+		peer->watch_at = now + WATCH_INTERVAL;
+		for (int i = 0; i < peer->path_count; i++)
+			if (peer->paths[i].state == PATH_UP && watch(peer, i, now))
+				peer->paths[i].progressed = true;
+	}
+	for (int i = 0; i < peer->path_count; i++) {
+		const struct path *path = &peer->paths[i];
+
+		open |= path_is_open(path);
+		witnessed |= path->answered;
+		doubt |= path->pending;
+		if (path->progressed)
+			peer->unanswered_since = NEVER;
+	}
+	if (!open) {
+		peer->unanswered_since = NEVER;
+		return;
+	}
+
+	if (!witnessed)
+		interval = SILENCE;
+	else if (doubt)
+		interval = ROUND_INTERVAL;
+	else
+		interval = stalled ? ROUND_INTERVAL : IDLE_INTERVAL;
+	if (peer_due(peer, peer->round_at + interval, now)) {
+		start_round(peer, witnessed, now);
+		peer_wake(peer, now + SILENCE);
+	}
+	for (int i = 0; i < peer->path_count; i++)
+		peer->paths[i].progressed = false;
+}

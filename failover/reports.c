@@ -1,0 +1,133 @@
+/* What the operator is told: one report for each event and peer, however many connections. */
+#include "failover/internal.h"
+
+/* A process that dies closes its paths one by one, which is no loss of protection. */
+#define CLOSING_TIME (250 * MILLISECOND)
+
+static bool is_fault(enum cause cause)
+{
+	return cause != CAUSE_NONE && cause != CAUSE_FAILBACK;
+}
+
+void report_move_begun(struct connection *connection, enum cause cause, uint64_t now)
+{
+	if (!connection->running)
+		return;
+	connection->peer->moving_count++;
+	connection->moving = true;
+	connection->moved_from = epoch_path(connection->epoch);
+	connection->cause = cause;
+	connection->replayed = 0;
+
+	if (!is_fault(cause))
+		connection->paused_at = NEVER; /* the old channel works until its fence */
+	else if (connection_attended(connection) && log_busy(connection->log))
+		connection->paused_at = connection->progress_at;
+	else
+		connection->paused_at = now;
+}
+
+static void add_to_move(struct connection *connection, uint64_t now)
+{
+	struct peer *peer = connection->peer;
+	const struct path *from = &peer->paths[connection->moved_from];
+	struct report *move = &peer->move;
+	int to = epoch_path(connection->epoch);
+	enum cause cause = connection->cause;
+
+	/* By now the peer may have said why it closed the path. */
+	if (cause == CAUSE_CLOSED || (!is_fault(cause) && to > connection->moved_from))
+		cause = from->cause ?: CAUSE_CLOSED;
+	if (!is_fault(cause) && to == connection->moved_from)
+		return; /* a failback that came to nothing */
+
+	move->kind = is_fault(cause) ? REPORT_FAILOVER : REPORT_FAILBACK;
+	move->cause = is_fault(cause) ? cause : CAUSE_FAILBACK;
+	move->from = connection->moved_from;
+	move->to = to;
+	move->connections++;
+	move->replayed += connection->replayed;
+	move->pause = MAX(move->pause, now - connection->paused_at);
+}
+
+void report_move_ended(struct connection *connection, uint64_t now)
+{
+	struct peer *peer = connection->peer;
+
+	peer_wake(peer, now); /* failback and protection depend on where connections run */
+	if (!connection->moving)
+		return;
+	if (connection->running)
+		add_to_move(connection, now);
+	connection->moving = false;
+	connection->cause = CAUSE_NONE;
+	if (--peer->moving_count || !peer->move.connections)
+		return;
+	peer->actions->report(peer, &peer->move);
+	peer->move = (struct report){ 0 };
+}
+
+void report_failure(struct peer *peer, enum cause cause, uint64_t now)
+{
+	peer->failure.kind = REPORT_FAILED;
+	peer->failure.cause = cause;
+	peer->failure.connections++;
+	peer_wake(peer, now);
+}
+
+static bool independent(const struct path *one, const struct path *other)
+{
+	return one->local_rail != other->local_rail && one->remote_rail != other->remote_rail;
+}
+
+static void check_protection(struct peer *peer, uint64_t now)
+{
+	struct report report = {
+		.kind = REPORT_UNPROTECTED,
+		.from = NO_PATH,
+		.to = NO_PATH,
+		.connections = peer->active_count,
+	};
+
+	for (int i = peer->path_count - 1; i >= 0; i--)
+		if (peer->paths[i].connections)
+			report.to = i;
+	if (report.to == NO_PATH || peer->moving_count)
+		return;
+
+	for (int i = peer->path_count - 1; i >= 0; i--) {
+		const struct path *path = &peer->paths[i];
+
+		if (!independent(path, &peer->paths[report.to]))
+			continue;
+		if (path->state == PATH_UP) {
+			peer->told_unprotected = false;
+			peer->tell_at = NEVER;
+			return;
+		}
+		report.from = i;
+		report.cause = path->cause;
+	}
+	if (peer->told_unprotected)
+		return;
+
+	/* A backup that is still opening, or that just closed, gets a moment. */
+	if (report.from != NO_PATH && (!report.cause || report.cause == CAUSE_CLOSED)) {
+		peer->tell_at = MIN(peer->tell_at, now + CLOSING_TIME);
+		if (!peer_due(peer, peer->tell_at, now))
+			return;
+		report.cause = report.cause ?: CAUSE_UNREACHABLE;
+	}
+	peer->told_unprotected = true;
+	peer->actions->report(peer, &report);
+}
+
+void reports_tend(struct peer *peer, uint64_t now)
+{
+	if (peer->failure.connections) {
+		peer->actions->report(peer, &peer->failure);
+		peer->failure.connections = 0;
+	}
+	if (!peer->dead && !peer_cut_off(peer, now))
+		check_protection(peer, now);
+}
