@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "common/base.h"
 #include "common/say.h"
@@ -40,10 +41,15 @@ static size_t narrow_utf16(char *text, size_t length)
 /* Fills @text, which has room for SIZE_LIMIT bytes and one more. Returns why not, or NULL. */
 static const char *load_text(const char *path, char *text)
 {
-	FILE *file = fopen(path, "re");
+	struct stat status;
 	size_t length;
+	FILE *file;
 	int error;
 
+	/* Only the first process of a job would see what is in it. */
+	if (stat(path, &status) == 0 && S_ISFIFO(status.st_mode))
+		return "it is a pipe, not a file";
+	file = fopen(path, "re");
 	if (!file)
 		return strerror(errno);
 	length = fread(text, 1, SIZE_LIMIT + 1, file);

@@ -1,0 +1,22 @@
+/*
+ * The subcommands of `tandem`. Each gets its own name as argv[0] and returns the exit status:
+ * EXIT_SUCCESS, EXIT_FAILURE or one of those below.
+ */
+#pragma once
+
+#include <stdlib.h>
+
+enum {
+	EXIT_USAGE = 2,
+	/* `run` leaves the low numbers to the job, as env(1) does. */
+	EXIT_NOT_STARTED = 125,
+	EXIT_CANNOT_EXECUTE = 126,
+	EXIT_NOT_FOUND = 127,
+};
+
+int command_run(int argc, char **argv);
+int command_env(int argc, char **argv);
+int command_setup(int argc, char **argv);
+
+/* Says that @subcommand does not take @argument, and returns EXIT_USAGE. */
+int refuse_argument(const char *subcommand, const char *argument);

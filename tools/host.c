@@ -1,0 +1,68 @@
+#include "tools/host.h"
+
+#include <dirent.h>
+#include <limits.h>
+#include <linux/netlink.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static bool lists_real_device(const char *sysfs)
+{
+	const struct dirent *entry;
+	char path[PATH_MAX];
+	bool found = false;
+	DIR *devices;
+
+	snprintf(path, sizeof(path), "%s/class/infiniband_verbs", sysfs);
+	devices = opendir(path);
+	if (!devices)
+		return false;
+	while (!found && (entry = readdir(devices))) {
+		if (entry->d_name[0] == '.' || strcmp(entry->d_name, HOST_DEVICE_NAME) == 0)
+			continue;
+		/* A container sees the host's devices in sysfs even when it was given none. */
+		snprintf(path, sizeof(path), HOST_DEVICE_DIRECTORY "/%s", entry->d_name);
+		found = access(path, F_OK) == 0;
+	}
+	closedir(devices);
+	return found;
+}
+
+bool host_has_real_device(void)
+{
+	const char *elsewhere = getenv("SYSFS_PATH");
+
+	return lists_real_device("/sys") || (elsewhere && lists_real_device(elsewhere));
+}
+
+static bool has_device_node(void)
+{
+	struct stat node, null;
+
+	return stat(HOST_DEVICE_NODE, &node) == 0 && stat("/dev/null", &null) == 0 &&
+	       S_ISCHR(node.st_mode) && node.st_rdev == null.st_rdev;
+}
+
+static bool has_rdma_netlink(void)
+{
+	int probe = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_RDMA);
+
+	if (probe < 0)
+		return false;
+	close(probe);
+	return true;
+}
+
+/*
+ * libibverbs reads IBV_DRIVERS only when it finds a device that no provider has claimed. It does
+ * not find Tandem's without a node, nor when it can ask the kernel instead of reading a tree. And
+ * a real one is claimed at once if the job links the vendor's library.
+ */
+bool host_needs_preload(void)
+{
+	return !has_device_node() || has_rdma_netlink() || host_has_real_device();
+}

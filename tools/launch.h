@@ -1,0 +1,27 @@
+/* The environment that makes libibverbs load Tandem, for `tandem run` and `tandem env`. */
+#pragma once
+
+#include <limits.h>
+#include <stdbool.h>
+
+/* The provider under the prefix, less the suffix that libibverbs adds for its private ABI. */
+#define PROVIDER_STEM "lib/libtandem"
+#define PROVIDER_SUFFIX "-rdmav34.so"
+/* Its file names, under any suffix. */
+#define PROVIDER_NAMES "libtandem-rdmav*.so"
+
+/* Writes PREFIX/@relative. Returns false, after a message, if nothing readable is there. */
+bool find_installed(char path[PATH_MAX], const char *relative);
+
+struct launch {
+	/* The variables that were set, in order. */
+	const char *names[8];
+	unsigned int count;
+};
+
+/*
+ * Checks the configuration and adds Tandem to this process's environment, keeping what the user has
+ * there; a second call changes nothing more. Sets nothing if Tandem is disabled. Returns false
+ * after a message.
+ */
+bool launch_prepare(struct launch *launch, bool preload);

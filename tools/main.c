@@ -1,0 +1,108 @@
+/* The `tandem` command: finds the subcommand, and answers for its help. */
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "common/base.h"
+#include "common/say.h"
+#include "tools/command.h"
+
+static const struct subcommand {
+	const char *name;
+	int (*run)(int argc, char **argv);
+	const char *arguments;
+	const char *summary;
+	const char *details;
+} subcommands[] = {
+	{ "run", command_run, "[--] COMMAND [ARGUMENT...]", "Run a program with Tandem",
+	  "Checks the configuration, adds Tandem to the environment and becomes COMMAND.\n"
+	  "Needs no root and no set-up.\n\n"
+	  "Exit status: that of COMMAND; 125 if Tandem did not start it; 126 if it cannot be\n"
+	  "executed; 127 if it was not found.\n" },
+	{ "env", command_env, "", "Print the settings that load Tandem, as shell exports",
+	  "For job scripts: eval \"$(tandem env)\"\n" },
+	{ "setup", command_setup, "[--undo]", "Let this host load Tandem without LD_PRELOAD",
+	  "Run it once, as root. It makes /dev/infiniband/tandem0, an entry in /etc/tmpfiles.d that\n"
+	  "restores it at boot, and links in libibverbs' provider directory.\n\n"
+	  "  --undo  Remove them\n" },
+};
+
+int refuse_argument(const char *subcommand, const char *argument)
+{
+	say("%s does not take \"%s\"; see tandem %s --help", subcommand, argument, subcommand);
+	return EXIT_USAGE;
+}
+
+static void print_overview(FILE *stream)
+{
+	fputs("Usage: tandem SUBCOMMAND [ARGUMENT...]\n\n"
+	      "Tandem keeps RDMA jobs running when a link drops.\n\n",
+	      stream);
+	for (size_t i = 0; i < ARRAY_SIZE(subcommands); i++)
+		fprintf(stream, "  %-11s%s\n", subcommands[i].name, subcommands[i].summary);
+	fputs("\n  --help     Print this; after a subcommand, describe it\n"
+	      "  --version  Print the version\n\n"
+	      "Exit status: 0 success, 1 failure, 2 wrong usage; for run, see its help.\n",
+	      stream);
+}
+
+static int print_help(const struct subcommand *subcommand)
+{
+	printf("Usage: tandem %s%s%s\n\n%s.\n\n%s", subcommand->name,
+	       *subcommand->arguments ? " " : "", subcommand->arguments, subcommand->summary,
+	       subcommand->details);
+	return EXIT_SUCCESS;
+}
+
+static bool asks_for_help(const char *argument)
+{
+	return strcmp(argument, "--help") == 0 || strcmp(argument, "-h") == 0;
+}
+
+static const struct subcommand *find_subcommand(const char *name)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(subcommands); i++)
+		if (strcmp(subcommands[i].name, name) == 0)
+			return &subcommands[i];
+	say("there is no subcommand \"%s\"; see tandem --help", name);
+	return NULL;
+}
+
+static int dispatch(int argc, char **argv)
+{
+	const struct subcommand *subcommand;
+
+	if (argc < 1) {
+		print_overview(stderr);
+		return EXIT_USAGE;
+	}
+	if (strcmp(argv[0], "--version") == 0) {
+		puts("tandem " TANDEM_VERSION);
+		return EXIT_SUCCESS;
+	}
+	if (asks_for_help(argv[0]) || strcmp(argv[0], "help") == 0) {
+		if (argc == 1) {
+			print_overview(stdout);
+			return EXIT_SUCCESS;
+		}
+		subcommand = find_subcommand(argv[1]);
+		return subcommand ? print_help(subcommand) : EXIT_USAGE;
+	}
+	subcommand = find_subcommand(argv[0]);
+	if (!subcommand)
+		return EXIT_USAGE;
+	if (argc > 1 && asks_for_help(argv[1]))
+		return print_help(subcommand);
+	return subcommand->run(argc, argv);
+}
+
+int main(int argc, char **argv)
+{
+	int status = dispatch(argc - 1, argv + 1);
+
+	if (fflush(stdout) != 0 || ferror(stdout)) {
+		say("cannot write to standard output: %s", strerror(errno));
+		return EXIT_FAILURE;
+	}
+	return status;
+}

@@ -1,0 +1,34 @@
+/* `tandem run`: becomes the job, so that signals, the terminal and the status are the job's own. */
+#include <errno.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "common/config.h"
+#include "common/say.h"
+#include "tools/command.h"
+#include "tools/launch.h"
+
+int command_run(int argc, char **argv)
+{
+	char **job = argv + 1;
+	struct launch launch;
+
+	if (argc > 1 && strcmp(job[0], "--") == 0) {
+		job++;
+	} else if (argc > 1 && job[0][0] == '-') {
+		refuse_argument(argv[0], job[0]);
+		return EXIT_NOT_STARTED;
+	}
+	if (!job[0]) {
+		say("run needs a command, as in: tandem run -- ibv_devinfo");
+		return EXIT_NOT_STARTED;
+	}
+	if (!launch_prepare(&launch, true))
+		return EXIT_NOT_STARTED;
+	if (launch.count)
+		config_mark_reported();
+
+	execvp(job[0], job);
+	say("cannot run %s: %s", job[0], strerror(errno));
+	return errno == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_EXECUTE;
+}
