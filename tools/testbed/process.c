@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
@@ -192,4 +193,21 @@ void process_destroy(struct process *process)
 	capture_close(&process->output);
 	capture_close(&process->errors);
 	free(process);
+}
+
+bool process_finds_program(const char *name)
+{
+	const char *rest = getenv("PATH") ?: "/bin:/usr/bin";
+
+	for (;;) {
+		int length = strcspn(rest, ":");
+		char path[PATH_MAX];
+
+		snprintf(path, sizeof(path), "%.*s%s%s", length, rest, length ? "/" : "", name);
+		if (!access(path, X_OK))
+			return true;
+		if (!rest[length])
+			return false;
+		rest += length + 1;
+	}
 }
