@@ -25,6 +25,11 @@ static const struct subcommand {
 	  "Run it once, as root. It makes /dev/infiniband/tandem0, an entry in /etc/tmpfiles.d that\n"
 	  "restores it at boot, and links in libibverbs' provider directory.\n\n"
 	  "  --undo  Remove them\n" },
+	{ "demo", command_demo, "[--client PROGRAM]", "Pull a cable under a running job, and watch",
+	  "Builds two hosts in namespaces and runs a stock program between them for about ten\n"
+	  "seconds, while one of their two links is pulled and plugged back. Needs no root, touches\n"
+	  "no real link and leaves nothing behind.\n\n"
+	  "  --client PROGRAM  ib_write_bw (the default, if installed) or ibv_rc_pingpong\n" },
 };
 
 int refuse_argument(const char *subcommand, const char *argument)

@@ -1,0 +1,366 @@
+/* tandem demo: a stock program between two hosts, one of whose cables is pulled and put back. */
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/clock.h"
+#include "common/say.h"
+#include "tools/command.h"
+#include "tools/demo/display.h"
+#include "tools/testbed/job.h"
+
+#define PRIMARY 0
+#define BACKUP 1
+
+#define SECONDS "10"
+#define DURATION (10 * SECOND)
+/* As parts of the job. The second half leaves time for the hold-down and the way back. */
+#define PULL_AT 0.2
+#define PLUG_AT 0.45
+#define SAMPLE_INTERVAL (250 * MILLISECOND)
+#define LOOK_INTERVAL (10 * MILLISECOND)
+#define TIME_LIMIT (60 * SECOND)
+/* More than handshakes and probes account for. */
+#define DATA_FLOWS MIB
+
+#define PINGPONG_SIZE 65536
+#define TRIAL_EXCHANGES 5000
+
+enum stage {
+	BEFORE_PULL,
+	PULLED,
+	PLUGGED_BACK,
+};
+
+struct demo {
+	const struct client *client;
+	struct testbed *testbed;
+	struct job job;
+	struct display display;
+	enum stage stage;
+	/* What the job will carry in all, or 0 if it ends by the clock. */
+	uint64_t job_bytes;
+	uint64_t start;
+
+	/* The latest sample of host a's counters, both directions together. */
+	uint64_t sampled_at;
+	uint64_t carried[DISPLAY_RAILS];
+	uint64_t carried_in_stage[PLUGGED_BACK + 1][DISPLAY_RAILS];
+
+	/* How much of each host's standard error has been shown. */
+	size_t relayed[HOST_B + 1];
+	char pause[32];
+};
+
+struct client {
+	const char *program;
+	const char *package;
+	bool (*start)(struct demo *demo);
+};
+
+static volatile sig_atomic_t stop_signal;
+
+static void note_signal(int signal)
+{
+	stop_signal = signal;
+}
+
+/* The kernel would clear up without us, but only after the prompt has come back. */
+static void catch_signals(void)
+{
+	static const int signals[] = { SIGINT, SIGTERM, SIGHUP, SIGPIPE };
+
+	for (size_t i = 0; i < ARRAY_SIZE(signals); i++)
+		if (signal(signals[i], note_signal) == SIG_IGN)
+			signal(signals[i], SIG_IGN);
+}
+
+static bool start_job(struct demo *demo, const char *const *arguments)
+{
+	/* This machine's configuration names rails that the demo's hosts do not have. */
+	static const char *const settings[] = { "TANDEM_CONFIG=/dev/null", "TANDEM_RAILS",
+						"TANDEM_DISABLE", NULL };
+	const struct job_plan plan = { .tandem = "/proc/self/exe",
+				       .arguments = arguments,
+				       .settings = settings,
+				       .client_host = HOST_A,
+				       .server_host = HOST_B };
+
+	return job_start(&demo->job, demo->testbed, &plan);
+}
+
+static bool job_runs(struct demo *demo, uint64_t wait)
+{
+	return !stop_signal && clock_now() - demo->start < TIME_LIMIT &&
+	       job_wait(&demo->job, wait) == PROCESS_RUNNING;
+}
+
+static bool job_succeeded(struct demo *demo)
+{
+	int status = job_wait(&demo->job, 0);
+
+	if (stop_signal)
+		return false;
+	if (!status)
+		return true;
+	job_show_output(&demo->job);
+	if (status == PROCESS_RUNNING)
+		say("%s did not finish", demo->client->program);
+	else
+		say("%s failed with status %d", demo->client->program, status);
+	return false;
+}
+
+static bool start_write_bw(struct demo *demo)
+{
+	return start_job(demo, (const char *[]){ "ib_write_bw", "-d", "tandem0", "-F", "-D",
+						 SECONDS, NULL });
+}
+
+static bool start_exchanges(struct demo *demo, unsigned int exchanges)
+{
+	char size[16], count[16];
+
+	snprintf(size, sizeof(size), "%d", PINGPONG_SIZE);
+	snprintf(count, sizeof(count), "%u", exchanges);
+	demo->job_bytes = UINT64_C(2) * PINGPONG_SIZE * exchanges;
+	return start_job(demo, (const char *[]){ "ibv_rc_pingpong", "-d", "tandem0", "-g", "0",
+						 "-s", size, "-n", count, NULL });
+}
+
+/* ibv_rc_pingpong cannot be given a duration, so a trial finds the count that takes as long. */
+static bool start_pingpong(struct demo *demo)
+{
+	uint64_t start, exchanges;
+
+	if (!start_exchanges(demo, TRIAL_EXCHANGES))
+		return false;
+	start = clock_now();
+	while (job_runs(demo, LOOK_INTERVAL))
+		;
+	exchanges = TRIAL_EXCHANGES * DURATION / (clock_now() - start);
+	if (!job_succeeded(demo))
+		return false;
+	job_destroy(&demo->job);
+	return start_exchanges(demo, exchanges);
+}
+
+/* In order of preference. */
+static const struct client clients[] = {
+	{ "ib_write_bw", "perftest", start_write_bw },
+	{ "ibv_rc_pingpong", "ibverbs-utils", start_pingpong },
+};
+
+static bool read_counters(const struct demo *demo, uint64_t carried[DISPLAY_RAILS])
+{
+	for (unsigned int rail = 0; rail < DISPLAY_RAILS; rail++) {
+		struct traffic traffic;
+
+		if (!testbed_traffic(demo->testbed, HOST_A, rail, &traffic))
+			return false;
+		carried[rail] = traffic.sent + traffic.received;
+	}
+	return true;
+}
+
+/* The demo's clock starts with the data, as a client may take a second or more to set up. */
+static bool await_data(struct demo *demo)
+{
+	uint64_t before[DISPLAY_RAILS];
+
+	if (!read_counters(demo, before))
+		return false;
+	do {
+		if (!read_counters(demo, demo->carried))
+			return false;
+	} while (demo->carried[PRIMARY] - before[PRIMARY] < DATA_FLOWS &&
+		 job_runs(demo, LOOK_INTERVAL));
+	demo->sampled_at = clock_now();
+	return true;
+}
+
+static bool sample_traffic(struct demo *demo, uint64_t time)
+{
+	uint64_t now = clock_now(), carried[DISPLAY_RAILS];
+	double rates[DISPLAY_RAILS];
+
+	if (!read_counters(demo, carried))
+		return false;
+	for (unsigned int rail = 0; rail < DISPLAY_RAILS; rail++) {
+		uint64_t bytes = carried[rail] - demo->carried[rail];
+
+		/* Bits per nanosecond are Gbit/s. */
+		rates[rail] = 8.0 * bytes / (now - demo->sampled_at);
+		demo->carried[rail] = carried[rail];
+		demo->carried_in_stage[demo->stage][rail] += bytes;
+	}
+	demo->sampled_at = now;
+	display_traffic(&demo->display, time, rates);
+	return true;
+}
+
+static void note_pause(struct demo *demo, const char *line)
+{
+	const char *pause = strstr(line, ", pause ");
+
+	if (demo->stage == PULLED && !*demo->pause && pause && strstr(line, "failover:"))
+		snprintf(demo->pause, sizeof(demo->pause), "%s", pause + strlen(", pause "));
+}
+
+static void relay_messages(struct demo *demo, unsigned int host, uint64_t time)
+{
+	const char *text = process_errors(host == HOST_A ? demo->job.client : demo->job.server);
+	size_t *relayed = &demo->relayed[host];
+
+	for (const char *end; (end = strchr(text + *relayed, '\n')); *relayed = end + 1 - text) {
+		char line[1024];
+
+		snprintf(line, sizeof(line), "%.*s", (int)(end - text - *relayed), text + *relayed);
+		if (strncmp(line, "tandem: ", strlen("tandem: ")) != 0)
+			continue;
+		display_event(&demo->display, time, "[%c] %s", 'a' + host, line);
+		if (host == HOST_A)
+			note_pause(demo, line);
+	}
+}
+
+/* By the clock, unless a job that ends by count is ahead of it. */
+static double progress(const struct demo *demo, uint64_t time)
+{
+	uint64_t bytes = 0;
+
+	for (enum stage stage = BEFORE_PULL; stage <= demo->stage; stage++)
+		bytes += demo->carried_in_stage[stage][PRIMARY] +
+			 demo->carried_in_stage[stage][BACKUP];
+	return MAX((double)time / DURATION, demo->job_bytes ? (double)bytes / demo->job_bytes : 0);
+}
+
+static bool move_cable(struct demo *demo, uint64_t time)
+{
+	if (demo->stage == BEFORE_PULL && progress(demo, time) >= PULL_AT) {
+		demo->stage = PULLED;
+		demo->display.pulled[PRIMARY] = true;
+		display_event(&demo->display, time, "Pulling the cable of a0.");
+		return testbed_cut(demo->testbed, HOST_A, PRIMARY, FAULT_CARRIER_LOSS);
+	}
+	if (demo->stage == PULLED && progress(demo, time) >= PLUG_AT) {
+		demo->stage = PLUGGED_BACK;
+		demo->display.pulled[PRIMARY] = false;
+		display_event(&demo->display, time,
+			      "Plugging it back. Traffic returns once the link has proved itself.");
+		return testbed_heal(demo->testbed, HOST_A, PRIMARY);
+	}
+	return true;
+}
+
+static bool watch(struct demo *demo)
+{
+	uint64_t first_data = demo->sampled_at;
+
+	while (job_runs(demo, SAMPLE_INTERVAL)) {
+		uint64_t time = clock_now() - first_data;
+
+		relay_messages(demo, HOST_A, time);
+		relay_messages(demo, HOST_B, time);
+		if (!sample_traffic(demo, time) || !move_cable(demo, time))
+			return false;
+	}
+	return true;
+}
+
+static bool judge(const struct demo *demo)
+{
+	uint64_t before = demo->carried_in_stage[BEFORE_PULL][PRIMARY];
+	uint64_t moved = demo->carried_in_stage[PULLED][BACKUP];
+
+	if (moved < MAX(before / 10, DATA_FLOWS)) {
+		say("%s finished, but its traffic did not move to a1 while a0 was pulled",
+		    demo->client->program);
+		return false;
+	}
+	if (!*demo->pause) {
+		say("traffic moved to a1, but no failover was reported");
+		return false;
+	}
+	printf("\n%s finished without an error.\n", demo->client->program);
+	printf("Losing a0 paused it for %s, and a1 carried %.2f GB until the cable was back.\n",
+	       demo->pause, moved / 1e9);
+	return true;
+}
+
+static bool run_demo(const struct client *client)
+{
+	struct demo demo = { .client = client, .start = clock_now() };
+	bool succeeded;
+
+	demo.testbed =
+		testbed_create((struct testbed_layout){ .hosts = 2, .rails = DISPLAY_RAILS });
+	if (!demo.testbed)
+		return false;
+	display_init(&demo.display);
+	printf("Hosts a and b are network namespaces, joined by two rails.\n"
+	       "An unmodified %s runs between them for about " SECONDS " seconds.\n\n",
+	       client->program);
+	succeeded = client->start(&demo) && await_data(&demo) && watch(&demo) &&
+		    job_succeeded(&demo) && judge(&demo);
+	job_destroy(&demo.job);
+	testbed_destroy(demo.testbed);
+	return succeeded;
+}
+
+static const struct client *find_client(const char *program)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(clients); i++)
+		if (!strcmp(clients[i].program, program))
+			return &clients[i];
+	say("the demo's client is ib_write_bw or ibv_rc_pingpong, not \"%s\"", program);
+	return NULL;
+}
+
+/* @wanted is NULL where any will do. */
+static const struct client *installed_client(const struct client *wanted)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(clients); i++)
+		if ((!wanted || wanted == &clients[i]) && process_finds_program(clients[i].program))
+			return &clients[i];
+	if (wanted)
+		say("%s is not installed; it is in the package %s", wanted->program,
+		    wanted->package);
+	else
+		say("the demo needs %s (package %s) or %s (package %s), and neither is installed",
+		    clients[0].program, clients[0].package, clients[1].program, clients[1].package);
+	return NULL;
+}
+
+int command_demo(int argc, char **argv)
+{
+	const struct client *client = NULL;
+	bool succeeded;
+
+	for (int i = 1; i < argc; i++) {
+		const char *program;
+
+		if (!strncmp(argv[i], "--client=", strlen("--client=")))
+			program = argv[i] + strlen("--client=");
+		else if (!strcmp(argv[i], "--client"))
+			program = argv[++i] ?: "";
+		else
+			return refuse_argument(argv[0], argv[i]);
+		client = find_client(program);
+		if (!client)
+			return EXIT_USAGE;
+	}
+	client = installed_client(client);
+	if (!client)
+		return EXIT_FAILURE;
+
+	catch_signals();
+	succeeded = run_demo(client);
+	/* A shell stops its script only if the signal is what ended us. */
+	if (stop_signal) {
+		signal(stop_signal, SIG_DFL);
+		raise(stop_signal);
+	}
+	return succeeded ? EXIT_SUCCESS : EXIT_FAILURE;
+}
