@@ -1,1 +1,2 @@
-tandem_test(demo SOURCES test_demo.c LIBRARIES testbed DEPENDS tandem provider TIMEOUT 240 SERIAL)
+tandem_test(demo SOURCES test_demo.c LIBRARIES stock_clients
+            DEPENDS tandem provider TIMEOUT 240 SERIAL)

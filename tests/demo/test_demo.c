@@ -13,9 +13,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "tests/support/program.h"
-#include "tests/support/runner.h"
-#include "tools/testbed/process.h"
+#include "tests/clients/clients.h"
 
 #define NOBODY 65534
 #define PATIENCE (70 * SECOND)
@@ -24,12 +22,6 @@
 	(CHECK_NUMBER((demo)->status, expected) || printf("%s%s", (demo)->output, (demo)->errors))
 
 static char scratch[] = "/tmp/tandem-demo-XXXXXX";
-
-static void require_installed(const char *program)
-{
-	if (!process_finds_program(program))
-		test_skip("%s is not installed", program);
-}
 
 static void run_tool(const char *const *arguments)
 {
