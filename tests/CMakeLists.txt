@@ -1,4 +1,5 @@
 pkg_check_modules(CUNIT REQUIRED IMPORTED_TARGET cunit)
 
 add_subdirectory(support)
+add_subdirectory(config)
 add_subdirectory(testbed)

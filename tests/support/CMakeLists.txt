@@ -1,4 +1,4 @@
-add_library(test_support STATIC isolate.c program.c runner.c)
+add_library(test_support STATIC isolate.c program.c runner.c scratch.c)
 target_link_libraries(test_support PUBLIC common PkgConfig::CUNIT)
 target_compile_definitions(test_support PUBLIC
   SOURCE_DIRECTORY="${PROJECT_SOURCE_DIR}"

@@ -1,0 +1,1 @@
+tandem_test(config SOURCES test_config.c)

@@ -1,0 +1,83 @@
+#include "tests/support/scratch.h"
+
+#include <ftw.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "tests/support/runner.h"
+
+#define ENSURE(condition) ((condition) ? (void)0 : test_abandon(__FILE__, __LINE__, #condition))
+
+/* Reachable to the end, so that a leak checker is content. */
+static struct kept {
+	struct kept *next;
+	char *text;
+} * kept_texts;
+
+static char directory[] = "/tmp/tandem-test-XXXXXX";
+static pid_t owner;
+
+const char *formatted(const char *format, ...)
+{
+	struct kept *kept = calloc(1, sizeof(*kept));
+	va_list arguments;
+	int length;
+
+	ENSURE(kept);
+	kept->next = kept_texts;
+	kept_texts = kept;
+	va_start(arguments, format);
+	length = vasprintf(&kept->text, format, arguments);
+	va_end(arguments);
+	ENSURE(length >= 0);
+	return kept->text;
+}
+
+static int remove_entry(const char *path, UNUSED const struct stat *status, UNUSED int kind,
+			UNUSED struct FTW *place)
+{
+	remove(path);
+	return 0;
+}
+
+static void remove_directory(void)
+{
+	if (getpid() == owner)
+		nftw(directory, remove_entry, 16, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
+}
+
+const char *scratch_path(const char *name)
+{
+	if (!owner) {
+		ENSURE(mkdtemp(directory) && chmod(directory, 0755) == 0);
+		owner = getpid();
+		atexit(remove_directory);
+	}
+	return formatted("%s/%s", directory, name);
+}
+
+const char *write_text(const char *path, const char *text)
+{
+	FILE *file = fopen(path, "we");
+
+	ENSURE(file);
+	fputs(text, file);
+	ENSURE(fclose(file) == 0);
+	return path;
+}
+
+const char *read_text(const char *path)
+{
+	FILE *file = fopen(path, "re");
+	const char *text;
+	char *buffer = NULL;
+	size_t size;
+
+	ENSURE(file);
+	text = getdelim(&buffer, &size, '\0', file) < 0 ? "" : formatted("%s", buffer);
+	free(buffer);
+	fclose(file);
+	return text;
+}
