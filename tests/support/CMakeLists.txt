@@ -1,5 +1,5 @@
 add_library(test_support STATIC isolate.c program.c runner.c scratch.c)
-target_link_libraries(test_support PUBLIC common PkgConfig::CUNIT)
+target_link_libraries(test_support PUBLIC common PkgConfig::CUNIT PRIVATE testbed)
 target_compile_definitions(test_support PUBLIC
   SOURCE_DIRECTORY="${PROJECT_SOURCE_DIR}"
   BUILD_DIRECTORY="${PROJECT_BINARY_DIR}"

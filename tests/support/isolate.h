@@ -1,11 +1,13 @@
 /*
- * Namespaces that keep a test away from the host. Call these before starting any thread. A process
- * that may not make them by itself first becomes root of a new user namespace; where the system
- * forbids that too, the test is skipped.
+ * Namespaces that keep a test away from the host. Call these before starting any thread. Where the
+ * system forbids them, the test is skipped.
  */
 #pragma once
 
-/* Moves this process into a new network namespace whose only interface, lo, is up. */
+/*
+ * Moves this process into a new network namespace whose only interface, lo, is up; and, if it is
+ * not root's, into a user namespace.
+ */
 void isolate_network(void);
 
 /* Moves this process into a new mount namespace from which no mount spreads to the host. */
