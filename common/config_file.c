@@ -196,7 +196,7 @@ static int pass_on(void *context, const char *section, const char *key, const ch
 /* Returns the tidy text of the file, or NULL after a message. */
 static char *read_tidy(const char *path)
 {
-	char *text = malloc(SIZE_LIMIT + 1), *tidy = NULL;
+	char *text = calloc(SIZE_LIMIT + 1, 1), *tidy = NULL;
 	const char *problem = text ? load_text(path, text) : strerror(ENOMEM);
 
 	if (text && !problem) {

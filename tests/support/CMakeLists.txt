@@ -27,9 +27,10 @@ function(tandem_test name)
     add_dependencies(test_${name} ${TEST_DEPENDS})
   endif()
   add_test(NAME ${name} COMMAND ${launcher} $<TARGET_FILE:test_${name}>)
-  # An empty configuration, so that the host's own has no say.
+  # An empty configuration, so that the host's own has no say. And `tandem run` puts the provider
+  # ahead of AddressSanitizer's runtime, which is harmless: it defines nothing of the C library.
   set_tests_properties(${name} PROPERTIES
-    ENVIRONMENT TANDEM_CONFIG=/dev/null
+    ENVIRONMENT "TANDEM_CONFIG=/dev/null;ASAN_OPTIONS=verify_asan_link_order=0"
     RUN_SERIAL ${TEST_SERIAL}
     SKIP_RETURN_CODE 77
     TIMEOUT ${TEST_TIMEOUT}

@@ -23,9 +23,9 @@ struct test_case {
 	void (*run)(void);
 };
 
-#define TEST_CASE(function)                        \
-	{                                          \
-		.name = #function, .run = function \
+#define TEST_CASE(function)                          \
+	{                                            \
+		.name = #function, .run = (function) \
 	}
 
 /*
