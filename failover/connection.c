@@ -36,6 +36,9 @@ void connection_attend(struct connection *connection, uint64_t now)
 void connection_posted(struct connection *connection, uint64_t now)
 {
 	connection_attend(connection, now);
+	/* An unsettled connection is attended while idle too, and that time is not waiting. */
+	if (!connection->running && !connection->waited)
+		connection->progress_at = now;
 	peer_wake(connection->peer, now + BUSY_INTERVAL);
 }
 
@@ -155,11 +158,12 @@ void connection_leave(struct connection *connection, uint64_t now)
 /* Whatever the last token does not account for fails. */
 static void settle_orphan(struct connection *connection, uint64_t now)
 {
-	uint64_t quiet_since = MAX(connection->gone_at, connection->progress_at);
+	bool busy = log_busy(connection->log);
+	uint64_t quiet_since = MAX(connection->gone_at, busy ? connection->progress_at : 0);
 	/* Receives would wait for ever for a process that died without a word. */
 	bool bereaved = connection->cause == CAUSE_PEER_DEAD && connection->established;
 
-	if (!log_busy(connection->log) && !bereaved) {
+	if (!busy && !bereaved) {
 		list_remove(&connection->attended);
 		return;
 	}
@@ -191,11 +195,12 @@ static bool wait_on(struct connection *connection, uint64_t elapsed, uint64_t no
 {
 	struct peer *peer = connection->peer;
 	bool cut_off = peer_cut_off(peer, now);
+	bool served = connection->running && !peer->paths[epoch_path(connection->epoch)].stuck;
 
 	/* A stopped process is not a fault, for as long as its kernel vouches for it. */
-	if ((connection->running && !cut_off) || peer->stopped)
+	if ((served && !cut_off) || peer->stopped)
 		return true;
-	connection->waited += elapsed;
+	connection->waited += MIN(elapsed, now - connection->progress_at);
 	if (connection->absent && !cut_off) {
 		if (connection->waited <
 		    (connection->patience == NEVER ? peer->policy->grace : connection->patience))

@@ -5,6 +5,8 @@
 #define MAX_HOLD_DOWN_FACTOR 64
 /* A path that worked for this many hold-downs was not flapping. */
 #define STABLE_FACTOR 8
+/* Probes say nothing for a path on which data stuck, so the others need time for their turn. */
+#define LEAST_STUCK_HOLD_DOWN SECOND
 
 static uint64_t jitter(struct peer *peer, uint64_t duration)
 {
@@ -18,14 +20,25 @@ static bool trusted(const struct path *path, uint64_t now)
 	return path->state == PATH_UP && !path->misses && now >= path->trusted_at;
 }
 
+static bool promising(const struct path *path, uint64_t now)
+{
+	return path->state == PATH_UP && (!path->stuck || now >= path->trusted_at);
+}
+
+static int merit_of(const struct path *path, uint64_t now)
+{
+	if (path->state != PATH_UP)
+		return 0;
+	return 1 + (promising(path, now) && !path->misses) + trusted(path, now);
+}
+
 /* Hold-down never excludes the only live path: it just comes after those that are trusted. */
 int paths_best(const struct peer *peer, uint64_t now)
 {
 	int best = NO_PATH, best_merit = 0;
 
 	for (int i = 0; i < peer->path_count; i++) {
-		const struct path *path = &peer->paths[i];
-		int merit = path->state == PATH_UP ? 1 + !path->misses + trusted(path, now) : 0;
+		int merit = merit_of(&peer->paths[i], now);
 
 		if (merit > best_merit) {
 			best = i;
@@ -95,6 +108,7 @@ static void give_up(struct peer *peer, int index, enum cause cause, bool tell, u
 	struct connection *connection;
 
 	lengthen_hold_down(peer, path, now);
+	path->stuck |= cause == CAUSE_DATA_STUCK;
 	if (path->state == PATH_UP) {
 		peer->last_cause = path->cause = cause;
 		path->attempt_at = now;
@@ -131,6 +145,7 @@ void path_heard_down(struct peer *peer, const struct message *message, uint64_t 
 	if (message->path >= (unsigned int)peer->path_count)
 		return;
 	path = &peer->paths[message->path];
+	path->stuck |= cause == CAUSE_DATA_STUCK;
 	if (path->state != PATH_CLOSED && path->generation <= message->serial)
 		give_up(peer, message->path, cause ?: CAUSE_CLOSED, false, now);
 	else if (path->cause == CAUSE_CLOSED && path->failed_generation == message->serial && cause)
@@ -206,11 +221,12 @@ void peer_path_opened(struct peer *peer, int path, uint64_t now)
 void path_joined(struct peer *peer, int index, uint64_t now)
 {
 	struct path *path = &peer->paths[index];
+	uint64_t hold_down = MAX(path->hold_down, path->stuck ? LEAST_STUCK_HOLD_DOWN : 0);
 
 	path->state = PATH_UP;
 	path->attempts = 0;
 	path->up_since = now;
-	path->trusted_at = now + jitter(peer, path->hold_down);
+	path->trusted_at = now + jitter(peer, hold_down);
 	peer_wake(peer, now);
 }
 
@@ -247,8 +263,9 @@ static void keep_two_open(struct peer *peer, uint64_t now)
 			path_close(peer, i);
 			path_tell_down(peer, i);
 		}
-		working += (path->state == PATH_UP && !silent) || path_first_attempt(path);
-		proven += trusted(path, now) && !silent;
+		working += (promising(path, now) && !silent) || path_first_attempt(path);
+		/* Paths that went silent together have no misses until another one answers. */
+		proven += trusted(path, now) && !path->pending;
 	}
 }
 

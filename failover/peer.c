@@ -73,6 +73,19 @@ static void tell_outage(struct peer *peer, uint64_t now)
 			      });
 }
 
+/*
+ * The peer runs and can be reached, yet no path answers: it may have closed them, with no way left
+ * to say so. One call is not enough, since a process that wakes answers calls and probes together.
+ */
+static void give_up_silent_paths(struct peer *peer, uint64_t now)
+{
+	if (!probes_silent(peer, now) || peer->call_interval == FIRST_CALL_INTERVAL)
+		return;
+	for (int i = 0; i < peer->path_count; i++)
+		if (peer->paths[i].state == PATH_UP)
+			peer_path_failed(peer, i, CAUSE_PROBES_UNANSWERED, now);
+}
+
 void peer_called(struct peer *peer, enum call_result result, uint64_t now)
 {
 	peer->calling = peer->stopped = result == CALL_ACCEPTED;
@@ -82,6 +95,8 @@ void peer_called(struct peer *peer, enum call_result result, uint64_t now)
 		peer_close(peer, now);
 		return;
 	}
+	if (result == CALL_ANSWERED)
+		give_up_silent_paths(peer, now);
 	tell_outage(peer, now);
 	peer->call_at = now + peer->call_interval;
 	peer->call_interval = MIN(2 * peer->call_interval, IDLE_INTERVAL / 4);

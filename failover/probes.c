@@ -105,13 +105,15 @@ void probes_tend(struct peer *peer, bool stalled, uint64_t now)
 				peer->paths[i].progressed = true;
 	}
 	for (int i = 0; i < peer->path_count; i++) {
-		const struct path *path = &peer->paths[i];
+		struct path *path = &peer->paths[i];
 
 		open |= path_is_open(path);
 		witnessed |= path->answered;
 		doubt |= path->pending;
-		if (path->progressed)
+		if (path->progressed) {
 			peer->unanswered_since = NEVER;
+			path->stuck = false;
+		}
 	}
 	if (!open) {
 		peer->unanswered_since = NEVER;
