@@ -1,0 +1,11 @@
+# The provider as its clients see it: these tests use nothing but the interface of libibverbs.
+add_library(verbs_fixture STATIC check.c fixture.c work.c)
+target_link_libraries(verbs_fixture PUBLIC test_support PkgConfig::VERBS)
+
+foreach(topic channels device limits operations ordering process protection retries states teardown
+              threads)
+  tandem_test(verbs_${topic} SOURCES test_${topic}.c LIBRARIES verbs_fixture UNDER_TANDEM)
+endforeach()
+
+# Its reader sees a misplaced store only while it runs at the same time as the writer.
+tandem_test(verbs_placement SOURCES test_placement.c LIBRARIES verbs_fixture UNDER_TANDEM SERIAL)
