@@ -49,7 +49,7 @@ static void tend_call(struct peer *peer, uint64_t now)
 	if (!peer_cut_off(peer, now)) {
 		peer->call_at = now;
 		peer->call_interval = FIRST_CALL_INTERVAL;
-		peer->told_outage = peer->stopped = false;
+		peer->told_outage = false;
 	} else if (!peer->calling && peer_due(peer, peer->call_at, now)) {
 		peer->calling = true;
 		peer->actions->call(peer);
