@@ -143,6 +143,7 @@ struct peer {
 	uint64_t unanswered_since; /* NEVER unless all paths are silent */
 
 	bool calling, stopped;
+	bool call_answered; /* the last one, and no path has worked since */
 	uint64_t call_at, call_interval;
 
 	struct report move; /* the change of path under way, summed over its connections */

@@ -49,7 +49,7 @@ static void tend_call(struct peer *peer, uint64_t now)
 	if (!peer_cut_off(peer, now)) {
 		peer->call_at = now;
 		peer->call_interval = FIRST_CALL_INTERVAL;
-		peer->told_outage = false;
+		peer->told_outage = peer->call_answered = false;
 	} else if (!peer->calling && peer_due(peer, peer->call_at, now)) {
 		peer->calling = true;
 		peer->actions->call(peer);
@@ -79,7 +79,7 @@ static void tell_outage(struct peer *peer, uint64_t now)
  */
 static void give_up_silent_paths(struct peer *peer, uint64_t now)
 {
-	if (!probes_silent(peer, now) || peer->call_interval == FIRST_CALL_INTERVAL)
+	if (!probes_silent(peer, now) || !peer->call_answered)
 		return;
 	for (int i = 0; i < peer->path_count; i++)
 		if (peer->paths[i].state == PATH_UP)
@@ -97,6 +97,7 @@ void peer_called(struct peer *peer, enum call_result result, uint64_t now)
 	}
 	if (result == CALL_ANSWERED)
 		give_up_silent_paths(peer, now);
+	peer->call_answered = result == CALL_ANSWERED && peer_cut_off(peer, now);
 	tell_outage(peer, now);
 	peer->call_at = now + peer->call_interval;
 	peer->call_interval = MIN(2 * peer->call_interval, IDLE_INTERVAL / 4);

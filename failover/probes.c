@@ -32,10 +32,12 @@ void probe_answered(struct peer *peer, int index, uint64_t round, uint64_t now)
 
 	if (round > peer->round)
 		return;
+	/* When rounds pause, a slow path's last answers catch up, which makes it no faster. */
+	if (!path->answered)
+		path->lag = MIN(peer->round - round, MAX_LAG);
 	path->answered = true;
 	path->pending = false;
 	path->misses = 0;
-	path->lag = MIN(peer->round - round, MAX_LAG);
 	peer->unanswered_since = NEVER;
 	if (path->state == PATH_JOINING)
 		path_joined(peer, index, now);
