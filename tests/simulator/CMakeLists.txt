@@ -1,0 +1,43 @@
+add_library(simulation STATIC
+  model.c
+  network.c
+  packet_rail.c
+  process.c
+  rail.c
+  scenario.c
+  stream_rail.c
+  world.c
+)
+target_link_libraries(simulation PUBLIC failover)
+
+tandem_test(log SOURCES test_log.c LIBRARIES failover)
+tandem_test(failover_scripts SOURCES test_scripts.c LIBRARIES simulation)
+
+add_executable(simulator main.c)
+target_link_libraries(simulator PRIVATE simulation)
+add_test(NAME simulator COMMAND simulator --count 10000)
+set_tests_properties(simulator PROPERTIES TIMEOUT 300)
+
+# A simulator in which one file of failover/ has been sabotaged. The mutant defines all of that
+# file's symbols, so the linker never takes the original from the library.
+function(simulate_mutant name file old new)
+  set(source ${PROJECT_SOURCE_DIR}/failover/${file})
+  set(mutant ${CMAKE_CURRENT_BINARY_DIR}/${name}.c)
+  set(script ${CMAKE_CURRENT_SOURCE_DIR}/mutate.cmake)
+  add_custom_command(OUTPUT ${mutant} DEPENDS ${source} ${script} VERBATIM
+    COMMAND ${CMAKE_COMMAND} -DSOURCE=${source} -DMUTANT=${mutant} "-DOLD=${old}" "-DNEW=${new}"
+            -DHEADER=tests/simulator/rail.h -P ${script}
+  )
+  add_executable(simulator_${name} main.c ${mutant})
+  target_link_libraries(simulator_${name} PRIVATE simulation)
+  add_test(NAME simulator_${name} COMMAND simulator_${name} --count 1000 --keep-going)
+  set_tests_properties(simulator_${name} PROPERTIES
+    PASS_REGULAR_EXPRESSION "promise 1 is violated"
+    TIMEOUT 120
+  )
+endfunction()
+
+simulate_mutant(without_fence handshake.c "actions->fence_channel(" "channel_peek(")
+simulate_mutant(without_waiting_for_fence handshake.c
+  "&token))" "&token) && false)")
+simulate_mutant(without_atomic_cache cursor.c "cursor->result_count++" "cursor->result_count")

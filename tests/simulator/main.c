@@ -1,0 +1,99 @@
+/* Runs seeds, and says which one fails or which situation none of them brought about. */
+#include <errno.h>
+#include <getopt.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "tests/simulator/scenario.h"
+
+/* This many seeds must meet every situation. */
+#define FULL_RUN 10000
+
+#define AS_TEXT(name, text) text,
+static const char *const situations[] = { SITUATIONS(AS_TEXT) };
+
+static const char *const violations[] = {
+	[EXACTLY_ONCE] = "promise 1 is violated",
+	[LIVENESS] = "liveness is violated",
+	[CONTRACT] = "the contract of failover.h is violated",
+	[REPORTS] = "a report is wrong",
+};
+
+static void usage(void)
+{
+	fputs("usage: simulator [--first SEED] [--count SEEDS] [--trace] [--keep-going]\n", stderr);
+	exit(2);
+}
+
+static uint64_t parse_number(const char *text)
+{
+	char *end;
+	uint64_t number;
+
+	errno = 0;
+	number = strtoull(text, &end, 10);
+	if (*text < '0' || *text > '9' || *end || errno) {
+		fprintf(stderr, "simulator: \"%s\" is not a whole number\n", text);
+		usage();
+	}
+	return number;
+}
+
+/* Returns whether every situation was met. */
+static bool print_tally(const uint64_t *tally)
+{
+	bool all = true;
+
+	for (int i = 0; i < SITUATION_COUNT; i++) {
+		printf("%8lu  %s%s\n", tally[i], situations[i], tally[i] ? "" : ": NEVER MET");
+		all &= tally[i] != 0;
+	}
+	return all;
+}
+
+int main(int argc, char **argv)
+{
+	static const struct option options[] = {
+		{ "first", required_argument, NULL, 'f' },
+		{ "count", required_argument, NULL, 'c' },
+		{ "trace", no_argument, NULL, 't' },
+		{ "keep-going", no_argument, NULL, 'k' },
+		{ 0 },
+	};
+	uint64_t first = 1, count = FULL_RUN, failures = 0, tally[SITUATION_COUNT] = { 0 };
+	bool keep_going = false;
+
+	for (int option; (option = getopt_long(argc, argv, "", options, NULL)) != -1;) {
+		if (option == 'f')
+			first = parse_number(optarg);
+		else if (option == 'c')
+			count = parse_number(optarg);
+		else if (option == 't')
+			world.tracing = true;
+		else if (option == 'k')
+			keep_going = true;
+		else
+			usage();
+	}
+	if (optind < argc || !count)
+		usage();
+
+	for (uint64_t seed = first; seed - first < count; seed++) {
+		if (scenario_run(seed)) {
+			printf("seed %lu, at %.3f ms: %s: %s\n", seed,
+			       (double)world.now / MILLISECOND, violations[world.violation],
+			       world.complaint);
+			failures++;
+		}
+		if (failures && !keep_going) {
+			printf("to see it: %s --first %lu --count 1 --trace\n", argv[0], seed);
+			return EXIT_FAILURE;
+		}
+		for (int i = 0; i < SITUATION_COUNT; i++)
+			tally[i] += world.seen[i];
+	}
+	printf("%lu seeds, %lu failed\n", count, failures);
+	if (count >= FULL_RUN && !print_tally(tally))
+		return EXIT_FAILURE;
+	return failures ? EXIT_FAILURE : EXIT_SUCCESS;
+}

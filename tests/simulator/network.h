@@ -1,0 +1,51 @@
+/*
+ * The links between the two processes, and everything that crosses them apart from requests: the
+ * opening and closing of paths, control messages and calls. Side 0 is the leader.
+ */
+#pragma once
+
+#include "tests/simulator/world.h"
+
+#define MAX_RAILS 3
+#define MAX_LINKS (MAX_RAILS * MAX_RAILS)
+
+/* One side's hold on a path. */
+struct session {
+	uint64_t generation; /* 0 if closed */
+	bool moved;
+	uint64_t stuck_since; /* 0 unless data of this side's is being retransmitted */
+	uint64_t latest_serial;
+};
+
+struct link {
+	const struct rail *rail;
+	int rails[2];
+	uint64_t latency;
+	uint32_t mtu;
+	uint64_t backlog; /* of other data, which keeps moving and makes control messages wait */
+	/* Faults overlap, so each is a count. Arrays are by the sending side. */
+	unsigned int cut[2], stuck[2], congested;
+	struct session sessions[2];
+};
+
+extern struct network {
+	struct link links[MAX_LINKS];
+	int link_count;
+	unsigned int carrier_lost[2][MAX_RAILS];
+	unsigned int mishap_percent; /* of control messages on a packet rail */
+} network;
+
+bool link_passes(int path, int from);
+bool link_works(int path);
+/* As link_passes(), for the data of a channel that is sent by side @from. */
+bool link_carries(int path, int from);
+/* Side @from is retransmitting on @path. */
+void link_retrying(int path, int from);
+/* Some link or process has changed, so what was held up tries again. */
+void network_changed(void);
+
+void network_open_path(struct peer *peer, int path, uint64_t generation);
+void network_close_path(struct peer *peer, int path);
+enum motion network_watch_path(struct peer *peer, int path);
+void network_send(struct peer *peer, int path, const struct message *message);
+void network_call(struct peer *peer);

@@ -1,0 +1,290 @@
+/* What the two kinds of rail have in common: a channel's life, and its dealings with the log. */
+#include "tests/simulator/rail.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define MAX_CHANNELS 4096
+#define RNR_RETRIES 3
+
+static struct channel *channels[MAX_CHANNELS];
+static uint32_t channel_count;
+
+struct channel *channel_open(struct connection *connection, int path, struct blob *blob)
+{
+	struct queue_pair *pair = container_of(connection, struct queue_pair, connection);
+	const struct link *link = &network.links[path];
+	int side = pair->process->side;
+	struct channel *channel;
+
+	EXPECT(link->sessions[side].generation, CONTRACT, "a channel on closed path %d", path);
+	EXPECT(channel_count < MAX_CHANNELS, LIVENESS, "connections never stop moving");
+	if (chance(habits.no_channel_percent)) {
+		note(SEEN_NO_CHANNEL, true);
+		return NULL;
+	}
+	channel = calloc(1, sizeof(*channel));
+	if (!channel)
+		abort();
+	channel->pair = pair;
+	channel->link = link;
+	channel->path = path;
+	channel->side = side;
+	channel->generation = link->sessions[side].generation;
+	if (link->rail->open)
+		link->rail->open(channel);
+	memcpy(blob->bytes, &channel_count, sizeof(channel_count));
+	channels[channel_count++] = channel;
+	return channel;
+}
+
+void channel_start(struct connection *connection UNUSED, struct channel *channel,
+		   const struct blob *remote, struct position resume)
+{
+	struct queue_pair *pair = channel->pair;
+	uint32_t index;
+
+	memcpy(&index, remote->bytes, sizeof(index));
+	EXPECT(!channel->started && !channel->closed && channels[index]->path == channel->path &&
+		       channels[index]->side != channel->side,
+	       CONTRACT, "%s starts the wrong channel", pair->flow.name);
+	channel->remote = channels[index];
+	EXPECT(!pair->partner || pair->partner == channel->remote->pair, EXACTLY_ONCE,
+	       "%s changes partners", pair->flow.name);
+	pair->partner = channel->remote->pair;
+	channel->started = true;
+	cursor_resume(&pair->cursor, resume);
+	if (channel->link->rail->start)
+		channel->link->rail->start(channel);
+}
+
+void channel_resume(struct connection *connection, struct channel *channel)
+{
+	struct queue_pair *pair = channel->pair;
+	const struct log *log = connection->log;
+	const struct rail *rail = channel->link->rail;
+
+	TRACE("%s runs on path %d from request %lu, byte %u", pair->flow.name, channel->path,
+	      log->executed.number, log->executed.offset);
+	EXPECT(channel->started && !channel->fencing && !channel->issuing &&
+		       channel->remote->remote == channel,
+	       CONTRACT, "%s resumes a channel that is not ready at both ends", pair->flow.name);
+	if (log_replays(log)) {
+		note(SEEN_CROSSED_PAIR, channel->link->rails[0] != channel->link->rails[1]);
+		note(rail == &stream_rail ? SEEN_PACKETS_TO_STREAM : SEEN_STREAM_TO_PACKETS,
+		     rail != pair->last_rail);
+		note(SEEN_HALF_PLACED, log->executed.offset);
+		note(SEEN_HALF_ANSWERED, log->answer_offset);
+		note(SEEN_NUMBER_WRAP, log->answered >> 32 != (log->begun - 1) >> 32);
+	}
+	pair->last_rail = rail;
+	channel->issuing = true;
+	channel_wake(channel);
+}
+
+bool channel_peek(struct connection *connection UNUSED, struct channel *channel,
+		  struct token *token)
+{
+	channel->link->rail->make_token(channel, token);
+	return true;
+}
+
+static void fence_ended(const struct event *event)
+{
+	struct channel *channel = event->channel;
+	struct token token = { 0 };
+
+	channel->fenced = true;
+	channel->link->rail->make_token(channel, &token);
+	if (!channel->closed)
+		connection_fenced(&channel->pair->connection, &token, world.now);
+}
+
+bool channel_fence(struct connection *connection UNUSED, struct channel *channel,
+		   struct token *token)
+{
+	uint64_t longest = channel->link->rail->longest_fence;
+
+	EXPECT(channel->started && !channel->fencing, CONTRACT, "%s fences the wrong channel",
+	       channel->pair->flow.name);
+	channel->fencing = true;
+	channel->fenced = !longest;
+	channel->link->rail->make_token(channel, token);
+	if (longest)
+		schedule(between(0, chance(90) ? longest / 50 : longest), fence_ended,
+			 channel->pair->process)
+			->channel = channel;
+	return channel->fenced;
+}
+
+bool channel_locate(struct connection *connection, struct channel *channel,
+		    const struct token *token, struct position *position)
+{
+	EXPECT(channel->issuing && !channel->closed, CONTRACT, "%s locates on the wrong channel",
+	       channel->pair->flow.name);
+	if (!channel->link->rail->reliable && chance(habits.unknown_percent)) {
+		channel->pair->position_hidden = true;
+		return false;
+	}
+	*position = channel->link->rail->locate(channel, token);
+	note(SEEN_LOST_ACKNOWLEDGEMENT, position->number > connection->log->executed.number);
+	note(SEEN_ERROR_IN_POSITION, position->error && !connection->log->failure.error);
+	return true;
+}
+
+/* Closing stops nothing: a channel that was not fenced goes on, and the model sees what it does. */
+void channel_close(struct connection *connection UNUSED, struct channel *channel)
+{
+	EXPECT(!channel->closed, CONTRACT, "%s closes a channel twice", channel->pair->flow.name);
+	channel->closed = true;
+}
+
+void channels_check_closed(const struct queue_pair *pair)
+{
+	for (uint32_t i = 0; i < channel_count; i++) {
+		const struct channel *channel = channels[i];
+
+		EXPECT(channel->pair != pair ||
+			       (channel->closed && channel->started == channel->fenced),
+		       CONTRACT, "%s leaves a channel open or unfenced", pair->flow.name);
+	}
+}
+
+void channels_free(void)
+{
+	while (channel_count)
+		free(channels[--channel_count]);
+}
+
+static void transmit(const struct event *event)
+{
+	struct channel *channel = event->channel;
+
+	channel->awake = false;
+	if (!channel->fenced && channel->link->rail->transmit(channel))
+		channel_wake(channel);
+}
+
+void channel_wake(struct channel *channel)
+{
+	if (channel->awake)
+		return;
+	channel->awake = true;
+	schedule(between(1, 20) * MICROSECOND, transmit, channel->pair->process)->channel = channel;
+}
+
+struct event *channel_send(struct channel *channel, const struct frame *frame)
+{
+	struct event *event = schedule(channel->link->latency, channel->link->rail->receive,
+				       channel->remote->pair->process);
+
+	TRACE("    %s sends frame %d: request %lu, operation %d, bytes %u+%u, PSN %#x",
+	      channel->pair->flow.name, frame->kind, frame->number, frame->operation, frame->offset,
+	      frame->length, frame->psn);
+	event->channel = channel->remote;
+	event->frame = *frame;
+	return event;
+}
+
+bool channel_hears(struct channel *channel)
+{
+	EXPECT(channel->started, CONTRACT, "data reaches %s before its channel has started",
+	       channel->pair->flow.name);
+	note(SEEN_STALE_DATA, channel->fenced && channel->pair->connection.running);
+	network.links[channel->path].sessions[channel->side].moved = true;
+	return !channel->fenced;
+}
+
+bool channel_has_log(const struct channel *channel)
+{
+	return channel->issuing && !channel->closed && !channel->pair->left;
+}
+
+bool channel_issue(struct channel *channel, uint32_t most, struct frame *frame)
+{
+	struct log *log = &channel->pair->log;
+	const struct request *request;
+	bool answered;
+
+	if (!channel_has_log(channel) || channel->fencing || world.now < channel->hold_until)
+		return false;
+	request = log_next(log);
+	if (!request) {
+		if (log->next < log_posted(log) && !log->failure.error)
+			note(log_at(log, log->next)->flags & REQUEST_FENCE ? SEEN_FENCE_FLAG :
+									     SEEN_ANSWER_LIMIT,
+			     true);
+		return false;
+	}
+	model_issue(&channel->pair->flow, request, log->next, log->next_offset);
+	note(SEEN_REUSED, channel->pair->reused);
+	answered = operation_expects_answer(request->operation);
+	*frame = (struct frame){
+		.kind = FRAME_REQUEST,
+		.operation = request->operation,
+		.number = log->next,
+		.offset = log->next_offset,
+		.length = MIN(request->length - log->next_offset, answered ? UINT32_MAX : most),
+	};
+	frame->last = frame->offset + frame->length == request->length;
+	log_issued(log, answered ? 0 : frame->length);
+	return true;
+}
+
+bool channel_accepts(struct channel *channel, const struct frame *frame, uint32_t *error)
+{
+	struct frame refusal = *frame;
+
+	if (model_accepts(&channel->remote->pair->flow, frame, error))
+		return true;
+	refusal.kind = FRAME_REFUSE;
+	refusal.error = *error;
+	/* A position never points into a READ or an atomic. */
+	if (operation_expects_answer(frame->operation))
+		refusal.offset = 0;
+	channel_send(channel, &refusal);
+	if (*error && chance(30))
+		pair_leave_soon(channel->pair);
+	return false;
+}
+
+static void retry_after_refusal(const struct event *event)
+{
+	channel_wake(event->channel);
+}
+
+void channel_refused(struct channel *channel, const struct frame *refusal)
+{
+	struct queue_pair *pair = channel->pair;
+
+	if (refusal->error)
+		return;
+	note(SEEN_NOT_READY, true);
+	if (flow_at(&pair->flow, refusal->number)->error == RNR_EXHAUSTED &&
+	    ++pair->refusals > RNR_RETRIES)
+		log_fail(&pair->log, refusal->number, RNR_EXHAUSTED);
+	channel->hold_until = world.now + RNR_DELAY;
+	schedule(RNR_DELAY, retry_after_refusal, pair->process)->channel = channel;
+}
+
+uint64_t channel_recall(struct channel *channel, const struct frame *frame)
+{
+	uint64_t value;
+
+	/* Without the result, all that a responder could do is to execute the atomic again. */
+	if (!cursor_recall(&channel->pair->cursor, frame->number, &value))
+		return model_execute(&channel->remote->pair->flow, frame);
+	note(SEEN_ATOMIC_RECALLED, true);
+	return value;
+}
+
+void channel_place_answer(struct channel *channel, const struct frame *frame)
+{
+	struct queue_pair *pair = channel->pair;
+
+	EXPECT(log_expect_answer(&pair->log, frame->number, frame->offset), CONTRACT,
+	       "%s: the log refuses the true answer to request %lu", pair->flow.name,
+	       frame->number);
+	model_answer(&pair->flow, frame);
+	log_answer_placed(&pair->log, frame->length);
+}

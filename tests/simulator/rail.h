@@ -1,0 +1,86 @@
+/* Channels, and the two kinds of rail that carry them. */
+#pragma once
+
+#include "tests/simulator/process.h"
+
+#define RNR_DELAY (200 * MICROSECOND)
+
+/* A request as a packet rail has it: a range of the channel's packets, counted in 64 bits. */
+struct work {
+	struct frame whole;
+	uint64_t first, count;
+};
+
+struct channel {
+	struct queue_pair *pair;
+	struct channel *remote;
+	const struct link *link;
+	int path, side;
+	uint64_t generation;
+	bool started, issuing, fencing, fenced, closed;
+	bool awake;
+	uint64_t hold_until; /* after an RNR */
+
+	union {
+		struct {
+			struct frame answers[MAX_ANSWERS_DUE];
+			unsigned int answers_queued, answers_sent;
+			bool acknowledgement_due;
+		} stream;
+		struct {
+			struct work work[MAX_REQUESTS];
+			unsigned int work_count, work_done;
+			uint64_t packet_count, next_packet, arrived, answer_packets;
+			struct position start;
+			uint32_t first_psn, expected_psn, error;
+			bool retry_due;
+		} nic;
+	};
+};
+
+struct rail {
+	/* Whether control messages arrive in order or not at all, and closing is noticed. */
+	bool reliable;
+	uint64_t longest_fence;
+	void (*open)(struct channel *channel);
+	void (*start)(struct channel *channel);
+	/* Sends one frame. Returns false if there is nothing to send. */
+	bool (*transmit)(struct channel *channel);
+	void (*receive)(const struct event *event);
+	void (*make_token)(const struct channel *channel, struct token *token);
+	struct position (*locate)(struct channel *channel, const struct token *token);
+};
+
+extern const struct rail stream_rail, packet_rail;
+
+/* The actions of failover.h. */
+struct channel *channel_open(struct connection *connection, int path, struct blob *blob);
+void channel_start(struct connection *connection, struct channel *channel,
+		   const struct blob *remote, struct position resume);
+void channel_resume(struct connection *connection, struct channel *channel);
+bool channel_fence(struct connection *connection, struct channel *channel, struct token *token);
+bool channel_locate(struct connection *connection, struct channel *channel,
+		    const struct token *token, struct position *position);
+void channel_close(struct connection *connection, struct channel *channel);
+/* The token as it is now, with no fence. Only the mutant without a fence calls it. */
+bool channel_peek(struct connection *connection, struct channel *channel, struct token *token);
+
+void channels_check_closed(const struct queue_pair *pair);
+void channels_free(void);
+
+/* The channel may have something to send. */
+void channel_wake(struct channel *channel);
+struct event *channel_send(struct channel *channel, const struct frame *frame);
+/* Whether a frame that has reached @channel is looked at. */
+bool channel_hears(struct channel *channel);
+/* Whether the channel may still use its queue pair's log. */
+bool channel_has_log(const struct channel *channel);
+/* Takes at most @most bytes of the next request from the log. Returns false if there is none. */
+bool channel_issue(struct channel *channel, uint32_t most, struct frame *frame);
+/* Asks the responder's client. If it says no, so does the channel, and *@error says why. */
+bool channel_accepts(struct channel *channel, const struct frame *frame, uint32_t *error);
+/* The requester's side of that refusal. */
+void channel_refused(struct channel *channel, const struct frame *refusal);
+/* The result of an atomic that was executed before. */
+uint64_t channel_recall(struct channel *channel, const struct frame *frame);
+void channel_place_answer(struct channel *channel, const struct frame *frame);

@@ -1,0 +1,399 @@
+#include "tests/simulator/scenario.h"
+
+#include <setjmp.h>
+
+#include "tests/simulator/rail.h"
+
+/* Faults begin within this time, and those that end do so before twice as much has passed. */
+#define STORM (400 * MILLISECOND)
+#define GRACE (3 * SECOND)
+#define IDLE_TIME (4 * SECOND)
+/* Per second of idleness: a round of probes, and an attempt on each path that is down. */
+#define IDLE_TICKS (6 + 3 * network.link_count)
+
+enum plot {
+	PLOT_CALM,
+	PLOT_FAULTS,
+	PLOT_CHURN, /* queue pairs leave, are reset, and make mistakes */
+	PLOT_BLACKOUT,
+	PLOT_STOP,
+	PLOT_KILL,
+};
+
+enum fault {
+	FAULT_CARRIER,
+	FAULT_SILENT,
+	FAULT_ONE_WAY,
+	FAULT_CONGESTION, /* nothing is lost, but all of it comes late */
+	FAULT_STUCK,
+	FAULT_COUNT,
+};
+
+static jmp_buf end_of_run;
+static enum plot plot;
+static int rail_count, slot_count;
+static int spared; /* the path that no fault cuts for good */
+
+static void lay_links(void)
+{
+	static const unsigned int stream_percents[] = { 0, 50, 50, 100 };
+	unsigned int stream_percent = stream_percents[between(0, 3)];
+	int shifts;
+
+	rail_count = between(2, MAX_RAILS);
+	shifts = chance(50) ? rail_count : 1;
+	network = (struct network){ .link_count = rail_count * shifts };
+	network.mishap_percent = plot != PLOT_CALM && chance(60) ? between(1, 15) : 0;
+	spared = between(0, network.link_count - 1);
+	for (int i = 0; i < network.link_count; i++) {
+		struct link *link = &network.links[i];
+
+		link->rail = chance(stream_percent) ? &stream_rail : &packet_rail;
+		link->rails[0] = i % rail_count;
+		link->rails[1] = (i + i / rail_count) % rail_count;
+		link->latency = between(5, 150) * MICROSECOND;
+		link->mtu = 256 << between(0, 3);
+		link->cut[0] = link->cut[1] = i >= rail_count && i != spared && chance(30);
+		TRACE("path %d: rails %d and %d, %s%s", i, link->rails[0], link->rails[1],
+		      link->rail->reliable ? "stream" : "packets", link->cut[0] ? ", cut" : "");
+	}
+}
+
+static void burst(const struct event *event UNUSED)
+{
+	for (int side = 0; side < 2; side++)
+		for (int slot = 0; slot < slot_count; slot++)
+			if (processes[side].slots[slot] && chance(60))
+				pair_post(processes[side].slots[slot], between(1, 24));
+}
+
+/* Starts traffic around @delay from now, so that what happens then finds some in flight. */
+static uint64_t amid_traffic(uint64_t delay)
+{
+	schedule(delay + between(0, 300 * MICROSECOND), burst, NULL);
+	return delay + between(0, 800 * MICROSECOND);
+}
+
+static void carrier_noticed(const struct event *event)
+{
+	bool lost = network.carrier_lost[event->side][event->rail];
+
+	peer_rail_changed(&event->process->peer, event->rail,
+			  lost ? CAUSE_CARRIER_LOST : CAUSE_NONE, world.now);
+}
+
+static void apply_fault(const struct event *event, int change)
+{
+	struct link *link = &network.links[event->path];
+	int side = event->side;
+
+	TRACE("fault %d %s on path %d, side %c", event->kind, change > 0 ? "begins" : "ends",
+	      event->path, 'A' + side);
+	if (event->kind == FAULT_CARRIER) {
+		uint64_t delay = between(0, chance(80) ? 200 * MICROSECOND : 20 * MILLISECOND);
+		struct event *notice = schedule(delay, carrier_noticed, &processes[side]);
+
+		notice->side = side;
+		notice->rail = link->rails[side];
+		network.carrier_lost[side][notice->rail] += change;
+	} else if (event->kind == FAULT_CONGESTION) {
+		link->congested += change;
+	} else if (event->kind == FAULT_STUCK) {
+		link->stuck[side] += change;
+	} else {
+		link->cut[side] += change;
+		link->cut[!side] += event->kind == FAULT_SILENT ? change : 0;
+	}
+	network_changed();
+}
+
+static void fault_ends(const struct event *event)
+{
+	apply_fault(event, -1);
+}
+
+static bool hits_spared(const struct event *event)
+{
+	return event->path == spared ||
+	       (event->kind == FAULT_CARRIER && network.links[event->path].rails[event->side] ==
+							network.links[spared].rails[event->side]);
+}
+
+static void begin_fault(int path, enum fault kind, uint64_t duration)
+{
+	struct event fault = { .path = path, .side = between(0, 1), .kind = kind };
+
+	if (duration == NEVER && hits_spared(&fault) && !habits.blackout)
+		duration = STORM;
+	apply_fault(&fault, 1);
+	if (duration != NEVER) {
+		struct event *end = schedule(amid_traffic(duration), fault_ends, NULL);
+
+		end->path = path;
+		end->side = fault.side;
+		end->kind = kind;
+	}
+}
+
+static uint64_t fault_duration(void)
+{
+	static const uint64_t longest[] = { MILLISECOND, 6 * MILLISECOND, 50 * MILLISECOND, STORM };
+
+	return chance(25) ? NEVER : between(0, longest[between(0, ARRAY_SIZE(longest) - 1)]);
+}
+
+static const struct connection *some_connection(void)
+{
+	const struct process *process = &processes[between(0, 1)];
+	const struct queue_pair *pair = process->slots[between(0, slot_count - 1)];
+
+	return pair && pair->connection.epoch ? &pair->connection : NULL;
+}
+
+/* Most faults aim at the path in use. */
+static void strike_path(void)
+{
+	const struct connection *victim = some_connection();
+	int path = victim && chance(80) ? epoch_path(victim->epoch) :
+					  (int)between(0, network.link_count - 1);
+	enum fault kind = between(0, FAULT_COUNT - 1);
+
+	begin_fault(path, kind, fault_duration());
+}
+
+static void connect_slot(const struct event *event)
+{
+	struct queue_pair *old = event->process->slots[event->rail];
+
+	if (old)
+		pair_leave(old);
+	pair_connect(event->process, event->rail);
+	pair_post(event->process->slots[event->rail], between(0, 10));
+}
+
+static void connect_soon(int side, int slot)
+{
+	uint64_t delay = between(0, chance(70) ? MILLISECOND : 30 * MILLISECOND);
+
+	schedule(delay, connect_slot, &processes[side])->rail = slot;
+}
+
+static void churn(void)
+{
+	int side = between(0, 1), slot = between(0, slot_count - 1);
+
+	if (processes[side].slots[slot])
+		pair_leave_soon(processes[side].slots[slot]);
+	if (chance(70))
+		connect_soon(side, slot);
+	if (chance(70))
+		connect_soon(!side, slot);
+}
+
+/* Looks out for a change of path under way, for @duration, in order to upset it. */
+static void ambush(const struct event *event)
+{
+	const struct connection *victim = some_connection();
+	uint64_t wait = between(10, 150) * MICROSECOND;
+
+	if (!victim || !victim->moving || victim->broken) {
+		if (event->duration > wait)
+			schedule(wait, ambush, NULL)->duration = event->duration - wait;
+	} else if (plot == PLOT_CHURN && chance(50)) {
+		churn();
+	} else {
+		strike_path();
+	}
+}
+
+static void strike(const struct event *event UNUSED)
+{
+	if (plot == PLOT_CHURN && chance(40)) {
+		churn();
+	} else if (chance(10)) {
+		uint64_t outage = between(0, STORM);
+
+		for (int path = 0; path < network.link_count; path++)
+			begin_fault(path, between(FAULT_CARRIER, FAULT_CONGESTION), outage);
+	} else {
+		strike_path();
+	}
+	if (chance(50))
+		schedule(0, ambush, NULL)->duration = 8 * MILLISECOND;
+}
+
+static void continue_process(const struct event *event)
+{
+	TRACE("%c continues", 'A' + event->side);
+	note(SEEN_STOP_SURVIVED, processes[!event->side].peer.stopped &&
+					 !list_empty(&processes[!event->side].peer.attended));
+	processes[event->side].stopped = false;
+	network_changed();
+}
+
+static void climax(const struct event *event UNUSED)
+{
+	int side = between(0, 1);
+
+	TRACE("plot %d comes to a head, side %c", plot, 'A' + side);
+	if (plot == PLOT_STOP) {
+		processes[side].stopped = true;
+		schedule(GRACE + SECOND, continue_process, NULL)->side = side;
+	} else if (plot == PLOT_KILL) {
+		process_kill(&processes[side]);
+	} else {
+		bool only_data = chance(25);
+
+		habits.blackout = true;
+		/* Each path gets its turn, and an idle responder looks at it only once a second. */
+		if (only_data)
+			habits.time_to_notice += network.link_count * SECOND / 2;
+		for (int path = 0; path < network.link_count; path++)
+			begin_fault(path,
+				    only_data ? FAULT_STUCK :
+						between(FAULT_CARRIER, FAULT_CONGESTION),
+				    NEVER);
+		schedule(between(0, STORM), burst, NULL);
+	}
+	network_changed();
+}
+
+static void set_stage(void)
+{
+	static const enum plot plots[] = { PLOT_FAULTS, PLOT_FAULTS,   PLOT_FAULTS, PLOT_FAULTS,
+					   PLOT_FAULTS, PLOT_CHURN,    PLOT_CHURN,  PLOT_CHURN,
+					   PLOT_CALM,	PLOT_BLACKOUT, PLOT_STOP,   PLOT_KILL };
+	uint64_t span = chance(60) ? 20 * MILLISECOND : STORM;
+
+	plot = plots[between(0, ARRAY_SIZE(plots) - 1)];
+	TRACE("plot %d", plot);
+	habits = (struct habits){ .policy.grace = GRACE, .time_to_notice = SECOND };
+	habits.policy.hold_down = chance(20) ? 0 : between(1, 20) * MILLISECOND;
+	habits.policy.probe_misses = between(2, 8);
+	habits.no_channel_percent = plot != PLOT_CALM && chance(20) ? 15 : 0;
+	habits.faulty_percent = plot == PLOT_CHURN && chance(50) ? 3 : 0;
+	habits.unknown_percent = plot == PLOT_CHURN && chance(30) ? 20 : 0;
+	lay_links();
+	processes_start();
+
+	slot_count = between(1, MAX_SLOTS);
+	for (int slot = 0; slot < slot_count; slot++)
+		for (int side = 0; side < 2; side++)
+			connect_soon(side, slot);
+	schedule(between(0, span), burst, NULL);
+	for (int count = plot == PLOT_CALM ? 0 : between(1, 5); count; count--)
+		schedule(amid_traffic(between(0, span)), strike, NULL);
+	if (plot >= PLOT_BLACKOUT)
+		schedule(amid_traffic(between(0, span)), climax, NULL);
+}
+
+static bool independent(const struct link *one, const struct link *other)
+{
+	return one->rails[0] != other->rails[0] && one->rails[1] != other->rails[1];
+}
+
+static int best_working_path(void)
+{
+	for (int path = 0; path < network.link_count; path++)
+		if (link_works(path))
+			return path;
+	return NO_PATH;
+}
+
+static void check_home(const struct queue_pair *pair)
+{
+	const struct process *process = pair->process;
+	int best = best_working_path();
+	bool backed = false;
+
+	EXPECT(pair->connection.running && epoch_path(pair->connection.epoch) == best, LIVENESS,
+	       "%s does not end up on path %d, the best that works", pair->flow.name, best);
+	for (int path = 0; path < network.link_count; path++)
+		backed |=
+			link_works(path) && independent(&network.links[path], &network.links[best]);
+	EXPECT(backed || process->reports[REPORT_UNPROTECTED], REPORTS,
+	       "%s is silently unprotected", pair->flow.name);
+}
+
+static void check_settled(const struct process *process)
+{
+	bool bereaved = processes[!process->side].killed;
+	char name = 'A' + process->side;
+
+	for (int slot = 0; slot < slot_count; slot++) {
+		const struct queue_pair *pair = process->slots[slot];
+
+		if (!pair || pair->left)
+			continue;
+		EXPECT(pair->flow.completed == pair->flow.posted, LIVENESS,
+		       "%s hangs at request %lu", pair->flow.name, pair->flow.completed);
+		EXPECT(!bereaved || !pair->partner, LIVENESS, "%s never hears that its peer died",
+		       pair->flow.name);
+		if (pair->partner && !pair->partner->left && !habits.blackout)
+			check_home(pair);
+	}
+	EXPECT(!process->peer.active_count || bereaved || best_working_path() != NO_PATH ||
+		       process->reports[REPORT_OUTAGE],
+	       REPORTS, "%c keeps quiet about an outage", name);
+	EXPECT(!process->untold_failures, REPORTS, "%c keeps quiet about a failure", name);
+	EXPECT(habits.blackout || !process->peer.moving_count, REPORTS,
+	       "%c never finishes reporting a move", name);
+	for (size_t kind = 0; plot == PLOT_CALM && kind < ARRAY_SIZE(process->reports); kind++)
+		EXPECT(!process->reports[kind], REPORTS, "%c reports without a fault", name);
+}
+
+static void check_idle(void)
+{
+	/* With no path at all, probes and calls go on several times a second. */
+	uint64_t allowed = (habits.blackout ? 4 : 1) * IDLE_TICKS * IDLE_TIME / SECOND;
+
+	processes[0].ticks = processes[1].ticks = 0;
+	processes_run(IDLE_TIME);
+	for (int side = 0; side < 2; side++)
+		EXPECT(processes[side].ticks <= allowed, LIVENESS, "%c ticks %lu times while idle",
+		       'A' + side, processes[side].ticks);
+}
+
+static void shut_down(void)
+{
+	for (int side = 0; side < 2; side++)
+		for (int slot = 0; slot < slot_count; slot++)
+			if (processes[side].slots[slot])
+				pair_leave_soon(processes[side].slots[slot]);
+	processes_run(habits.blackout ? GRACE + SECOND : SECOND / 2);
+	processes_check_released();
+	for (int side = 0; side < 2; side++) {
+		if (!processes[side].killed)
+			peer_close(&processes[side].peer, world.now);
+		for (int path = 0; path < network.link_count; path++)
+			EXPECT(!network.links[path].sessions[side].generation, CONTRACT,
+			       "path %d stays open", path);
+	}
+}
+
+static void play(void)
+{
+	set_stage();
+	processes_run(2 * STORM + GRACE + 2 * SECOND);
+	network.mishap_percent = habits.no_channel_percent = 0;
+	processes_run((plot == PLOT_STOP ? 2 : 1) * GRACE + 4 * SECOND);
+	for (int side = 0; side < 2; side++)
+		if (!processes[side].killed)
+			check_settled(&processes[side]);
+	check_idle();
+	shut_down();
+}
+
+static void abandon(void)
+{
+	longjmp(end_of_run, 1);
+}
+
+enum violation scenario_run(uint64_t seed)
+{
+	world_reset(seed, abandon);
+	if (!setjmp(end_of_run))
+		play();
+	processes_free();
+	return world.violation;
+}

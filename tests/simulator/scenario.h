@@ -1,0 +1,7 @@
+/* One run: the network, traffic and faults that a seed stands for, and how it must end. */
+#pragma once
+
+#include "tests/simulator/world.h"
+
+/* Afterwards @world has the complaint, if any, and the situations that were met. */
+enum violation scenario_run(uint64_t seed);

@@ -1,0 +1,330 @@
+/* Stories told on the simulator's network, where the point is a time or one particular report. */
+#include <stdio.h>
+
+#include "tests/simulator/rail.h"
+#include "tests/support/runner.h"
+
+#define HOLD_DOWN (2 * SECOND)
+#define GRACE (30 * SECOND)
+#define LATENCY (20 * MICROSECOND)
+#define STEP (100 * MICROSECOND)
+
+static struct process *const leader = &processes[0], *const follower = &processes[1];
+
+static void abandon(void)
+{
+	test_abandon(__FILE__, __LINE__, world.complaint);
+}
+
+static void lay_out(const struct rail *rail, int link_count)
+{
+	processes_free();
+	world_reset(1, abandon);
+	habits = (struct habits){ .policy = { GRACE, HOLD_DOWN, 6 }, .time_to_notice = SECOND };
+	network = (struct network){ .link_count = link_count };
+	for (int i = 0; i < link_count; i++)
+		network.links[i] = (struct link){ rail, { i, i }, LATENCY, .mtu = 1024 };
+	processes_start();
+}
+
+static int path_in_use(void)
+{
+	const struct connection *connection = &leader->slots[0]->connection;
+
+	return connection->running ? epoch_path(connection->epoch) : NO_PATH;
+}
+
+static void connect_pairs(void)
+{
+	pair_connect(leader, 0);
+	pair_connect(follower, 0);
+	processes_run(SECOND / 2);
+}
+
+static void start(const struct rail *rail, int link_count)
+{
+	lay_out(rail, link_count);
+	connect_pairs();
+	REQUIRE(path_in_use() == 0);
+}
+
+static uint64_t time_to_reach(int path)
+{
+	uint64_t began = world.now;
+
+	while (path_in_use() != path) {
+		REQUIRE(world.now - began < 1000 * SECOND);
+		processes_run(STEP + (world.now - began) / 1000);
+	}
+	return world.now - began;
+}
+
+static void set_link(struct process *process, int rail, enum cause cause)
+{
+	network.carrier_lost[process->side][rail] = cause != CAUSE_NONE;
+	network_changed();
+	peer_rail_changed(&process->peer, rail, cause, world.now);
+}
+
+static void cut_silently(int path)
+{
+	network.links[path].cut[0] = network.links[path].cut[1] = 1;
+}
+
+static unsigned int all_reports(void)
+{
+	unsigned int count = 0;
+
+	for (int kind = 0; kind <= REPORT_FAILED; kind++)
+		count += leader->reports[kind] + follower->reports[kind];
+	return count;
+}
+
+static bool all_completed(const struct process *process)
+{
+	const struct queue_pair *pair = process->slots[0];
+
+	return !pair->failed && !pair->backlog && pair->flow.completed == pair->flow.posted;
+}
+
+/* Pulls and plugs the primary link, and checks how long traffic then stays away. */
+static void flap(unsigned int hold_downs)
+{
+	uint64_t expected = hold_downs * HOLD_DOWN, held;
+
+	set_link(leader, 0, CAUSE_CARRIER_LOST);
+	time_to_reach(1);
+	set_link(leader, 0, CAUSE_NONE);
+	held = time_to_reach(0);
+	if (!CHECK_NUMBER(held >= expected && held <= expected * 13 / 10, true))
+		printf("  held for %lu ms, not %lu\n", held / MILLISECOND, expected / MILLISECOND);
+}
+
+static void hold_down_doubles_while_a_path_flaps_and_then_recovers(void)
+{
+	start(&stream_rail, 2);
+	for (unsigned int factor = 1; factor <= 64; factor *= 2)
+		flap(factor);
+	flap(64);
+	processes_run(8 * 64 * HOLD_DOWN);
+	flap(1);
+	CHECK_NUMBER(leader->reports[REPORT_FAILOVER], 9);
+	CHECK_NUMBER(leader->reports[REPORT_FAILBACK], 9);
+}
+
+static void a_held_path_still_serves_as_a_backup(void)
+{
+	start(&stream_rail, 2);
+	set_link(leader, 0, CAUSE_LINK_DOWN);
+	time_to_reach(1);
+	set_link(leader, 0, CAUSE_NONE);
+	processes_run(HOLD_DOWN / 4);
+	CHECK_NUMBER(path_in_use(), 1);
+	set_link(follower, 1, CAUSE_LINK_DOWN);
+	CU_ASSERT(time_to_reach(0) < 5 * MILLISECOND);
+}
+
+static void a_slow_path_is_not_suspected(void)
+{
+	for (int slow = 0; slow < 2; slow++) {
+		lay_out(&stream_rail, 2);
+		network.links[slow].latency = 10 * MILLISECOND;
+		connect_pairs();
+		for (int i = 0; i < 10; i++) {
+			pair_post(leader->slots[0], 4);
+			processes_run(2 * SECOND);
+		}
+		CU_ASSERT(all_completed(leader));
+		CHECK_NUMBER(all_reports(), 0);
+	}
+}
+
+static void a_full_path_is_not_suspected(void)
+{
+	start(&stream_rail, 2);
+	network.links[0].backlog = 300 * MILLISECOND;
+	processes_run(10 * SECOND);
+	CHECK_NUMBER(all_reports(), 0);
+}
+
+static void a_stopped_peer_is_not_suspected(void)
+{
+	for (int side = 0; side < 2; side++) {
+		start(&stream_rail, 2);
+		processes[side].stopped = true;
+		pair_post(processes[!side].slots[0], 8);
+		processes_run(2 * GRACE);
+		processes[side].stopped = false;
+		network_changed();
+		processes_run(2 * SECOND);
+		CU_ASSERT(all_completed(&processes[!side]));
+		CHECK_NUMBER(all_reports(), 0);
+	}
+}
+
+static void a_lost_carrier_is_reported_once_with_its_cause_at_both_ends(void)
+{
+	for (int side = 0; side < 2; side++) {
+		const struct process *near = &processes[side], *far = &processes[!side];
+
+		start(&stream_rail, 2);
+		pair_post(leader->slots[0], 20);
+		processes_run(STEP);
+		set_link(&processes[side], 0, CAUSE_CARRIER_LOST);
+		CU_ASSERT(time_to_reach(1) < MILLISECOND);
+		processes_run(10 * SECOND);
+		CU_ASSERT(all_completed(leader));
+		CU_ASSERT(leader->latest[REPORT_FAILOVER].replayed > 0);
+		CHECK_NUMBER(near->latest[REPORT_FAILOVER].cause, CAUSE_CARRIER_LOST);
+		CHECK_NUMBER(far->latest[REPORT_FAILOVER].cause, CAUSE_REMOTE_CARRIER_LOST);
+		CHECK_NUMBER(near->latest[REPORT_UNPROTECTED].cause, CAUSE_CARRIER_LOST);
+		CHECK_NUMBER(far->latest[REPORT_UNPROTECTED].cause, CAUSE_REMOTE_CARRIER_LOST);
+		CHECK_NUMBER(all_reports(), 4);
+	}
+}
+
+static void a_silent_cut_costs_a_few_rounds_of_probes(void)
+{
+	for (int side = 0; side < 2; side++) {
+		start(&stream_rail, 2);
+		cut_silently(0);
+		pair_post(processes[side].slots[0], 8);
+		CU_ASSERT(time_to_reach(1) < 10 * MILLISECOND);
+		CHECK_NUMBER(leader->latest[REPORT_FAILOVER].cause, CAUSE_PROBES_UNANSWERED);
+	}
+}
+
+static void a_third_path_takes_over_from_two_that_fall_silent_together(void)
+{
+	for (int side = 0; side < 2; side++) {
+		start(&packet_rail, 3);
+		cut_silently(0);
+		cut_silently(1);
+		pair_post(processes[side].slots[0], 8);
+		CU_ASSERT(time_to_reach(2) < 1200 * MILLISECOND);
+	}
+}
+
+static void first_contact_works_with_the_primary_cut(void)
+{
+	lay_out(&stream_rail, 2);
+	cut_silently(0);
+	connect_pairs();
+	CHECK_NUMBER(path_in_use(), 1);
+	CHECK_NUMBER(leader->reports[REPORT_UNPROTECTED], 1);
+	CHECK_NUMBER(follower->reports[REPORT_UNPROTECTED], 1);
+	CHECK_NUMBER(all_reports(), 2);
+}
+
+static void a_single_path_is_reported_as_unprotected_once(void)
+{
+	start(&stream_rail, 1);
+	processes_run(10 * SECOND);
+	CHECK_NUMBER(leader->latest[REPORT_UNPROTECTED].from, NO_PATH);
+	CHECK_NUMBER(all_reports(), 2);
+}
+
+static void a_killed_peer_fails_requests_within_a_second(void)
+{
+	for (int i = 0; i < 4; i++) {
+		struct process *survivor = &processes[i % 2];
+
+		start(i < 2 ? &stream_rail : &packet_rail, 2);
+		process_kill(&processes[!survivor->side]);
+		pair_post(survivor->slots[0], 1);
+		processes_run(SECOND);
+		CU_ASSERT(survivor->slots[0]->failed);
+		CHECK_NUMBER(survivor->latest[REPORT_FAILED].cause, CAUSE_PEER_DEAD);
+		CHECK_NUMBER(all_reports(), 1);
+	}
+}
+
+static void a_job_that_ends_in_order_causes_no_report(void)
+{
+	for (int side = 0; side < 2; side++) {
+		start(&stream_rail, 2);
+		pair_leave(processes[side].slots[0]);
+		process_kill(&processes[side]);
+		processes_run(10 * SECOND);
+		CU_ASSERT(!processes[!side].slots[0]->failed);
+		CHECK_NUMBER(all_reports(), 0);
+	}
+}
+
+static void a_connection_moves_from_a_peer_not_yet_met_to_the_real_one(void)
+{
+	struct peer stranger;
+	struct connection *connection;
+
+	lay_out(&stream_rail, 2);
+	peer_init(&stranger, leader->peer.actions, &habits.policy, NULL, 0, true, 1, 1, world.now);
+	pair_connect(leader, 0);
+	connection = &leader->slots[0]->connection;
+	connection_attach(connection, &stranger, world.now);
+	CHECK_NUMBER(leader->peer.active_count, 0);
+	connection_attach(connection, &leader->peer, world.now);
+	CU_ASSERT(!stranger.active_count && list_empty(&stranger.attended));
+	pair_connect(follower, 0);
+	pair_post(leader->slots[0], 8);
+	processes_run(SECOND);
+	CU_ASSERT(all_completed(leader));
+}
+
+static void nonsense_from_the_peer_changes_nothing(void)
+{
+	const struct connection *connection;
+	struct message nonsense[] = {
+		{ .kind = UINT8_MAX },
+		{ .kind = MESSAGE_PROBE_ANSWER, .serial = UINT64_MAX },
+		{ .kind = MESSAGE_PATH_DOWN, .path = 2, .serial = UINT64_MAX },
+		{ .kind = MESSAGE_PATH_DOWN, .path = UINT32_MAX, .cause = UINT8_MAX },
+		{ .kind = MESSAGE_STEP, .serial = 0xff02, .stage = STAGE_PROPOSED },
+		{ .kind = MESSAGE_STEP, .serial = 0xff01, .stage = STAGE_READY + 1 },
+		{ .kind = MESSAGE_STEP, .serial = 0, .stage = STAGE_READY },
+	};
+	uint64_t epoch;
+
+	start(&stream_rail, 2);
+	connection = &leader->slots[0]->connection;
+	epoch = connection->epoch;
+	for (size_t i = 0; i < ARRAY_SIZE(nonsense); i++) {
+		nonsense[i].from = connection->remote;
+		nonsense[i].to = connection->local;
+		process_receive(leader, 0, &nonsense[i]);
+	}
+	processes_run(2 * SECOND);
+	CU_ASSERT(connection->running && connection->epoch == epoch);
+	CHECK_NUMBER(all_reports(), 0);
+}
+
+static void every_cause_has_a_text_and_survives_the_round_trip(void)
+{
+	for (enum cause cause = CAUSE_NONE; cause < CAUSE_COUNT; cause++) {
+		CU_ASSERT(cause_text(cause) != NULL);
+		CHECK_NUMBER(cause_from_peer(cause_from_peer(cause)), cause);
+	}
+	CHECK_NUMBER(cause_from_peer(CAUSE_COUNT), CAUSE_PROTOCOL);
+}
+
+static const struct test_case cases[] = {
+	TEST_CASE(hold_down_doubles_while_a_path_flaps_and_then_recovers),
+	TEST_CASE(a_held_path_still_serves_as_a_backup),
+	TEST_CASE(a_slow_path_is_not_suspected),
+	TEST_CASE(a_full_path_is_not_suspected),
+	TEST_CASE(a_stopped_peer_is_not_suspected),
+	TEST_CASE(a_lost_carrier_is_reported_once_with_its_cause_at_both_ends),
+	TEST_CASE(a_silent_cut_costs_a_few_rounds_of_probes),
+	TEST_CASE(a_third_path_takes_over_from_two_that_fall_silent_together),
+	TEST_CASE(first_contact_works_with_the_primary_cut),
+	TEST_CASE(a_single_path_is_reported_as_unprotected_once),
+	TEST_CASE(a_killed_peer_fails_requests_within_a_second),
+	TEST_CASE(a_job_that_ends_in_order_causes_no_report),
+	TEST_CASE(a_connection_moves_from_a_peer_not_yet_met_to_the_real_one),
+	TEST_CASE(nonsense_from_the_peer_changes_nothing),
+	TEST_CASE(every_cause_has_a_text_and_survives_the_round_trip),
+};
+
+int main(int argc, char **argv)
+{
+	return test_main(argc, argv, cases, ARRAY_SIZE(cases));
+}
