@@ -18,8 +18,6 @@
 #define NOBODY 65534
 #define PATIENCE (70 * SECOND)
 #define DEMO(...) STRINGS(TANDEM_COMMAND, "demo", ##__VA_ARGS__)
-#define CHECK_EXIT(demo, expected) \
-	(CHECK_NUMBER((demo)->status, expected) || printf("%s%s", (demo)->output, (demo)->errors))
 
 static char scratch[] = "/tmp/tandem-demo-XXXXXX";
 
@@ -29,6 +27,12 @@ static void run_tool(const char *const *arguments)
 
 	REQUIRE(program_run(&tool) == 0);
 	program_free(&tool);
+}
+
+static void check_exit(const struct program *demo, int status)
+{
+	if (!CHECK_NUMBER(demo->status, status))
+		printf("%s%s", demo->output, demo->errors);
 }
 
 static void skip_if_refused(struct program *demo)
@@ -54,7 +58,7 @@ static void run_demo(struct program *demo)
 static void check_whole_show(struct program *demo, const char *verdict)
 {
 	run_demo(demo);
-	CHECK_EXIT(demo, 0);
+	check_exit(demo, 0);
 	CHECK_TEXT(demo->errors, "");
 	CHECK_CONTAINS(demo->output, "Gbit/s    a1->b1");
 	CHECK_CONTAINS(demo->output, "[a] tandem: failover:");
@@ -125,7 +129,7 @@ static void fails_if_the_job_fails(void)
 	};
 
 	run_demo(&demo);
-	CHECK_EXIT(&demo, 1);
+	check_exit(&demo, 1);
 	CHECK_CONTAINS(demo.errors, "The client printed:");
 	CHECK_CONTAINS(demo.errors, "tandem: ib_write_bw failed with status");
 	program_free(&demo);
@@ -140,7 +144,7 @@ static void fails_if_traffic_does_not_move(void)
 	};
 
 	run_demo(&demo);
-	CHECK_EXIT(&demo, 1);
+	check_exit(&demo, 1);
 	CHECK_CONTAINS(demo.errors, "traffic did not move");
 	program_free(&demo);
 }
@@ -156,7 +160,7 @@ static void start_and_signal(struct program *demo, int signal)
 	if (flows)
 		kill(demo->pid, signal);
 	program_wait(demo);
-	CHECK_EXIT(demo, 128 + signal);
+	check_exit(demo, 128 + signal);
 	CHECK_TEXT(demo->errors, "");
 }
 
@@ -211,7 +215,7 @@ static void redraws_a_chart_on_a_terminal(void)
 	program_wait(&demo);
 	close(terminal.fd);
 	skip_if_refused(&demo);
-	CHECK_EXIT(&demo, 128 + SIGINT);
+	check_exit(&demo, 128 + SIGINT);
 	CHECK_CONTAINS(screen, "a0 ----- b0");
 	CHECK_CONTAINS(screen, "#");
 	CHECK_CONTAINS(screen, redraw);

@@ -102,7 +102,7 @@ struct process *process_fork(const struct testbed *testbed, unsigned int host,
 	if (process->id < 0)
 		goto failed;
 	if (!process->id) {
-		if (!prepare_child(process, parent) || !testbed_enter(testbed, host))
+		if (!prepare_child(process, parent) || (testbed && !testbed_enter(testbed, host)))
 			_exit(EXIT_CANNOT_RUN);
 		exit(function(argument));
 	}

@@ -1,7 +1,7 @@
 /*
  * Processes on a testbed's hosts. Each dies with the thread that started it, reads nothing, and
  * writes into memory, so it never waits for a reader. It leads a process group of its own, which
- * a terminal's Ctrl-C does not reach.
+ * a terminal's Ctrl-C does not reach. With a NULL testbed it stays in the caller's namespace.
  */
 #pragma once
 
