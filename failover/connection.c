@@ -315,6 +315,15 @@ static bool receive_while_leaving(struct peer *peer, const struct message *messa
 	return false;
 }
 
+/*
+ * A late step from an earlier life may have misled a connection that is not yet established. It
+ * will find that out, so it must not deny the sender: the denial might arrive when it is untrue.
+ */
+static bool may_yet_be_for(const struct connection *connection, const struct message *message)
+{
+	return connection && !connection->established && message->to.life == connection->local.life;
+}
+
 void connections_receive(struct peer *peer, int path, const struct message *message, uint64_t now)
 {
 	struct connection *connection = peer->actions->find(peer, message->to.number);
@@ -330,7 +339,7 @@ void connections_receive(struct peer *peer, int path, const struct message *mess
 
 	if (message->kind == MESSAGE_GONE)
 		reply.kind = MESSAGE_GONE_SEEN;
-	else if (message->kind == MESSAGE_STEP && !known)
+	else if (message->kind == MESSAGE_STEP && !known && !may_yet_be_for(connection, message))
 		reply.kind = MESSAGE_ABSENT;
 	else
 		return;

@@ -1,8 +1,10 @@
 /* Runs seeds, and says which one fails or which situation none of them brought about. */
 #include <errno.h>
 #include <getopt.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "tests/simulator/scenario.h"
 
@@ -18,6 +20,16 @@ static const char *const violations[] = {
 	[CONTRACT] = "the contract of failover.h is violated",
 	[REPORTS] = "a report is wrong",
 };
+
+static char last_words[40];
+static int last_words_length;
+
+/* The signal's default action follows, when the fault repeats. */
+static void name_crashed_seed(int signal_number UNUSED)
+{
+	if (write(STDOUT_FILENO, last_words, last_words_length) < 0)
+		_exit(EXIT_FAILURE);
+}
 
 static void usage(void)
 {
@@ -78,7 +90,13 @@ int main(int argc, char **argv)
 	if (optind < argc || !count)
 		usage();
 
+	setvbuf(stdout, NULL, _IOLBF, 0);
+	sigaction(SIGSEGV,
+		  &(struct sigaction){ .sa_handler = name_crashed_seed, .sa_flags = SA_RESETHAND },
+		  NULL);
 	for (uint64_t seed = first; seed - first < count; seed++) {
+		last_words_length =
+			snprintf(last_words, sizeof(last_words), "seed %lu crashed\n", seed);
 		if (scenario_run(seed)) {
 			printf("seed %lu, at %.3f ms: %s: %s\n", seed,
 			       (double)world.now / MILLISECOND, violations[world.violation],

@@ -31,15 +31,15 @@ struct queue_pair {
 
 extern struct process {
 	int side;
+	bool stopped, killed;
 	struct peer peer;
 	struct path paths[MAX_LINKS];
 	struct queue_pair *slots[MAX_SLOTS];
-	bool stopped, killed;
 	uint64_t busy_until; /* its timer is late */
 	uint64_t ticked_at, ticks, ticks_at_once;
 	unsigned int reports[REPORT_FAILED + 1];
-	struct report latest[REPORT_FAILED + 1];
 	unsigned int untold_failures;
+	struct report latest[REPORT_FAILED + 1];
 } processes[2];
 
 /* What a run asks of both processes. */

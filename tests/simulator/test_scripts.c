@@ -270,6 +270,35 @@ static void a_connection_moves_from_a_peer_not_yet_met_to_the_real_one(void)
 	CU_ASSERT(all_completed(leader));
 }
 
+static unsigned int denials;
+
+static void count_denials(struct peer *peer UNUSED, int path UNUSED, const struct message *message)
+{
+	denials += message->kind == MESSAGE_ABSENT;
+}
+
+/* Such a denial could arrive after the two have connected, and would end the connection. */
+static void a_queue_pair_misled_by_an_old_life_does_not_deny_the_new_one(void)
+{
+	struct message step = { .kind = MESSAGE_STEP, .from.life = 100 };
+	static struct actions spy;
+
+	lay_out(&stream_rail, 2);
+	pair_connect(leader, 0);
+	processes_run(SECOND / 2);
+	spy = *leader->peer.actions;
+	spy.send = count_denials;
+	leader->peer.actions = &spy;
+	process_receive(leader, 0, &step);
+	step.from.life++;
+	step.to = leader->slots[0]->connection.local;
+	process_receive(leader, 0, &step);
+	CHECK_NUMBER(denials, 0);
+	step.to.life++;
+	process_receive(leader, 0, &step);
+	CHECK_NUMBER(denials, 1);
+}
+
 static void nonsense_from_the_peer_changes_nothing(void)
 {
 	const struct connection *connection;
@@ -320,6 +349,7 @@ static const struct test_case cases[] = {
 	TEST_CASE(a_killed_peer_fails_requests_within_a_second),
 	TEST_CASE(a_job_that_ends_in_order_causes_no_report),
 	TEST_CASE(a_connection_moves_from_a_peer_not_yet_met_to_the_real_one),
+	TEST_CASE(a_queue_pair_misled_by_an_old_life_does_not_deny_the_new_one),
 	TEST_CASE(nonsense_from_the_peer_changes_nothing),
 	TEST_CASE(every_cause_has_a_text_and_survives_the_round_trip),
 };
