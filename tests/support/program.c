@@ -1,127 +1,58 @@
 #include "tests/support/program.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <signal.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/prctl.h>
-#include <sys/stat.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #include "common/clock.h"
 #include "tests/support/runner.h"
+#include "tools/testbed/process.h"
 
 #define DEFAULT_TIME_LIMIT (30 * SECOND)
-#define POLL_INTERVAL (2 * MILLISECOND)
+#define OUTPUT_INTERVAL (2 * MILLISECOND)
 
-/* A file rather than a pipe, so that a program never blocks because nobody reads. */
-static int open_capture(void)
+static void replace(char **copy, const char *text)
 {
-	int file = memfd_create("capture", MFD_CLOEXEC);
-
-	if (file < 0 || fcntl(file, F_SETFL, O_APPEND) != 0)
-		test_abandon(__FILE__, __LINE__, "a capture file can be made");
-	return file;
+	free(*copy);
+	*copy = strdup(text);
+	if (!*copy)
+		abort();
 }
 
-static void read_capture(int file, char **text)
+/* Waits for the end, but no longer than @patience. Returns whether the program still runs. */
+static bool watch(struct program *program, uint64_t patience)
 {
-	struct stat status;
-	ssize_t length;
+	uint64_t now = clock_now(), left = program->deadline - MIN(now, program->deadline);
+	int status;
 
-	free(*text);
-	*text = fstat(file, &status) == 0 ? malloc(status.st_size + 1) : NULL;
-	if (!*text)
-		test_abandon(__FILE__, __LINE__, "the captured output can be read");
-	length = pread(file, *text, status.st_size, 0);
-	(*text)[MAX(length, 0)] = '\0';
-}
+	if (!program->process)
+		return false;
+	status = process_wait(program->process, MIN(patience, left));
+	replace(&program->output, process_output(program->process));
+	replace(&program->errors, process_errors(program->process));
+	if (status == PROCESS_RUNNING && patience < left)
+		return true;
 
-static void __attribute__((noreturn)) become(const struct program *program)
-{
-	setpgid(0, 0);
-	dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
-	dup2(program->output_file, STDOUT_FILENO);
-	dup2(program->errors_file, STDERR_FILENO);
-	for (const char *const *change = program->environment; change && *change; change++) {
-		if (strchr(*change, '='))
-			putenv((char *)*change);
-		else
-			unsetenv(*change);
-	}
-	if (program->prepare)
-		program->prepare(program->context);
-	/* Last, because a change of user clears it. */
-	prctl(PR_SET_PDEATHSIG, SIGKILL);
-	execvp(program->arguments[0], (char *const *)program->arguments);
-	fprintf(stderr, "cannot run %s: %s\n", program->arguments[0], strerror(errno));
-	_exit(127);
+	if (status == PROCESS_RUNNING)
+		printf("  process %d reached its time limit\n", program->pid);
+	program->status = status == PROCESS_RUNNING ? PROGRAM_TIMED_OUT : status;
+	process_destroy(program->process);
+	program->process = NULL;
+	return false;
 }
 
 void program_start(struct program *program)
 {
-	program->output_file = open_capture();
-	program->errors_file = open_capture();
 	program->deadline = clock_now() + (program->time_limit ?: DEFAULT_TIME_LIMIT);
-	program->ended = false;
-	fflush(NULL);
-	program->pid = fork();
-	if (program->pid < 0)
-		test_abandon(__FILE__, __LINE__, "fork() >= 0");
-	if (program->pid == 0)
-		become(program);
-	/* In both processes, so that the group exists whichever runs first. */
-	setpgid(program->pid, program->pid);
-}
-
-static void kill_group(struct program *program)
-{
-	kill(-program->pid, SIGKILL);
-	kill(program->pid, SIGKILL);
-	waitpid(program->pid, NULL, 0);
-	program->ended = true;
-}
-
-static bool still_runs(struct program *program)
-{
-	int status;
-
-	if (program->ended)
-		return false;
-	if (waitpid(program->pid, &status, WNOHANG) == program->pid) {
-		program->status = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
-		program->ended = true;
-	} else if (clock_now() >= program->deadline) {
-		printf("  process %d reached its time limit\n", program->pid);
-		program->status = PROGRAM_TIMED_OUT;
-		kill_group(program);
-	}
-	return !program->ended;
-}
-
-static void rest(void)
-{
-	const struct timespec interval = clock_timespec(POLL_INTERVAL);
-
-	nanosleep(&interval, NULL);
-}
-
-bool program_poll(struct program *program)
-{
-	bool runs = still_runs(program);
-
-	read_capture(program->output_file, &program->output);
-	read_capture(program->errors_file, &program->errors);
-	return runs;
+	program->process = process_start(NULL, 0, program->arguments, program->environment);
+	if (!program->process)
+		test_abandon(__FILE__, __LINE__, "process_start()");
+	program->pid = process_id(program->process);
 }
 
 bool program_await(struct program *program, const char *text)
 {
-	for (;; rest()) {
-		bool runs = program_poll(program);
+	for (;;) {
+		bool runs = watch(program, OUTPUT_INTERVAL);
 
 		if (strstr(program->output, text) || strstr(program->errors, text))
 			return true;
@@ -132,9 +63,7 @@ bool program_await(struct program *program, const char *text)
 
 int program_wait(struct program *program)
 {
-	while (still_runs(program))
-		rest();
-	program_poll(program);
+	watch(program, NEVER);
 	return program->status;
 }
 
@@ -146,14 +75,9 @@ int program_run(struct program *program)
 
 void program_free(struct program *program)
 {
-	if (program->pid <= 0)
-		return;
-	if (!program->ended)
-		kill_group(program);
-	close(program->output_file);
-	close(program->errors_file);
+	process_destroy(program->process);
 	free(program->output);
 	free(program->errors);
+	program->process = NULL;
 	program->output = program->errors = NULL;
-	program->pid = 0;
 }

@@ -1,5 +1,5 @@
 /*
- * Other programs, run by a test: no shell, output captured, and a time limit.
+ * Other programs, run by a test in its own namespaces: the testbed's processes with a time limit.
  *
  *	struct program info = { .arguments = STRINGS(TANDEM_COMMAND, "run", "ibv_devinfo"),
  *				.environment = STRINGS("TANDEM_RAILS=lo") };
@@ -24,28 +24,22 @@ struct program {
 	const char *const *arguments;
 	/* Optional changes to this process's environment: "NAME=value" sets, "NAME" removes. */
 	const char *const *environment;
-	/* Optional; called in the child just before the exec, say to enter a namespace. */
-	void (*prepare)(void *context);
-	void *context;
 	/* Counted from the start; 0 means 30 s. */
 	uint64_t time_limit;
 
 	/* The rest is filled in. The program leads a process group, and dies with the test. */
 	pid_t pid;
-	bool ended;
 	/* The exit status, 128 plus the signal that ended it, or PROGRAM_TIMED_OUT. */
 	int status;
 	/* Standard output and standard error, as of the last call below. */
 	char *output, *errors;
 
-	int output_file, errors_file;
+	/* NULL once it has ended. */
+	struct process *process;
 	uint64_t deadline;
 };
 
 void program_start(struct program *program);
-
-/* Refreshes what the program has printed, and returns whether it still runs. Does not wait. */
-bool program_poll(struct program *program);
 
 /* Waits until either stream holds @text. False if the program or its time ends first. */
 bool program_await(struct program *program, const char *text);
