@@ -7,3 +7,20 @@ add_library(common STATIC
 )
 target_link_libraries(common PUBLIC Threads::Threads)
 target_link_libraries(common PRIVATE PkgConfig::INIH ${CMAKE_DL_LIBS})
+
+# rte_ring is used from DPDK's headers alone, and so are libbsd's trees: neither library is linked.
+find_path(DPDK_RING_DIR rte_ring_elem.h PATH_SUFFIXES dpdk REQUIRED)
+find_path(DPDK_CONFIG_DIR rte_config.h PATH_SUFFIXES dpdk REQUIRED)
+
+# What runs inside a job.
+add_library(runtime STATIC
+  links.c
+  loop.c
+  ring.c
+  table.c
+)
+target_link_libraries(runtime PUBLIC common PkgConfig::NETLINK)
+target_include_directories(runtime SYSTEM PRIVATE ${DPDK_RING_DIR} ${DPDK_CONFIG_DIR})
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64")
+  set_source_files_properties(ring.c PROPERTIES COMPILE_OPTIONS -msse4.2)
+endif()

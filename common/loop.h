@@ -1,0 +1,105 @@
+/*
+ * An event loop: descriptors, timers and deferred tasks. It has no thread and no lock of its own.
+ * Whoever holds the owner's lock may call anything here, dispatch included; one thread, the
+ * watcher, sleeps on its behalf without that lock.
+ */
+#pragma once
+
+#include <bsd/sys/tree.h>
+#include <sys/epoll.h>
+
+#include "common/list.h"
+
+/* A descriptor that the loop owns. Zeroed, it is closed. */
+struct source {
+	struct list node;
+	int fd;
+	uint32_t events;
+	void (*ready)(struct source *source, uint32_t events);
+};
+
+struct timer {
+	RB_ENTRY(timer) node;
+	uint64_t when; /* 0 if it is not set */
+	void (*fire)(struct timer *timer);
+};
+
+/* Work that must not be done from where it arises, since the caller still needs its objects. */
+struct task {
+	struct list node;
+	void (*run)(struct task *task);
+};
+
+#define LOOP_BATCH 64
+
+struct loop {
+	int epoll_fd, wake_fd;
+	struct list sources, tasks, lazy_tasks;
+	RB_HEAD(timers, timer) timers;
+	struct epoll_event batch[LOOP_BATCH];
+	int batch_size;
+
+	/* When the watcher looks again by itself; 0 while it leaves the loop to other threads. */
+	uint64_t watched_until;
+	bool standing_by;
+	bool watcher_wanted;
+};
+
+/* Functions that return int return 0 or an errno. */
+int loop_create(struct loop *loop);
+void loop_destroy(struct loop *loop);
+/* In a forked child: closes the copies of all descriptors. The loop does nothing from then on. */
+void loop_abandon(struct loop *loop);
+
+static inline bool loop_abandoned(const struct loop *loop)
+{
+	return loop->epoll_fd < 0;
+}
+
+/* Handles what is ready or due, without waiting. */
+void loop_dispatch(struct loop *loop);
+void loop_run_tasks(struct loop *loop);
+uint64_t loop_next_timer(struct loop *loop);
+/* Ends the watcher's sleep. */
+void loop_wake(struct loop *loop);
+
+/* What is happening needs a dispatch even if no other thread asks for one. */
+static inline void loop_want_watcher(struct loop *loop)
+{
+	loop->watcher_wanted = true;
+	if (loop->standing_by)
+		loop_wake(loop);
+}
+
+/* Takes @fd over, and closes it on failure. */
+int source_open(struct loop *loop, struct source *source, int fd, uint32_t events,
+		void (*ready)(struct source *, uint32_t));
+void source_watch(struct loop *loop, struct source *source, uint32_t events);
+/* Gives the descriptor back. */
+int source_release(struct loop *loop, struct source *source);
+void source_close(struct loop *loop, struct source *source);
+
+static inline bool source_is_open(const struct source *source)
+{
+	return list_linked(&source->node);
+}
+
+void timer_set(struct loop *loop, struct timer *timer, uint64_t when);
+void timer_cancel(struct loop *loop, struct timer *timer);
+
+/* Runs @task before the lock is given up. */
+static inline void task_defer(struct loop *loop, struct task *task)
+{
+	list_append(&loop->tasks, &task->node);
+}
+
+/* Runs @task at the next dispatch. It causes none. */
+static inline void task_defer_lazily(struct loop *loop, struct task *task)
+{
+	list_append(&loop->lazy_tasks, &task->node);
+}
+
+static inline void task_cancel(struct task *task)
+{
+	list_remove(&task->node);
+}
