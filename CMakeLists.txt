@@ -50,6 +50,7 @@ install(CODE [[
 
 add_subdirectory(common)
 add_subdirectory(failover)
+add_subdirectory(providers)
 add_subdirectory(tools)
 if(BUILD_TESTING)
   add_subdirectory(tests)

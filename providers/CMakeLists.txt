@@ -1,0 +1,62 @@
+# Calls go one way: tandem uses rails, rails use queues, queues use memory and failover.
+add_library(transport STATIC
+  memory/place.c
+  memory/region.c
+  queues/completion_queue.c
+  queues/requester.c
+  queues/responder.c
+  rails/call.c
+  rails/door.c
+  rails/greeting.c
+  rails/tcp/channel.c
+  rails/tcp/control.c
+  rails/tcp/path.c
+  rails/tcp/rail.c
+  rails/tcp/receive.c
+  rails/tcp/send.c
+)
+target_link_libraries(transport PUBLIC failover runtime)
+target_include_directories(transport SYSTEM PUBLIC ${VERBS_INCLUDE_DIRS})
+
+add_library(provider SHARED
+  tandem/abi.c
+  tandem/actions.c
+  tandem/address.c
+  tandem/context.c
+  tandem/cq.c
+  tandem/device.c
+  tandem/driver.c
+  tandem/engine.c
+  tandem/event_queue.c
+  tandem/host.c
+  tandem/kernel.c
+  tandem/mr.c
+  tandem/pairing.c
+  tandem/post.c
+  tandem/progress.c
+  tandem/qp.c
+  tandem/qp_modify.c
+  tandem/qp_state.c
+  tandem/rebind.c
+  tandem/remote.c
+  tandem/report.c
+)
+set_target_properties(provider PROPERTIES
+  OUTPUT_NAME tandem-rdmav34
+  LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib
+)
+# It takes no symbol from libibverbs, whose private ones differ between releases. But when it is
+# preloaded it must bring the library in, ahead of clients that open it later. It cannot be
+# unloaded, since libibverbs has no way to forget a provider.
+target_link_libraries(provider PRIVATE transport ${CMAKE_DL_LIBS}
+  -Wl,--push-state,--no-as-needed ${VERBS_LINK_LIBRARIES} -Wl,--pop-state)
+target_link_options(provider PRIVATE LINKER:-z,nodelete LINKER:-z,now)
+install(TARGETS provider LIBRARY DESTINATION lib)
+
+# Later releases of libibverbs look for their providers under other names.
+foreach(number 57 59 64 65)
+  set(alias ${PROJECT_BINARY_DIR}/lib/libtandem-rdmav${number}.so)
+  add_custom_command(TARGET provider POST_BUILD
+    COMMAND ${CMAKE_COMMAND} -E create_symlink $<TARGET_FILE_NAME:provider> ${alias})
+  install(FILES ${alias} DESTINATION lib)
+endforeach()

@@ -1,0 +1,39 @@
+/*
+ * Placing bytes that a client may be watching. Clients poll on written words, then clear or reuse
+ * them, so every byte must be stored once, in ascending order, and no aligned word in two halves.
+ * memcpy() and recv() promise none of that: their stores overlap and come in any order.
+ */
+#pragma once
+
+#include "providers/memory/region.h"
+
+/* Up to this size the whole of a WRITE is ordered: NCCL has flags all through such messages. */
+#define ORDERED_WRITE_SIZE (64 * KIB)
+/* Of anything else only the tail is, which lands after all the rest. */
+#define ORDERED_TAIL_SIZE 128
+
+/* Where the next bytes of an arriving message go. */
+struct target {
+	struct span span;
+	bool ordered;
+};
+
+/*
+ * Cuts @target short so that it is ordered throughout or not at all. It starts @offset bytes into
+ * a message whose first @body bytes need no order.
+ */
+void target_limit(struct target *target, uint32_t offset, uint32_t body);
+
+static inline uint32_t bulk_body(uint32_t length)
+{
+	return length - MIN(length, ORDERED_TAIL_SIZE);
+}
+
+/* Places up to @size bytes, and returns how many. It holds back the start of a split word. */
+uint32_t target_fill(const struct target *target, const uint8_t *bytes, size_t size);
+
+/* How much of the @left bytes of a message to send in one part, so that its tail is never split. */
+static inline uint32_t part_size(uint32_t left, uint32_t limit)
+{
+	return left <= limit + 2 * ORDERED_TAIL_SIZE ? left : limit;
+}

@@ -1,0 +1,49 @@
+/*
+ * Registered memory: the table of keys, and the check of key, domain, bounds and rights that every
+ * access makes. Nobody keeps a translation while the engine's lock is free, except a rail, which is
+ * told to let go before a region is removed.
+ */
+#pragma once
+
+#include <sys/uio.h>
+
+#include "common/table.h"
+#include "failover/log.h"
+
+#define MAX_SEGMENTS 32
+
+struct region {
+	const void *domain;
+	uint8_t *memory;
+	uint64_t iova;
+	uint64_t length;
+	unsigned int access; /* IBV_ACCESS_* */
+	uint32_t key;
+};
+
+struct regions {
+	struct table by_key;
+};
+
+/* Gives @region a key that is hard to guess. Returns 0 or an errno. */
+int regions_add(struct regions *regions, struct region *region);
+void regions_remove(struct regions *regions, const struct region *region);
+
+/* Where @segment is in this process, or NULL if it is not granted with all of @access. */
+void *regions_translate(const struct regions *regions, const void *domain,
+			const struct segment *segment, unsigned int access);
+
+/* Bytes of a message that are contiguous in it, and scattered in memory. */
+struct span {
+	struct iovec pieces[MAX_SEGMENTS];
+	unsigned int count;
+	uint32_t size;
+};
+
+/*
+ * Fills @span with @size bytes of a scatter list, from @offset. Returns false if any segment, in
+ * that range or not, is not granted: a bad request fails before it has had any effect.
+ */
+bool regions_span(const struct regions *regions, const void *domain, const struct segment *segments,
+		  unsigned int count, unsigned int access, uint32_t offset, uint32_t size,
+		  struct span *span);

@@ -1,0 +1,70 @@
+#include "providers/queues/completion_queue.h"
+
+#include <stdatomic.h>
+
+#include "common/ring.h"
+
+bool completion_queue_create(struct completion_queue *queue, uint32_t size,
+			     void (*notify)(struct completion_queue *, enum completion_event))
+{
+	*queue = (struct completion_queue){
+		.ring = ring_create(size, sizeof(struct completion), RING_ONE_PRODUCER),
+		.taking = PTHREAD_MUTEX_INITIALIZER,
+		.notify = notify,
+	};
+	return queue->ring;
+}
+
+void completion_queue_destroy(struct completion_queue *queue)
+{
+	ring_destroy(queue->ring);
+}
+
+bool completion_queue_add(struct completion_queue *queue, const struct completion *completion,
+			  bool solicited)
+{
+	if (queue->overrun)
+		return false;
+	if (!ring_put(queue->ring, completion, sizeof(*completion))) {
+		queue->overrun = true;
+		queue->notify(queue, COMPLETION_OVERRUN);
+		return false;
+	}
+	if (queue->arming == ARMED_ALL ||
+	    (queue->arming == ARMED_SOLICITED && (solicited || completion->wc.status))) {
+		queue->arming = ARMED_NOT;
+		queue->notify(queue, COMPLETION_ARRIVED);
+	}
+	return true;
+}
+
+int completion_queue_take(struct completion_queue *queue, struct ibv_wc *wc, int count)
+{
+	struct completion completion;
+	int taken = 0;
+
+	if (!ring_count(queue->ring))
+		return 0;
+	pthread_mutex_lock(&queue->taking);
+	while (taken < count && ring_take(queue->ring, &completion, sizeof(completion), 1)) {
+		wc[taken++] = completion.wc;
+		/* Pairs with the load in post_send(), which then writes to the slots. */
+		if (completion.retired)
+			atomic_store_explicit(completion.retired, completion.retire,
+					      memory_order_release);
+	}
+	pthread_mutex_unlock(&queue->taking);
+	return taken;
+}
+
+void completion_queue_purge(struct completion_queue *queue, uint32_t qp_number)
+{
+	struct completion completion;
+
+	pthread_mutex_lock(&queue->taking);
+	for (uint32_t left = ring_count(queue->ring); left; left--)
+		if (ring_take(queue->ring, &completion, sizeof(completion), 1) &&
+		    completion.wc.qp_num != qp_number)
+			ring_put(queue->ring, &completion, sizeof(completion));
+	pthread_mutex_unlock(&queue->taking);
+}

@@ -1,0 +1,48 @@
+/*
+ * A completion queue, whichever rails feed it. Completions are added under the engine's lock and
+ * taken without it, so a poller never waits for a thread that is moving data.
+ */
+#pragma once
+
+#include <infiniband/verbs.h>
+#include <pthread.h>
+
+#include "common/base.h"
+
+struct completion {
+	struct ibv_wc wc;
+	/* A send queue's slots are free once it has been polled: then @retire goes to @retired. */
+	_Atomic uint64_t *retired;
+	uint64_t retire;
+};
+
+enum arming {
+	ARMED_NOT,
+	ARMED_SOLICITED,
+	ARMED_ALL,
+};
+
+enum completion_event {
+	COMPLETION_ARRIVED, /* that it was armed for */
+	COMPLETION_OVERRUN,
+};
+
+struct completion_queue {
+	struct rte_ring *ring;
+	pthread_mutex_t taking; /* the ring has one consumer at a time; inside the engine's lock */
+	/* Under the engine's lock: */
+	enum arming arming;
+	bool overrun;
+	void (*notify)(struct completion_queue *queue, enum completion_event event);
+};
+
+bool completion_queue_create(struct completion_queue *queue, uint32_t size,
+			     void (*notify)(struct completion_queue *, enum completion_event));
+void completion_queue_destroy(struct completion_queue *queue);
+
+/* Needs the engine's lock. Returns false if the queue has overrun. */
+bool completion_queue_add(struct completion_queue *queue, const struct completion *completion,
+			  bool solicited);
+int completion_queue_take(struct completion_queue *queue, struct ibv_wc *wc, int count);
+/* Needs the engine's lock. Drops the completions of a queue pair. */
+void completion_queue_purge(struct completion_queue *queue, uint32_t qp_number);

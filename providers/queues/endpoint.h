@@ -1,0 +1,70 @@
+/*
+ * What rails see of a queue pair: its log, its receives and its completion queues, with the rules
+ * of verbs for both of its halves. requester.h and responder.h work on it, under the engine's lock.
+ * A rail moves bytes; what they mean is decided here, the same for all rails.
+ */
+#pragma once
+
+#include "failover/cursor.h"
+#include "providers/memory/place.h"
+#include "providers/queues/completion_queue.h"
+#include "providers/queues/receive_queue.h"
+
+#define MAX_MESSAGE_SIZE GIB
+#define RNR_RETRY_FOR_EVER 7
+
+enum endpoint_event {
+	ENDPOINT_FAILED,  /* it must go to the error state, once the caller has returned */
+	ENDPOINT_DRAINED, /* everything below the log's limit has completed */
+	ENDPOINT_FIRST_REQUEST,
+};
+
+/* A request as its responder sees it. This is a wire format. */
+struct incoming {
+	uint64_t number;
+	uint64_t address;
+	uint64_t operand;
+	uint64_t swap;
+	uint32_t key;
+	uint32_t length;
+	uint32_t offset; /* where the payload that follows starts; for a READ, its answer */
+	uint8_t operation;
+	uint8_t solicited;
+	uint16_t reserved;
+};
+
+/* An answer that the responder owes. A READ's is made only when there is room to send it. */
+struct answer {
+	uint64_t number;
+	struct segment source; /* a READ's */
+	uint64_t value;	       /* an atomic's */
+	uint32_t offset;
+	bool atomic;
+};
+
+struct endpoint {
+	uint32_t number, remote_number;
+	const struct regions *regions;
+	const void *domain;
+	void (*notify)(struct endpoint *endpoint, enum endpoint_event event);
+
+	/* The requester. retired <= completed <= log.answered */
+	struct log log;
+	uint64_t completed;
+	_Atomic uint64_t retired; /* by pollers */
+	struct completion_queue *send_completions;
+	unsigned int rnr_retry, rnr_count;
+	uint64_t rnr_number;
+
+	/* The responder. */
+	struct cursor cursor;
+	struct receive_queue receives;
+	struct completion_queue *receive_completions;
+	unsigned int access; /* IBV_ACCESS_REMOTE_* */
+	unsigned int rnr_timer;
+	bool reached;
+	struct incoming current;
+	enum ibv_wc_status receive_error; /* of the receive at the head, if it caused the failure */
+	struct answer answers[MAX_ANSWERS_DUE];
+	unsigned int first_answer, answer_count;
+};

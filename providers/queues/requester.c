@@ -1,0 +1,163 @@
+#include "providers/queues/requester.h"
+
+static bool complete_next(struct endpoint *endpoint, enum ibv_wc_status status)
+{
+	static const enum ibv_wc_opcode opcodes[OPERATION_COUNT] = {
+		[OPERATION_SEND] = IBV_WC_SEND,
+		[OPERATION_SEND_IMMEDIATE] = IBV_WC_SEND,
+		[OPERATION_WRITE] = IBV_WC_RDMA_WRITE,
+		[OPERATION_WRITE_IMMEDIATE] = IBV_WC_RDMA_WRITE,
+		[OPERATION_READ] = IBV_WC_RDMA_READ,
+		[OPERATION_FETCH_ADD] = IBV_WC_FETCH_ADD,
+		[OPERATION_COMPARE_SWAP] = IBV_WC_COMP_SWAP,
+	};
+	const struct request *request = log_at(&endpoint->log, endpoint->completed++);
+	struct completion completion;
+
+	if (!status && !(request->flags & REQUEST_SIGNALED))
+		return true;
+	completion = (struct completion){
+		.wc.wr_id = request->id,
+		.wc.status = status,
+		.wc.opcode = opcodes[request->operation],
+		.wc.byte_len = status ? 0 : request->length,
+		.wc.qp_num = endpoint->number,
+		.retired = &endpoint->retired,
+		.retire = endpoint->completed,
+	};
+	return completion_queue_add(endpoint->send_completions, &completion, false);
+}
+
+void requester_complete(struct endpoint *endpoint)
+{
+	const struct log *log = &endpoint->log;
+	bool moved = endpoint->completed < log->answered, failed = log_failed(log);
+
+	while (endpoint->completed < log->answered)
+		failed |= !complete_next(endpoint, IBV_WC_SUCCESS);
+	if (failed)
+		endpoint->notify(endpoint, ENDPOINT_FAILED);
+	else if (moved && log->answered == log->limit)
+		endpoint->notify(endpoint, ENDPOINT_DRAINED);
+}
+
+static bool fail(struct endpoint *endpoint, uint64_t number, enum ibv_wc_status status)
+{
+	log_fail(&endpoint->log, number, status);
+	requester_complete(endpoint);
+	return false;
+}
+
+static bool span_of(const struct endpoint *endpoint, const struct request *request, uint32_t offset,
+		    uint32_t size, struct span *span)
+{
+	bool written = operation_expects_answer(request->operation);
+
+	if (!(request->flags & REQUEST_INLINE))
+		return regions_span(endpoint->regions, endpoint->domain, request->segments,
+				    request->segment_count, written ? IBV_ACCESS_LOCAL_WRITE : 0,
+				    offset, size, span);
+	span->pieces[0] = (struct iovec){ (uint8_t *)request->segments + offset, size };
+	span->count = 1;
+	span->size = size;
+	return true;
+}
+
+bool requester_issue(struct endpoint *endpoint, uint32_t limit, struct incoming *header,
+		     struct span *payload)
+{
+	struct log *log = &endpoint->log;
+	const struct request *request = log_next(log);
+	uint32_t size = 0;
+
+	if (!request)
+		return false;
+	if (request->length > MAX_MESSAGE_SIZE ||
+	    (operation_is_atomic(request->operation) && request->length != sizeof(uint64_t)))
+		return fail(endpoint, log->next, IBV_WC_LOC_LEN_ERR);
+	if (!operation_expects_answer(request->operation))
+		size = part_size(request->length - log->next_offset, limit);
+	if (!span_of(endpoint, request, log->next_offset, size, payload))
+		return fail(endpoint, log->next, IBV_WC_LOC_PROT_ERR);
+
+	*header = (struct incoming){
+		.number = log->next,
+		.address = request->remote_address,
+		.operand = request->operand,
+		.swap = request->swap,
+		.key = request->remote_key,
+		.length = request->length,
+		.offset = log->next_offset,
+		.operation = request->operation,
+		.solicited = !!(request->flags & REQUEST_SOLICITED),
+	};
+	log_issued(log, size);
+	return true;
+}
+
+bool requester_answer_target(struct endpoint *endpoint, uint32_t size, struct target *target)
+{
+	const struct log *log = &endpoint->log;
+	const struct request *request = log_at(log, log->answered);
+
+	if (log_failed(log))
+		return false;
+	if (size > request->length - log->answer_offset)
+		return fail(endpoint, log->answered, IBV_WC_BAD_RESP_ERR);
+	if (!span_of(endpoint, request, log->answer_offset, size, &target->span))
+		return fail(endpoint, log->answered, IBV_WC_LOC_PROT_ERR);
+	target_limit(target, log->answer_offset, bulk_body(request->length));
+	return true;
+}
+
+void requester_answer_placed(struct endpoint *endpoint, uint32_t bytes)
+{
+	log_answer_placed(&endpoint->log, bytes);
+	requester_complete(endpoint);
+}
+
+/* InfiniBand's encoding: 10, 20, 30, 40, 60, 80, 120 microseconds and so on; 0 is the longest. */
+static uint64_t rnr_delay(unsigned int code)
+{
+	code = code % 32 ?: 32;
+	if (code == 1)
+		return 10 * MICROSECOND;
+	return (code % 2 ? 15 : 10) * MICROSECOND << code / 2;
+}
+
+uint64_t requester_not_ready(struct endpoint *endpoint, unsigned int timer)
+{
+	uint64_t number = endpoint->log.executed.number;
+
+	if (endpoint->rnr_number != number)
+		endpoint->rnr_count = 0;
+	endpoint->rnr_number = number;
+	if (endpoint->rnr_retry != RNR_RETRY_FOR_EVER &&
+	    endpoint->rnr_count++ >= endpoint->rnr_retry)
+		log_fail(&endpoint->log, number, IBV_WC_RNR_RETRY_EXC_ERR);
+	requester_complete(endpoint);
+	return rnr_delay(timer);
+}
+
+void requester_flush(struct endpoint *endpoint)
+{
+	struct log *log = &endpoint->log;
+	uint64_t posted = log_posted(log);
+
+	while (endpoint->completed < posted) {
+		enum ibv_wc_status status = IBV_WC_WR_FLUSH_ERR;
+
+		if (endpoint->completed < log->answered)
+			status = IBV_WC_SUCCESS;
+		else if (endpoint->completed == log->answered && log_failed(log))
+			status = log->failure.error;
+		complete_next(endpoint, status);
+	}
+}
+
+void requester_reset(struct endpoint *endpoint)
+{
+	log_reset(&endpoint->log, 0);
+	endpoint->completed = endpoint->retired = 0;
+	endpoint->rnr_count = 0;
+}

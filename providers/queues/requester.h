@@ -1,0 +1,31 @@
+/* The sending half of an endpoint: payload out, answers in, completions. */
+#pragma once
+
+#include "providers/queues/endpoint.h"
+
+/*
+ * The next part to send: @header, with about @limit bytes of @payload at most. Returns false if
+ * there is none now. It counts as issued.
+ */
+bool requester_issue(struct endpoint *endpoint, uint32_t limit, struct incoming *header,
+		     struct span *payload);
+
+/* Completes what the log has answered. */
+void requester_complete(struct endpoint *endpoint);
+
+/*
+ * Where the next @size bytes go of the answer that log_expect_answer() accepted, or some of them.
+ * Returns false if they are to be dropped.
+ */
+bool requester_answer_target(struct endpoint *endpoint, uint32_t size, struct target *target);
+void requester_answer_placed(struct endpoint *endpoint, uint32_t bytes);
+
+/*
+ * The responder had no receive for the request that the log has been rewound to. Returns how long
+ * to wait before going on, by its code @timer.
+ */
+uint64_t requester_not_ready(struct endpoint *endpoint, unsigned int timer);
+
+/* Completes all that is left in the log in error. No channel may be using it. */
+void requester_flush(struct endpoint *endpoint);
+void requester_reset(struct endpoint *endpoint);

@@ -1,0 +1,284 @@
+#include "providers/queues/responder.h"
+
+static bool fail(struct endpoint *endpoint, enum ibv_wc_status status)
+{
+	cursor_fail(&endpoint->cursor, status);
+	return false;
+}
+
+static bool fail_receive(struct endpoint *endpoint, enum ibv_wc_status here,
+			 enum ibv_wc_status there)
+{
+	endpoint->receive_error = here;
+	return fail(endpoint, there);
+}
+
+static bool uses_receive(enum operation operation)
+{
+	return operation_is_send(operation) || operation == OPERATION_WRITE_IMMEDIATE;
+}
+
+static unsigned int access_for(enum operation operation)
+{
+	if (operation_is_send(operation))
+		return 0;
+	if (operation_is_atomic(operation))
+		return IBV_ACCESS_REMOTE_ATOMIC;
+	return operation == OPERATION_READ ? IBV_ACCESS_REMOTE_READ : IBV_ACCESS_REMOTE_WRITE;
+}
+
+static struct segment segment_of(const struct incoming *header)
+{
+	return (struct segment){ header->address, header->length, header->key };
+}
+
+static bool complete_receive(struct endpoint *endpoint, struct ibv_wc wc, bool solicited)
+{
+	wc.wr_id = receive_queue_head(&endpoint->receives)->id;
+	wc.qp_num = endpoint->number;
+	wc.src_qp = endpoint->remote_number;
+	receive_queue_pop(&endpoint->receives);
+	return completion_queue_add(endpoint->receive_completions, &(struct completion){ .wc = wc },
+				    solicited);
+}
+
+static void finish(struct endpoint *endpoint)
+{
+	const struct incoming *header = &endpoint->current;
+	bool immediate = header->operation != OPERATION_SEND;
+	struct ibv_wc wc = {
+		.opcode = operation_is_send(header->operation) ? IBV_WC_RECV :
+								 IBV_WC_RECV_RDMA_WITH_IMM,
+		.byte_len = header->length,
+		.imm_data = immediate ? header->operand : 0,
+		.wc_flags = immediate ? IBV_WC_WITH_IMM : 0,
+	};
+
+	if (uses_receive(header->operation) && !complete_receive(endpoint, wc, header->solicited))
+		fail(endpoint, IBV_WC_REM_OP_ERR);
+	else
+		cursor_finish(&endpoint->cursor);
+}
+
+static bool well_formed(const struct incoming *header, uint32_t size)
+{
+	if (header->operation >= OPERATION_COUNT || header->length > MAX_MESSAGE_SIZE ||
+	    header->offset > header->length)
+		return false;
+	if (operation_is_atomic(header->operation))
+		return !size && header->length == sizeof(uint64_t) &&
+		       header->address % sizeof(uint64_t) == 0;
+	if (header->operation == OPERATION_READ)
+		return !size;
+	return size <= header->length - header->offset && (size || !header->length);
+}
+
+static struct answer *owe_answer(struct endpoint *endpoint, const struct incoming *header)
+{
+	struct answer *answer =
+		&endpoint->answers[(endpoint->first_answer + endpoint->answer_count++) %
+				   MAX_ANSWERS_DUE];
+
+	*answer = (struct answer){
+		.number = header->number,
+		.source = segment_of(header),
+		.offset = header->offset,
+		.atomic = operation_is_atomic(header->operation),
+	};
+	return answer;
+}
+
+static void execute_atomic(struct endpoint *endpoint, const struct incoming *header, uint64_t *word)
+{
+	uint64_t before = header->operand;
+
+	if (header->operation == OPERATION_FETCH_ADD)
+		before = __atomic_fetch_add(word, header->operand, __ATOMIC_SEQ_CST);
+	else
+		__atomic_compare_exchange_n(word, &before, header->swap, false, __ATOMIC_SEQ_CST,
+					    __ATOMIC_SEQ_CST);
+	cursor_remember(&endpoint->cursor, before);
+	owe_answer(endpoint, header)->value = before;
+}
+
+/* Checks the key, and does at once what needs no payload. */
+static bool execute(struct endpoint *endpoint, const struct incoming *header)
+{
+	struct segment segment = segment_of(header);
+	void *memory = NULL;
+
+	if (header->length && !operation_is_send(header->operation)) {
+		memory = regions_translate(endpoint->regions, endpoint->domain, &segment,
+					   access_for(header->operation));
+		if (!memory)
+			return fail(endpoint, IBV_WC_REM_ACCESS_ERR);
+	}
+	if (operation_is_atomic(header->operation)) {
+		/* With an iova of the client's choice, the word itself may still be unaligned. */
+		if (!memory || (uintptr_t)memory % sizeof(uint64_t))
+			return fail(endpoint, IBV_WC_REM_INV_REQ_ERR);
+		execute_atomic(endpoint, header, memory);
+	} else if (header->operation == OPERATION_READ) {
+		owe_answer(endpoint, header);
+	}
+	return true;
+}
+
+static void answer_again(struct endpoint *endpoint, const struct incoming *header)
+{
+	uint64_t value = 0;
+
+	if (operation_is_atomic(header->operation) &&
+	    !cursor_recall(&endpoint->cursor, header->number, &value))
+		fail(endpoint, IBV_WC_REM_INV_REQ_ERR);
+	else
+		owe_answer(endpoint, header)->value = value;
+}
+
+static bool permitted(const struct endpoint *endpoint, const struct incoming *header, uint32_t size)
+{
+	return well_formed(header, size) && !(access_for(header->operation) & ~endpoint->access) &&
+	       (!operation_expects_answer(header->operation) ||
+		endpoint->answer_count < MAX_ANSWERS_DUE);
+}
+
+enum reception responder_begin(struct endpoint *endpoint, const struct incoming *header,
+			       uint32_t size)
+{
+	enum admission admission =
+		cursor_admit(&endpoint->cursor, header->operation, header->number, header->offset);
+	const struct receive *receive = receive_queue_head(&endpoint->receives);
+
+	if (admission == ADMIT_DISCARD)
+		return RECEPTION_IGNORED;
+	if (!endpoint->reached) {
+		endpoint->reached = true;
+		endpoint->notify(endpoint, ENDPOINT_FIRST_REQUEST);
+	}
+	if (!permitted(endpoint, header, size)) {
+		fail(endpoint, IBV_WC_REM_INV_REQ_ERR);
+		return RECEPTION_DONE;
+	}
+	if (admission == ADMIT_ANSWER_AGAIN) {
+		answer_again(endpoint, header);
+		return RECEPTION_DONE;
+	}
+
+	if (uses_receive(header->operation) && !receive)
+		return RECEPTION_NOT_READY;
+	if (operation_is_send(header->operation) && header->length > receive->length) {
+		fail_receive(endpoint, IBV_WC_LOC_LEN_ERR, IBV_WC_REM_INV_REQ_ERR);
+		return RECEPTION_DONE;
+	}
+	if (!execute(endpoint, header))
+		return RECEPTION_DONE;
+	endpoint->current = *header;
+	if (size)
+		return RECEPTION_PAYLOAD;
+	finish(endpoint);
+	return RECEPTION_DONE;
+}
+
+void responder_faulted(struct endpoint *endpoint)
+{
+	if (operation_is_send(endpoint->current.operation))
+		fail_receive(endpoint, IBV_WC_LOC_PROT_ERR, IBV_WC_REM_OP_ERR);
+	else
+		fail(endpoint, IBV_WC_REM_ACCESS_ERR);
+}
+
+/* Keys are checked anew each time, since a region can go in the middle of a message. */
+bool responder_target(struct endpoint *endpoint, uint32_t size, struct target *target)
+{
+	const struct incoming *header = &endpoint->current;
+	uint32_t offset = endpoint->cursor.position.offset, body = bulk_body(header->length);
+	struct segment segment = segment_of(header);
+	bool granted;
+
+	if (endpoint->cursor.position.error)
+		return false;
+	if (operation_is_send(header->operation)) {
+		const struct receive *receive = receive_queue_head(&endpoint->receives);
+
+		granted = regions_span(endpoint->regions, endpoint->domain, receive->segments,
+				       receive->segment_count, IBV_ACCESS_LOCAL_WRITE, offset, size,
+				       &target->span);
+	} else {
+		granted = regions_span(endpoint->regions, endpoint->domain, &segment, 1,
+				       IBV_ACCESS_REMOTE_WRITE, offset, size, &target->span);
+		if (header->length <= ORDERED_WRITE_SIZE)
+			body = 0;
+	}
+	if (granted)
+		target_limit(target, offset, body);
+	else
+		responder_faulted(endpoint);
+	return granted;
+}
+
+void responder_placed(struct endpoint *endpoint, uint32_t bytes)
+{
+	cursor_placed(&endpoint->cursor, bytes);
+	if (endpoint->cursor.position.offset == endpoint->current.length)
+		finish(endpoint);
+}
+
+bool responder_answer(struct endpoint *endpoint, uint32_t limit, struct position *start,
+		      struct span *payload)
+{
+	struct answer *answer = &endpoint->answers[endpoint->first_answer % MAX_ANSWERS_DUE];
+	uint32_t size = part_size(answer->source.length - answer->offset, limit);
+
+	if (!endpoint->answer_count)
+		return false;
+	*start = (struct position){ .number = answer->number, .offset = answer->offset };
+
+	if (answer->atomic) {
+		payload->pieces[0] =
+			(struct iovec){ (uint8_t *)&answer->value + answer->offset, size };
+		payload->count = 1;
+		payload->size = size;
+	} else if (!regions_span(endpoint->regions, endpoint->domain, &answer->source, 1,
+				 IBV_ACCESS_REMOTE_READ, answer->offset, size, payload)) {
+		start->error = IBV_WC_REM_ACCESS_ERR;
+		fail(endpoint, IBV_WC_REM_ACCESS_ERR);
+		endpoint->answer_count = 0;
+		return true;
+	}
+	answer->offset += size;
+	if (answer->offset == answer->source.length) {
+		endpoint->first_answer++;
+		endpoint->answer_count--;
+	}
+	return true;
+}
+
+void responder_settled(struct endpoint *endpoint)
+{
+	endpoint->answer_count = 0;
+	if (endpoint->cursor.position.error)
+		endpoint->notify(endpoint, ENDPOINT_FAILED);
+}
+
+void responder_flush(struct endpoint *endpoint)
+{
+	while (receive_queue_head(&endpoint->receives)) {
+		struct ibv_wc wc = {
+			.status = endpoint->receive_error ?: IBV_WC_WR_FLUSH_ERR,
+			.opcode = IBV_WC_RECV,
+		};
+
+		endpoint->receive_error = IBV_WC_SUCCESS;
+		complete_receive(endpoint, wc, false);
+	}
+}
+
+void responder_reset(struct endpoint *endpoint)
+{
+	while (receive_queue_head(&endpoint->receives))
+		receive_queue_pop(&endpoint->receives);
+	cursor_reset(&endpoint->cursor, 0);
+	endpoint->receive_error = IBV_WC_SUCCESS;
+	endpoint->answer_count = 0;
+	endpoint->reached = false;
+}

@@ -1,0 +1,38 @@
+/* The receiving half of an endpoint, in software: match, check, place, and execute atomics. */
+#pragma once
+
+#include "providers/queues/endpoint.h"
+
+enum reception {
+	RECEPTION_PAYLOAD,   /* place it by responder_target() */
+	RECEPTION_DONE,	     /* drop any payload, and tell the requester the position */
+	RECEPTION_NOT_READY, /* drop it, and have the requester rewind to the position */
+	RECEPTION_IGNORED,   /* drop it */
+};
+
+/* A part of a request has arrived, with @size bytes of payload to follow. */
+enum reception responder_begin(struct endpoint *endpoint, const struct incoming *header,
+			       uint32_t size);
+/* Where the next @size bytes go, or some of them. Returns false if they are to be dropped. */
+bool responder_target(struct endpoint *endpoint, uint32_t size, struct target *target);
+void responder_placed(struct endpoint *endpoint, uint32_t bytes);
+/* The kernel could not write to the target. */
+void responder_faulted(struct endpoint *endpoint);
+
+/*
+ * The next part of the oldest answer owed, with about @limit bytes at most; it counts as sent.
+ * Returns false if none is owed. With @start.error set there is no payload: the READ has failed.
+ * An atomic's payload lasts only until the responder is called again.
+ */
+bool responder_answer(struct endpoint *endpoint, uint32_t limit, struct position *start,
+		      struct span *payload);
+
+/*
+ * The rail has taken the position and every answer, or its channel is fenced. Only now does an
+ * error end the queue pair, so that requests before the bad one still succeed.
+ */
+void responder_settled(struct endpoint *endpoint);
+
+/* Completes all receives in error. No channel may be using them. */
+void responder_flush(struct endpoint *endpoint);
+void responder_reset(struct endpoint *endpoint);

@@ -1,0 +1,181 @@
+#include "providers/rails/greeting.h"
+
+#include <arpa/inet.h>
+#include <errno.h>
+#include <netinet/tcp.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "common/say.h"
+
+static const struct preamble our_preamble = { "TANDEM\r\n", WIRE_VERSION, sizeof(struct greeting) };
+
+void socket_set(int fd, int level, int option, int value)
+{
+	setsockopt(fd, level, option, &value, sizeof(value));
+}
+
+int tcp_socket(void)
+{
+	int fd = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+
+	if (fd >= 0)
+		socket_set(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+	return fd;
+}
+
+int socket_bind(int fd, const struct interface *interface, bool to_device, uint16_t port)
+{
+	struct sockaddr_in local = {
+		.sin_family = AF_INET,
+		.sin_port = htons(port),
+		.sin_addr.s_addr = interface->address,
+	};
+
+	/* Before Linux 5.7 that takes a privilege; the routes must then keep the rails apart. */
+	if (to_device && !interface_is_loopback(interface) &&
+	    setsockopt(fd, SOL_SOCKET, SO_BINDTODEVICE, interface->name, strlen(interface->name)) &&
+	    errno != EPERM)
+		return errno;
+	if (!port)
+		socket_set(fd, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, 1);
+	return bind(fd, (struct sockaddr *)&local, sizeof(local)) ? errno : 0;
+}
+
+int greeting_send(int fd, struct greeting *greeting)
+{
+	ssize_t sent;
+
+	/* It is the first thing in the socket's buffer, so it fits. */
+	greeting->preamble = our_preamble;
+	sent = send(fd, greeting, sizeof(*greeting), MSG_NOSIGNAL);
+	return sent == sizeof(*greeting) ? 0 : sent < 0 ? errno : ENOBUFS;
+}
+
+static void refuse_version(const struct greeter *greeter)
+{
+	static bool said;
+	struct sockaddr_in remote = { 0 };
+	socklen_t size = sizeof(remote);
+	char text[INET_ADDRSTRLEN];
+
+	if (!greeter->outgoing)
+		send(greeter->source.fd, &our_preamble, sizeof(our_preamble), MSG_NOSIGNAL);
+	if (said)
+		return;
+	said = true;
+	getpeername(greeter->source.fd, (struct sockaddr *)&remote, &size);
+	say("%s speaks version %u of the wire protocol, and this process version %u: run the same release of Tandem on both",
+	    inet_ntop(AF_INET, &remote.sin_addr, text, sizeof(text)),
+	    greeter->greeting.preamble.version, WIRE_VERSION);
+}
+
+static int check_card(struct card *card)
+{
+	if (!card->incarnation || card->door_count > MAX_RAILS || card->rail_count > MAX_RAILS)
+		return EPROTO;
+	for (unsigned int i = 0; i < card->rail_count; i++)
+		card->rails[i].name[RAIL_NAME_SIZE - 1] = '\0';
+	return 0;
+}
+
+/* Reads no byte past the greeting: what follows is the next owner's. */
+static int read_greeting(struct greeter *greeter)
+{
+	struct greeting *greeting = &greeter->greeting;
+	ssize_t got = recv(greeter->source.fd, (char *)greeting + greeter->received,
+			   sizeof(*greeting) - greeter->received, 0);
+
+	if (got <= 0)
+		return got ? errno : ECONNRESET;
+	greeter->received += got;
+	if (greeter->received < sizeof(our_preamble))
+		return EAGAIN;
+	if (memcmp(greeting->preamble.magic, our_preamble.magic, sizeof(our_preamble.magic)) != 0)
+		return EPROTO;
+	if (greeting->preamble.version != WIRE_VERSION) {
+		refuse_version(greeter);
+		return EPROTONOSUPPORT;
+	}
+	if (greeting->preamble.size != sizeof(*greeting))
+		return EPROTO;
+	return greeter->received < sizeof(*greeting) ? EAGAIN : check_card(&greeting->from);
+}
+
+static int finish_connecting(struct greeter *greeter)
+{
+	/* If connecting failed, this says why. */
+	int error = greeting_send(greeter->source.fd, &greeter->greeting);
+
+	if (error)
+		return error;
+	greeter->connected = true;
+	source_watch(greeter->loop, &greeter->source, EPOLLIN);
+	return EINPROGRESS;
+}
+
+static void ready(struct source *source, UNUSED uint32_t events)
+{
+	struct greeter *greeter = container_of(source, struct greeter, source);
+	int error = greeter->connected ? read_greeting(greeter) : finish_connecting(greeter);
+
+	if (error == EAGAIN)
+		return;
+	if (error && error != EINPROGRESS)
+		greeter_close(greeter);
+	greeter->done(greeter, error);
+}
+
+int greeter_dial(struct greeter *greeter, struct loop *loop, const struct interface *interface,
+		 in_addr_t address, uint16_t port, const struct greeting *greeting,
+		 void (*done)(struct greeter *, int))
+{
+	struct sockaddr_in remote = {
+		.sin_family = AF_INET,
+		.sin_port = htons(port),
+		.sin_addr.s_addr = address,
+	};
+	int fd = tcp_socket(), error;
+
+	*greeter = (struct greeter){
+		.loop = loop, .outgoing = true, .greeting = *greeting, .done = done
+	};
+	if (fd < 0)
+		return errno;
+	error = interface ? socket_bind(fd, interface, true, 0) : 0;
+	if (!error && connect(fd, (struct sockaddr *)&remote, sizeof(remote)) &&
+	    errno != EINPROGRESS)
+		error = errno;
+	if (error) {
+		close(fd);
+		return error;
+	}
+
+	/* A stopped process answers late; keep-alives tell it from a link that has gone since. */
+	socket_set(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
+	socket_set(fd, IPPROTO_TCP, TCP_KEEPIDLE, 1);
+	socket_set(fd, IPPROTO_TCP, TCP_KEEPINTVL, 1);
+	socket_set(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, 2000);
+	return source_open(loop, &greeter->source, fd, EPOLLOUT, ready);
+}
+
+int greeter_accept(struct greeter *greeter, struct loop *loop, int fd,
+		   void (*done)(struct greeter *, int))
+{
+	*greeter = (struct greeter){ .loop = loop, .connected = true, .done = done };
+	return source_open(loop, &greeter->source, fd, EPOLLIN, ready);
+}
+
+int greeter_take(struct greeter *greeter)
+{
+	int fd = source_release(greeter->loop, &greeter->source);
+
+	socket_set(fd, SOL_SOCKET, SO_KEEPALIVE, 0);
+	socket_set(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, 0);
+	return fd;
+}
+
+void greeter_close(struct greeter *greeter)
+{
+	source_close(greeter->loop, &greeter->source);
+}

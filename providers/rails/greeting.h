@@ -1,0 +1,99 @@
+/*
+ * The first thing said, each way, on every TCP connection between two Tandem processes: who is
+ * calling, whom it wants, and what for. The structures are wire formats.
+ */
+#pragma once
+
+#include "common/links.h"
+
+#define WIRE_VERSION 1
+#define MAX_RAILS 16
+#define RAIL_NAME_SIZE 31
+#define RAIL_ADDRESS_SIZE 32
+
+/* What clients exchange about a process: its GID or, failing that, its LID; and its port. */
+struct address {
+	uint8_t gid[16]; /* zero if it is not known */
+	uint16_t lid;
+	uint16_t port;
+	uint32_t reserved;
+};
+
+struct rail_card {
+	uint8_t kind;
+	char name[RAIL_NAME_SIZE];
+	uint8_t address[RAIL_ADDRESS_SIZE]; /* only a rail of that kind can read it */
+};
+
+/* What a process says of itself. It never changes. */
+struct card {
+	uint64_t incarnation;
+	uint64_t host; /* the same for processes in one network namespace */
+	struct address address;
+	uint32_t door_count, rail_count;
+	in_addr_t doors[MAX_RAILS]; /* where it listens */
+	struct rail_card rails[MAX_RAILS];
+};
+
+enum purpose {
+	PURPOSE_CALL, /* to meet, or to see whether the other still lives */
+	PURPOSE_PATH,
+	PURPOSE_ACCEPTED,
+	PURPOSE_DECLINED,
+	PURPOSE_WRONG_PROCESS,
+};
+
+/* Its meaning is the same in every version, so that a mismatch can be named. */
+struct preamble {
+	char magic[8];
+	uint32_t version;
+	uint32_t size;
+};
+
+struct greeting {
+	struct preamble preamble;
+	uint8_t purpose;
+	uint8_t path;
+	uint8_t lane; /* which of that path's connections this is */
+	uint8_t reserved[5];
+	uint64_t generation;
+	uint64_t to_incarnation; /* 0 for whoever has the address @to */
+	struct address to;
+	struct card from;
+};
+
+_Static_assert(sizeof(struct greeting) == 1200, "a wire format");
+
+/* A connection until its greeting has been read. The owner embeds it. */
+struct greeter {
+	struct loop *loop;
+	struct source source;
+	bool connected, outgoing;
+	size_t received;
+	struct greeting greeting; /* ours until it is sent, then theirs */
+	/*
+	 * With 0, @greeting is complete and well-formed, and the owner takes or closes the
+	 * connection. EINPROGRESS says only that the far kernel has accepted; more follows. After
+	 * any other errno the connection is closed.
+	 */
+	void (*done)(struct greeter *greeter, int error);
+};
+
+/* All return 0 or an errno. A socket is bound to @interface, unless that is NULL. */
+int greeter_dial(struct greeter *greeter, struct loop *loop, const struct interface *interface,
+		 in_addr_t address, uint16_t port, const struct greeting *greeting,
+		 void (*done)(struct greeter *, int));
+int greeter_accept(struct greeter *greeter, struct loop *loop, int fd,
+		   void (*done)(struct greeter *, int));
+/* Hands the connection over. */
+int greeter_take(struct greeter *greeter);
+void greeter_close(struct greeter *greeter);
+
+/* Sets the preamble, too. */
+int greeting_send(int fd, struct greeting *greeting);
+
+/* A non-blocking TCP socket, or -1. */
+int tcp_socket(void);
+void socket_set(int fd, int level, int option, int value);
+/* Returns 0 or an errno. */
+int socket_bind(int fd, const struct interface *interface, bool to_device, uint16_t port);

@@ -1,0 +1,282 @@
+/* A tcp path's two connections: opening, watching and closing them. */
+#include <errno.h>
+#include <linux/sockios.h>
+#include <linux/tcp.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "providers/rails/tcp/tcp.h"
+
+/* Linux retransmits after 200 ms at the soonest, so less than that says nothing. */
+#define SHORTEST_TIMEOUT_MS 200
+/* Reads from one lane at a time, before other descriptors and the client get their turn. */
+#define READS_PER_TURN 8
+#define READS_AT_THE_END 4096
+
+void tcp_break_path(struct tcp_path *path, enum cause cause)
+{
+	if (path->closed)
+		return;
+	path->broken = path->broken ?: cause;
+	task_defer(path->loop, &path->announce);
+}
+
+static void announce(struct task *task)
+{
+	struct tcp_path *path = container_of(task, struct tcp_path, announce);
+
+	if (!path->open && !path->broken) {
+		path->open = true;
+		source_watch(path->loop, &path->lanes[LANE_CONTROL], EPOLLIN);
+		source_watch(path->loop, &path->lanes[LANE_DATA], EPOLLIN);
+		path->path.events->opened(&path->path);
+		return;
+	}
+
+	/* A process that exits has acknowledged, and said that it is gone: read to the end. */
+	if (path->open && path->broken == CAUSE_CLOSED) {
+		for (int i = 0; i < READS_AT_THE_END && tcp_receive(path); i++)
+			;
+		for (int i = 0; i < READS_AT_THE_END && tcp_receive_control(path); i++)
+			;
+	}
+	if (!path->closed)
+		path->path.events->failed(&path->path, path->broken);
+}
+
+static void control_ready(struct source *source, uint32_t events)
+{
+	struct tcp_path *path = container_of(source, struct tcp_path, lanes[LANE_CONTROL]);
+
+	if (!path->open) {
+		tcp_break_path(path, CAUSE_UNREACHABLE);
+		return;
+	}
+	if (events & EPOLLOUT)
+		task_defer(path->loop, &path->control_flush);
+	for (int i = 0; i < READS_PER_TURN && events & ~EPOLLOUT && tcp_receive_control(path); i++)
+		;
+}
+
+static void data_ready(struct source *source, uint32_t events)
+{
+	struct tcp_path *path = container_of(source, struct tcp_path, lanes[LANE_DATA]);
+
+	if (!path->open) {
+		tcp_break_path(path, CAUSE_UNREACHABLE);
+		return;
+	}
+	if (events & EPOLLOUT)
+		task_defer(path->loop, &path->flush);
+	for (int i = 0; i < READS_PER_TURN && events & ~EPOLLOUT && tcp_receive(path); i++)
+		;
+}
+
+/* Until both lanes are there, neither is read: only an error makes it ready. */
+static int add_lane(struct tcp_path *path, enum lane lane, int fd)
+{
+	int error = source_open(path->loop, &path->lanes[lane], fd, 0,
+				lane == LANE_CONTROL ? control_ready : data_ready);
+
+	if (error)
+		tcp_break_path(path, CAUSE_RESOURCES);
+	else if (source_is_open(&path->lanes[!lane]))
+		task_defer(path->loop, &path->announce);
+	return error;
+}
+
+static void drop_dials(struct tcp_path *path)
+{
+	for (int lane = 0; path->dials && lane < LANE_COUNT; lane++)
+		greeter_close(&path->dials[lane].greeter);
+	free(path->dials);
+	path->dials = NULL;
+}
+
+static void dialled(struct greeter *greeter, int error)
+{
+	struct tcp_dial *dial = container_of(greeter, struct tcp_dial, greeter);
+	struct tcp_path *path = dial->path;
+	enum lane lane = dial - path->dials;
+
+	if (error == EINPROGRESS)
+		return;
+	if (error || greeter->greeting.purpose != PURPOSE_ACCEPTED) {
+		drop_dials(path);
+		tcp_break_path(path, CAUSE_UNREACHABLE);
+	} else if (!add_lane(path, lane, greeter_take(greeter)) &&
+		   source_is_open(&path->lanes[!lane])) {
+		drop_dials(path);
+	}
+}
+
+static int dial(struct tcp_path *path, const struct path_plan *plan)
+{
+	struct greeting greeting = *plan->greeting;
+	int error = 0;
+
+	path->dials = calloc(LANE_COUNT, sizeof(*path->dials));
+	if (!path->dials)
+		return ENOMEM;
+	for (greeting.lane = 0; greeting.lane < LANE_COUNT && !error; greeting.lane++) {
+		path->dials[greeting.lane].path = path;
+		error = greeter_dial(&path->dials[greeting.lane].greeter, path->loop,
+				     plan->same_host ? NULL : path->path.rail->interface,
+				     tcp_address_of(plan->remote).address, greeting.to.port,
+				     &greeting, dialled);
+	}
+	return error;
+}
+
+/* A TCP socket that connects to its own address reads what it writes. */
+static int loop_lane(struct tcp_path *path, enum lane lane)
+{
+	struct sockaddr_in own = { .sin_family = AF_INET,
+				   .sin_addr.s_addr = htonl(INADDR_LOOPBACK) };
+	socklen_t size = sizeof(own);
+	int fd = tcp_socket(), error;
+
+	if (fd < 0)
+		return errno;
+	if (!bind(fd, (struct sockaddr *)&own, size) &&
+	    !getsockname(fd, (struct sockaddr *)&own, &size) &&
+	    (!connect(fd, (struct sockaddr *)&own, size) || errno == EINPROGRESS))
+		return add_lane(path, lane, fd);
+	error = errno;
+	close(fd);
+	return error;
+}
+
+static void flush_control(struct task *task)
+{
+	tcp_flush_control(container_of(task, struct tcp_path, control_flush));
+}
+
+static void flush(struct task *task)
+{
+	tcp_flush(container_of(task, struct tcp_path, flush));
+}
+
+static void flush_lazily(struct task *task)
+{
+	tcp_flush(container_of(task, struct tcp_path, lazy_flush));
+}
+
+static void release(struct task *task)
+{
+	free(container_of(task, struct tcp_path, release));
+}
+
+struct rail_path *tcp_open_path(struct rail *rail, const struct path_plan *plan)
+{
+	struct tcp_path *path = calloc(1, sizeof(*path));
+	int error = 0;
+
+	if (!path)
+		return NULL;
+	path->path.rail = rail;
+	path->loop = rail->loop;
+	path->announce.run = announce;
+	path->release.run = release;
+	path->control_flush.run = flush_control;
+	path->flush.run = flush;
+	path->lazy_flush.run = flush_lazily;
+	list_init(&path->channel_list);
+	list_init(&path->ready);
+
+	if (plan->role == PATH_DIALS)
+		error = dial(path, plan);
+	else if (plan->role == PATH_LOOPS)
+		error = loop_lane(path, LANE_CONTROL) ?: loop_lane(path, LANE_DATA);
+	if (!error)
+		return &path->path;
+	tcp_close_path(&path->path);
+	errno = error;
+	return NULL;
+}
+
+bool tcp_join_path(struct rail_path *base, struct greeter *greeter, struct greeting *reply)
+{
+	struct tcp_path *path = tcp_path_of(base);
+	unsigned int lane = greeter->greeting.lane;
+
+	if (lane >= LANE_COUNT || source_is_open(&path->lanes[lane]) ||
+	    greeting_send(greeter->source.fd, reply))
+		return false;
+	add_lane(path, lane, greeter_take(greeter));
+	return true;
+}
+
+/* The path's own handlers may be on the stack, so it is freed later. */
+void tcp_close_path(struct rail_path *base)
+{
+	/* Reset: what is queued is dead, and must not be retransmitted once the link is back. */
+	static const struct linger discard = { .l_onoff = 1 };
+	struct tcp_path *path = tcp_path_of(base);
+	struct tcp_channel *channel;
+
+	path->closed = true;
+	tcp_drop_batch(path);
+	list_for_each_safe(channel, &path->channel_list, node)
+		tcp_detach_channel(channel);
+	table_destroy(&path->channels);
+	drop_dials(path);
+	for (int lane = 0; lane < LANE_COUNT; lane++) {
+		if (source_is_open(&path->lanes[lane]))
+			setsockopt(path->lanes[lane].fd, SOL_SOCKET, SO_LINGER, &discard,
+				   sizeof(discard));
+		source_close(path->loop, &path->lanes[lane]);
+	}
+	free(path->control_out);
+	task_cancel(&path->announce);
+	task_cancel(&path->control_flush);
+	task_cancel(&path->flush);
+	task_cancel(&path->lazy_flush);
+	task_defer(path->loop, &path->release);
+}
+
+static enum motion watch_lane(int fd, uint64_t *bytes_moved)
+{
+	struct tcp_info info = { 0 };
+	socklen_t size = sizeof(info);
+	unsigned int timeouts;
+
+	if (getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &size))
+		return MOTION_QUIET;
+	*bytes_moved = info.tcpi_bytes_acked + info.tcpi_bytes_received;
+
+	/* A full receiver is no fault, as long as it answers the probes of its window. */
+	timeouts = MAX(info.tcpi_retransmits, info.tcpi_probes - !!info.tcpi_probes);
+	if (!timeouts || info.tcpi_last_ack_recv < SHORTEST_TIMEOUT_MS)
+		return MOTION_QUIET;
+	return timeouts > 1 ? MOTION_STUCK : MOTION_RETRYING;
+}
+
+enum motion tcp_watch_path(struct rail_path *base)
+{
+	struct tcp_path *path = tcp_path_of(base);
+	uint64_t before = path->bytes_moved, ignored;
+	enum motion control, data;
+
+	if (!path->open)
+		return path->dials && path->dials[LANE_CONTROL].greeter.connected &&
+				       path->dials[LANE_DATA].greeter.connected ?
+			       MOTION_MOVING :
+			       MOTION_QUIET;
+
+	control = watch_lane(path->lanes[LANE_CONTROL].fd, &ignored);
+	data = watch_lane(path->lanes[LANE_DATA].fd, &path->bytes_moved);
+	if (control || data)
+		return MAX(control, data);
+	return path->bytes_moved != before ? MOTION_MOVING : MOTION_QUIET;
+}
+
+bool tcp_path_idle(struct rail_path *base)
+{
+	struct tcp_path *path = tcp_path_of(base);
+	int unacknowledged = 0;
+
+	if (path->open)
+		ioctl(path->lanes[LANE_DATA].fd, SIOCOUTQ, &unacknowledged);
+	return !unacknowledged && !path->batch;
+}

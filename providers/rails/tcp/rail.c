@@ -1,0 +1,75 @@
+/* The tcp rail's table of operations, and those that concern the rail as a whole. */
+#include <stdio.h>
+#include <string.h>
+
+#include "providers/rails/tcp/tcp.h"
+
+struct tcp_address tcp_address_of(const struct rail_card *card)
+{
+	struct tcp_address address;
+
+	memcpy(&address, card->address, sizeof(address));
+	return address;
+}
+
+static enum affinity affinity(const struct rail_card *one, const struct rail_card *other)
+{
+	struct tcp_address a = tcp_address_of(one), b = tcp_address_of(other);
+
+	/* Between two hosts that is no way out; within one, the caller does not ask. */
+	if (a.address == b.address)
+		return AFFINITY_NONE;
+	return (a.address ^ b.address) & (a.netmask | b.netmask) ? AFFINITY_POSSIBLE :
+								   AFFINITY_LIKELY;
+}
+
+static void detach_region(struct rail *rail, UNUSED const struct region *region)
+{
+	struct tcp_path *path;
+
+	list_for_each_safe(path, &container_of(rail, struct tcp_rail, rail)->blocked, blocked)
+		tcp_copy_aside(path);
+}
+
+static void destroy(struct rail *rail)
+{
+	struct tcp_rail *tcp = container_of(rail, struct tcp_rail, rail);
+
+	free(tcp->spare_batch);
+	free(tcp);
+}
+
+static const struct rail_ops tcp_ops = {
+	.destroy = destroy,
+	.affinity = affinity,
+	.detach_region = detach_region,
+	.open_path = tcp_open_path,
+	.join_path = tcp_join_path,
+	.close_path = tcp_close_path,
+	.watch_path = tcp_watch_path,
+	.send_control = tcp_send_control,
+	.path_idle = tcp_path_idle,
+	.open_channel = tcp_open_channel,
+	.start_channel = tcp_start_channel,
+	.resume_channel = tcp_resume_channel,
+	.push_sends = tcp_push_sends,
+	.fence_channel = tcp_fence_channel,
+	.locate = tcp_locate,
+	.close_channel = tcp_close_channel,
+};
+
+struct rail *tcp_rail_create(struct loop *loop, const struct interface *interface)
+{
+	struct tcp_address address = { interface->address, interface->netmask };
+	struct tcp_rail *tcp = calloc(1, sizeof(*tcp));
+
+	if (!tcp)
+		return NULL;
+	tcp->rail = (struct rail){
+		.ops = &tcp_ops, .loop = loop, .interface = interface, .card.kind = RAIL_TCP
+	};
+	snprintf(tcp->rail.card.name, sizeof(tcp->rail.card.name), "%s", interface->name);
+	memcpy(tcp->rail.card.address, &address, sizeof(address));
+	list_init(&tcp->blocked);
+	return &tcp->rail;
+}

@@ -1,0 +1,233 @@
+/*
+ * The data lane, outbound. Ready channels take turns at adding frames to a batch, which goes to the
+ * socket in one call. Bulk payload is not copied: the batch points into the client's memory.
+ */
+#include <errno.h>
+#include <string.h>
+
+#include "providers/queues/requester.h"
+#include "providers/queues/responder.h"
+#include "providers/rails/tcp/tcp.h"
+
+#define BATCH_PIECES 128
+#define BATCH_BYTES (512 * KIB)
+#define STAGING_SIZE (32 * KIB)
+/* Up to this size a copy costs less than one more piece. It covers all that is not in a region. */
+#define COPIED_SIZE 1024
+#define BATCHES_PER_TURN 2
+
+struct batch {
+	struct iovec pieces[BATCH_PIECES];
+	unsigned int first, count;
+	size_t size;
+	uint8_t *aside; /* owns the one piece, after tcp_copy_aside() */
+	size_t staged;
+	uint8_t staging[STAGING_SIZE];
+};
+
+static bool has_room(const struct batch *batch)
+{
+	return batch->size < BATCH_BYTES && batch->count + 1 + MAX_SEGMENTS <= BATCH_PIECES &&
+	       batch->staged + sizeof(struct frame) + COPIED_SIZE <= STAGING_SIZE;
+}
+
+static void add_piece(struct batch *batch, void *start, size_t size)
+{
+	struct iovec *last = batch->count ? &batch->pieces[batch->count - 1] : NULL;
+
+	if (last && (uint8_t *)last->iov_base + last->iov_len == start)
+		last->iov_len += size;
+	else
+		batch->pieces[batch->count++] = (struct iovec){ start, size };
+	batch->size += size;
+}
+
+static void add_copy(struct batch *batch, const void *bytes, size_t size)
+{
+	add_piece(batch, memcpy(batch->staging + batch->staged, bytes, size), size);
+	batch->staged += size;
+}
+
+static void add_frame(struct batch *batch, const struct tcp_channel *channel, struct frame *frame,
+		      const struct span *payload)
+{
+	frame->channel = channel->remote_number;
+	frame->size = payload ? payload->size : 0;
+	add_copy(batch, frame, sizeof(*frame));
+	for (unsigned int i = 0; frame->size && i < payload->count; i++) {
+		if (frame->size <= COPIED_SIZE)
+			add_copy(batch, payload->pieces[i].iov_base, payload->pieces[i].iov_len);
+		else
+			add_piece(batch, payload->pieces[i].iov_base, payload->pieces[i].iov_len);
+	}
+}
+
+static bool add_answer(struct batch *batch, struct tcp_channel *channel)
+{
+	struct frame frame = { .type = FRAME_ANSWER };
+	struct span payload;
+
+	if (!responder_answer(channel->channel.endpoint, FRAME_PAYLOAD, &frame.position, &payload))
+		return false;
+	add_frame(batch, channel, &frame, frame.position.error ? NULL : &payload);
+	return true;
+}
+
+static void add_position(struct batch *batch, struct tcp_channel *channel)
+{
+	const struct endpoint *endpoint = channel->channel.endpoint;
+	struct frame frame = {
+		.type = channel->not_ready_due ? FRAME_NOT_READY : FRAME_POSITION,
+		.rnr_timer = endpoint->rnr_timer,
+	};
+
+	frame.position = endpoint->cursor.position;
+	channel->position_due = channel->not_ready_due = false;
+	add_frame(batch, channel, &frame, NULL);
+}
+
+static bool add_request(struct batch *batch, struct tcp_channel *channel)
+{
+	struct frame frame = { .type = FRAME_REQUEST };
+	struct span payload;
+
+	if (!channel->issuing || channel->rnr_timer.when ||
+	    !requester_issue(channel->channel.endpoint, FRAME_PAYLOAD, &frame.request, &payload))
+		return false;
+	add_frame(batch, channel, &frame, &payload);
+	return true;
+}
+
+/* One frame of each kind at most, so that no kind starves. Returns whether more may be due. */
+static bool take_turn(struct batch *batch, struct tcp_channel *channel)
+{
+	struct endpoint *endpoint = channel->channel.endpoint;
+	bool issued;
+
+	if (channel->position_due)
+		add_position(batch, channel);
+	if (!has_room(batch))
+		return true;
+	issued = add_request(batch, channel);
+	if (!has_room(batch))
+		return true;
+	add_answer(batch, channel);
+	if (endpoint->answer_count)
+		return true;
+	responder_settled(endpoint);
+	return issued;
+}
+
+static void fill(struct tcp_path *path, struct batch *batch)
+{
+	batch->first = batch->count = batch->size = batch->staged = 0;
+	batch->aside = NULL;
+	while (!list_empty(&path->ready) && has_room(batch)) {
+		struct tcp_channel *channel = list_first(&path->ready, struct tcp_channel, ready);
+
+		list_remove(&channel->ready);
+		if (take_turn(batch, channel))
+			list_append(&path->ready, &channel->ready);
+	}
+}
+
+static bool start_batch(struct tcp_path *path)
+{
+	struct tcp_rail *rail = tcp_rail_of(path);
+
+	path->batch = rail->spare_batch ?: malloc(sizeof(*path->batch));
+	rail->spare_batch = NULL;
+	if (!path->batch) {
+		tcp_break_path(path, CAUSE_RESOURCES);
+		return false;
+	}
+	fill(path, path->batch);
+	return true;
+}
+
+void tcp_drop_batch(struct tcp_path *path)
+{
+	struct tcp_rail *rail = tcp_rail_of(path);
+
+	if (!path->batch)
+		return;
+	list_remove(&path->blocked);
+	free(path->batch->aside);
+	if (rail->spare_batch)
+		free(path->batch);
+	else
+		rail->spare_batch = path->batch;
+	path->batch = NULL;
+}
+
+static void consume(struct batch *batch, size_t size)
+{
+	batch->size -= size;
+	while (size) {
+		struct iovec *piece = &batch->pieces[batch->first];
+		size_t part = MIN(size, piece->iov_len);
+
+		piece->iov_base = (uint8_t *)piece->iov_base + part;
+		piece->iov_len -= part;
+		batch->first += !piece->iov_len;
+		size -= part;
+	}
+}
+
+/* Returns whether the socket has taken all of it. */
+static bool send_batch(struct tcp_path *path)
+{
+	struct batch *batch = path->batch;
+	struct msghdr message = {
+		.msg_iov = batch->pieces + batch->first,
+		.msg_iovlen = batch->count - batch->first,
+	};
+	ssize_t sent = batch->size ? sendmsg(path->lanes[LANE_DATA].fd, &message, MSG_NOSIGNAL) : 0;
+
+	if (sent < 0 && errno != EAGAIN) {
+		tcp_drop_batch(path);
+		tcp_break_path(path, CAUSE_CLOSED);
+		return false;
+	}
+	consume(batch, MAX(sent, 0));
+	if (!batch->size) {
+		tcp_drop_batch(path);
+		return true;
+	}
+	if (!batch->aside)
+		list_append(&tcp_rail_of(path)->blocked, &path->blocked);
+	return false;
+}
+
+void tcp_flush(struct tcp_path *path)
+{
+	bool more;
+
+	for (int i = 0; i < BATCHES_PER_TURN && !path->broken; i++)
+		if ((!path->batch && (list_empty(&path->ready) || !start_batch(path))) ||
+		    !send_batch(path))
+			break;
+	more = path->batch || !list_empty(&path->ready);
+	source_watch(path->loop, &path->lanes[LANE_DATA], more ? EPOLLIN | EPOLLOUT : EPOLLIN);
+}
+
+void tcp_copy_aside(struct tcp_path *path)
+{
+	struct batch *batch = path->batch;
+	uint8_t *end;
+
+	if (!list_linked(&path->blocked))
+		return;
+	list_remove(&path->blocked);
+	batch->aside = end = malloc(batch->size);
+	if (!batch->aside) {
+		tcp_drop_batch(path);
+		tcp_break_path(path, CAUSE_RESOURCES);
+		return;
+	}
+	for (unsigned int i = batch->first; i < batch->count; i++)
+		end = mempcpy(end, batch->pieces[i].iov_base, batch->pieces[i].iov_len);
+	batch->pieces[0] = (struct iovec){ batch->aside, batch->size };
+	batch->first = 0;
+	batch->count = 1;
+}

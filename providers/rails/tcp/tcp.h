@@ -1,0 +1,151 @@
+/*
+ * The tcp rail. A path is two connections, its lanes: one for control messages, and one for the
+ * frames of all its channels. A channel is no more than a number in those frames, which its
+ * receiver chose; so to fence it is to forget the number.
+ */
+#pragma once
+
+#include "providers/rails/rail.h"
+
+enum frame_type {
+	FRAME_REQUEST,
+	FRAME_ANSWER,	 /* to a READ or an atomic; the position says to which, and from where */
+	FRAME_POSITION,	 /* acknowledges all below it */
+	FRAME_NOT_READY, /* and all from it on was dropped for want of a receive */
+};
+
+/* A wire format. @size bytes of payload follow. */
+struct frame {
+	uint8_t type;
+	uint8_t rnr_timer;
+	uint16_t reserved;
+	uint32_t channel;
+	uint32_t size;
+	uint32_t reserved_too;
+	union {
+		struct incoming request;
+		struct position position;
+	};
+};
+
+_Static_assert(sizeof(struct frame) == 64, "a wire format");
+
+/* Channels take turns by frames. */
+#define FRAME_PAYLOAD (256 * KIB)
+#define MAX_FRAME_PAYLOAD (2 * FRAME_PAYLOAD)
+#define SCRATCH_SIZE (128 * KIB)
+
+enum lane {
+	LANE_CONTROL,
+	LANE_DATA,
+	LANE_COUNT,
+};
+
+struct tcp_rail {
+	struct rail rail;
+	struct list blocked; /* paths whose batch the socket has not taken yet */
+	struct batch *spare_batch;
+	uint32_t last_channel;
+	uint8_t scratch[SCRATCH_SIZE];
+};
+
+struct tcp_dial {
+	struct greeter greeter;
+	struct tcp_path *path;
+};
+
+struct tcp_path {
+	struct rail_path path;
+	struct loop *loop;
+	struct source lanes[LANE_COUNT];
+	struct tcp_dial *dials; /* one for each lane, while they last */
+	bool open, closed;
+	enum cause broken; /* found where no event may be raised */
+	struct task announce, release;
+	uint64_t bytes_moved;
+
+	/* control.c */
+	uint8_t *control_out;
+	size_t control_size, control_capacity;
+	struct task control_flush;
+	struct message control_in;
+	size_t control_received;
+
+	/* send.c */
+	struct table channels;
+	struct list channel_list, ready, blocked;
+	struct batch *batch;
+	struct task flush, lazy_flush;
+
+	/* receive.c */
+	struct frame frame;
+	uint32_t payload_left;
+	struct tcp_channel *recipient;	       /* of that payload; NULL drops it */
+	uint8_t carried[sizeof(struct frame)]; /* the start of a header, or of a word */
+	uint32_t carried_size;
+};
+
+struct tcp_channel {
+	struct channel channel;
+	struct loop *loop;
+	struct tcp_path *path; /* NULL once either is done with the other */
+	struct list node, ready;
+	uint32_t number, remote_number;
+	bool started, issuing;
+	bool position_due, not_ready_due;
+	struct timer rnr_timer;
+};
+
+static inline struct tcp_path *tcp_path_of(struct rail_path *path)
+{
+	return container_of(path, struct tcp_path, path);
+}
+
+static inline struct tcp_rail *tcp_rail_of(const struct tcp_path *path)
+{
+	return container_of(path->path.rail, struct tcp_rail, rail);
+}
+
+/* What a rail's card holds. */
+struct tcp_address {
+	in_addr_t address, netmask;
+};
+
+struct tcp_address tcp_address_of(const struct rail_card *card);
+
+/* path.c */
+struct rail_path *tcp_open_path(struct rail *rail, const struct path_plan *plan);
+bool tcp_join_path(struct rail_path *base, struct greeter *greeter, struct greeting *reply);
+void tcp_close_path(struct rail_path *base);
+enum motion tcp_watch_path(struct rail_path *base);
+bool tcp_path_idle(struct rail_path *base);
+/* The owner hears of it from the loop. */
+void tcp_break_path(struct tcp_path *path, enum cause cause);
+
+/* control.c */
+void tcp_send_control(struct rail_path *base, const struct message *message);
+void tcp_flush_control(struct tcp_path *path);
+/* Returns whether there may be more to read. */
+bool tcp_receive_control(struct tcp_path *path);
+
+/* channel.c */
+struct channel *tcp_open_channel(struct rail_path *base, struct endpoint *endpoint,
+				 struct blob *blob);
+void tcp_start_channel(struct channel *base, const struct blob *remote, struct position resume);
+void tcp_resume_channel(struct channel *base);
+void tcp_push_sends(struct channel *base);
+bool tcp_fence_channel(struct channel *base, struct token *token);
+bool tcp_locate(struct channel *base, const struct token *token, struct position *position);
+void tcp_close_channel(struct channel *base);
+void tcp_detach_channel(struct tcp_channel *channel);
+/* The channel may have something to send. */
+void tcp_schedule(struct tcp_channel *channel);
+
+/* send.c */
+void tcp_flush(struct tcp_path *path);
+/* Copies what a half-sent batch still needs of clients' memory. */
+void tcp_copy_aside(struct tcp_path *path);
+void tcp_drop_batch(struct tcp_path *path);
+
+/* receive.c: returns whether there may be more to read. */
+bool tcp_receive(struct tcp_path *path);

@@ -1,0 +1,153 @@
+#include "providers/tandem/abi.h"
+
+#include <dlfcn.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/say.h"
+
+#define SONAME "libibverbs.so.1"
+#define LAYOUTS 5
+#define NEWEST_RELEASE 65
+#define MOST_OPERATIONS 93
+/* More than libibverbs' part of a context, which grows at its front with the releases. */
+#define CONTEXT_ROOM 2048
+
+/* The table of operations is in alphabetical order, so each new operation moves those after it. */
+static const unsigned int first_release_of_layout[LAYOUTS] = { 36, 59, 62, 64, 65 };
+
+#define SLOT(name, ...)                                \
+	{                                              \
+		offsetof(struct abi_operations, name), \
+		{                                      \
+			__VA_ARGS__                    \
+		}                                      \
+	}
+
+static const struct slot {
+	size_t offset;
+	uint8_t index[LAYOUTS];
+} slots[] = {
+	SLOT(alloc_pd, 5, 6, 6, 7, 7),
+	SLOT(create_cq, 15, 16, 16, 17, 18),
+	SLOT(create_qp, 19, 20, 20, 21, 22),
+	SLOT(dealloc_pd, 26, 28, 28, 29, 30),
+	SLOT(dereg_mr, 28, 30, 30, 31, 32),
+	SLOT(destroy_cq, 31, 33, 33, 34, 36),
+	SLOT(destroy_qp, 34, 36, 36, 37, 39),
+	SLOT(free_context, 39, 41, 42, 44, 46),
+	SLOT(modify_qp, 47, 49, 50, 52, 56),
+	SLOT(poll_cq, 53, 55, 56, 58, 62),
+	SLOT(post_recv, 54, 56, 57, 59, 63),
+	SLOT(post_send, 55, 57, 58, 60, 64),
+	SLOT(query_device_ex, 58, 60, 61, 63, 69),
+	SLOT(query_port, 60, 62, 63, 65, 71),
+	SLOT(query_qp, 61, 63, 65, 67, 73),
+	SLOT(reg_mr, 68, 70, 72, 74, 82),
+	SLOT(req_notify_cq, 69, 72, 74, 76, 84),
+};
+
+_Static_assert(ARRAY_SIZE(slots) == sizeof(struct abi_operations) / sizeof(void *),
+	       "every operation has a row");
+
+static struct {
+	unsigned int layout;
+	void (*register_driver)(const struct abi_driver *driver);
+	void *(*create_context)(struct ibv_device *device, int command_fd, size_t size,
+				void *offset, uint32_t driver_id);
+	void (*set_operations)(void *handle, void *const *table);
+	void (*destroy_context)(void *handle);
+} library;
+
+/* The library's real name ends in it: libibverbs.so.1.14.44.0. Returns 0 if it does not. */
+static unsigned int release_of(const char *path)
+{
+	char real[PATH_MAX];
+	const char *name = realpath(path, real) ? strrchr(real, '/') + 1 : "";
+
+	if (strncmp(name, SONAME ".", strlen(SONAME ".")) != 0)
+		return 0;
+	name = strchr(name + strlen(SONAME "."), '.');
+	return name ? strtoul(name + 1, NULL, 10) : 0;
+}
+
+static bool find_functions(void *handle, unsigned int release)
+{
+	/* The private interface is numbered by the release that last changed it. */
+	for (unsigned int number = release; number >= 34 && !library.register_driver; number--) {
+		char name[64];
+
+		snprintf(name, sizeof(name), "verbs_register_driver_%u", number);
+		library.register_driver = dlsym(handle, name);
+	}
+	dlerror(); /* the misses are not the job's */
+	library.create_context = dlsym(handle, "_verbs_init_and_alloc_context");
+	library.set_operations = dlsym(handle, "verbs_set_ops");
+	library.destroy_context = dlsym(handle, "verbs_uninit_context");
+	return library.register_driver && library.create_context && library.set_operations &&
+	       library.destroy_context;
+}
+
+const struct link_map *abi_bind(void)
+{
+	void *handle = dlopen(SONAME, RTLD_LAZY | RTLD_NOLOAD);
+	struct link_map *map;
+	unsigned int release;
+
+	if (!handle || dlinfo(handle, RTLD_DI_LINKMAP, &map)) {
+		say("standing aside: " SONAME " is not loaded");
+		return NULL;
+	}
+	release = release_of(map->l_name);
+	if (release < first_release_of_layout[0] || release > NEWEST_RELEASE ||
+	    !find_functions(handle, release)) {
+		say("standing aside: %s is not from a release of rdma-core that this Tandem knows (%u to %u)",
+		    map->l_name, first_release_of_layout[0], NEWEST_RELEASE);
+		return NULL;
+	}
+	for (unsigned int i = 0; i < LAYOUTS; i++)
+		if (release >= first_release_of_layout[i])
+			library.layout = i;
+	return map;
+}
+
+void abi_register(const struct abi_driver *driver)
+{
+	library.register_driver(driver);
+}
+
+struct ibv_context *abi_context_create(struct ibv_device *device, int command_fd, size_t size,
+				       const struct abi_operations *operations)
+{
+	void **handle = library.create_context(device, command_fd, CONTEXT_ROOM + size, NULL, 0);
+	void *table[MOST_OPERATIONS] = { 0 };
+	void **word = handle;
+
+	if (!handle)
+		return NULL;
+	for (size_t i = 0; i < ARRAY_SIZE(slots); i++)
+		memcpy(&table[slots[i].index[library.layout]],
+		       (const char *)operations + slots[i].offset, sizeof(void *));
+	library.set_operations(handle, table);
+
+	/* A struct ibv_context starts with its device, which nothing before it points to. */
+	while (*word != device)
+		word++;
+	return (struct ibv_context *)word;
+}
+
+void *abi_context_handle(struct ibv_context *context)
+{
+	/* The size is the last field before the context, in every release. */
+	return (char *)(context + 1) - verbs_get_ctx(context)->sz;
+}
+
+void abi_context_destroy(struct ibv_context *context)
+{
+	void *handle = abi_context_handle(context);
+
+	library.destroy_context(handle);
+	free(handle);
+}

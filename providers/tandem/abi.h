@@ -1,0 +1,99 @@
+/*
+ * libibverbs' private interface to its providers. rdma-core installs no header for it, so the few
+ * structures that Tandem needs are described here by their layout, and the functions are looked
+ * up at run time. That way one build serves several releases.
+ */
+#pragma once
+
+#include <infiniband/verbs.h>
+#include <link.h>
+#include <sys/types.h>
+
+#include "common/base.h"
+
+/* A device that libibverbs has found, and offers to each provider. */
+struct abi_found_device {
+	void *list[2];
+	void *provider_data;
+	const void *match;
+	unsigned int flags;
+	char cdev_name[IBV_SYSFS_NAME_MAX];
+	dev_t cdev;
+	char name[IBV_SYSFS_NAME_MAX];
+	char path[IBV_SYSFS_PATH_MAX];
+	char modalias[512];
+	uint64_t guid; /* in host order */
+};
+
+#define ABI_GUID_IS_KNOWN (1U << 1)
+
+struct abi_device {
+	struct ibv_device device;
+	const struct abi_driver *driver;
+	int references;
+	void *list[2];
+	struct abi_found_device *found;
+	uint64_t core_support;
+};
+
+struct abi_driver {
+	const char *name;
+	uint32_t lowest_kernel_abi, highest_kernel_abi;
+	const void *match_table;
+	const void *static_providers;
+	bool (*match)(struct abi_found_device *found);
+	/* Takes over @command_fd. Returns abi_context_handle(). */
+	void *(*open)(struct ibv_device *device, int command_fd, void *private_data);
+	void *import;
+	struct abi_device *(*create_device)(struct abi_found_device *found);
+	void (*destroy_device)(struct abi_device *device);
+};
+
+struct abi_mr {
+	struct ibv_mr mr;
+	int type; /* 0: a plain one */
+	int access;
+};
+
+/* Flags follow a struct ibv_qp_ex, which grows with the releases. Zeroed, they offer nothing. */
+union abi_qp {
+	struct ibv_qp qp;
+	uint8_t room[512];
+};
+
+/* The operations that Tandem provides. libibverbs refuses the others with EOPNOTSUPP. */
+struct abi_operations {
+	struct ibv_pd *(*alloc_pd)(struct ibv_context *);
+	struct ibv_cq *(*create_cq)(struct ibv_context *, int, struct ibv_comp_channel *, int);
+	struct ibv_qp *(*create_qp)(struct ibv_pd *, struct ibv_qp_init_attr *);
+	int (*dealloc_pd)(struct ibv_pd *);
+	int (*dereg_mr)(struct abi_mr *);
+	int (*destroy_cq)(struct ibv_cq *);
+	int (*destroy_qp)(struct ibv_qp *);
+	void (*free_context)(struct ibv_context *);
+	int (*modify_qp)(struct ibv_qp *, struct ibv_qp_attr *, int);
+	int (*poll_cq)(struct ibv_cq *, int, struct ibv_wc *);
+	int (*post_recv)(struct ibv_qp *, struct ibv_recv_wr *, struct ibv_recv_wr **);
+	int (*post_send)(struct ibv_qp *, struct ibv_send_wr *, struct ibv_send_wr **);
+	int (*query_device_ex)(struct ibv_context *, const struct ibv_query_device_ex_input *,
+			       struct ibv_device_attr_ex *, size_t);
+	int (*query_port)(struct ibv_context *, uint8_t, struct ibv_port_attr *);
+	int (*query_qp)(struct ibv_qp *, struct ibv_qp_attr *, int, struct ibv_qp_init_attr *);
+	struct ibv_mr *(*reg_mr)(struct ibv_pd *, void *, size_t, uint64_t, int);
+	int (*req_notify_cq)(struct ibv_cq *, int);
+};
+
+/* Returns the process's libibverbs; or NULL, having said why, if its release is unknown. */
+const struct link_map *abi_bind(void);
+void abi_register(const struct abi_driver *driver);
+
+/*
+ * A context, at the start of @size zeroed bytes that are the caller's. It takes over @command_fd,
+ * also when it fails.
+ */
+struct ibv_context *abi_context_create(struct ibv_device *device, int command_fd, size_t size,
+				       const struct abi_operations *operations);
+/* libibverbs' own structure, which ends in @context. */
+void *abi_context_handle(struct ibv_context *context);
+/* Closes the command and async descriptors, too. */
+void abi_context_destroy(struct ibv_context *context);

@@ -1,0 +1,33 @@
+/*
+ * How a process is found from nothing but what clients exchange.
+ *
+ *	GID	  a prefix, then up to three of the host's IPv4 addresses, the best one last
+ *	LID	  the low 16 bits of the best address whose link was up
+ *	QP number the process's place in the port range (8 bits), then a slot (16 bits)
+ */
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include "common/config.h"
+#include "providers/rails/call.h"
+
+#define QP_SLOT_BITS 16
+#define ADDRESS_TEXT_SIZE 64
+
+/* Fills in the GID and the LID of a host that listens on @doors. */
+void address_of_host(struct address *address, const struct interface *const *doors,
+		     unsigned int count);
+
+/* Returns 0; or an errno, having said why, if a client's attributes name no Tandem process. */
+int address_from_client(struct address *address, const struct ibv_ah_attr *attributes,
+			uint32_t qp_number, const struct address *own, struct port_range ports);
+
+/* Whether the process that has address @full is the one that @wanted names. */
+bool address_matches(const struct address *wanted, const struct address *full);
+
+/* Where to look for a process that has not been met. */
+void address_targets(const struct address *address, const struct interface *const *doors,
+		     unsigned int count, struct call_targets *targets);
+
+const char *address_text(const struct address *address, char text[ADDRESS_TEXT_SIZE]);

@@ -1,0 +1,171 @@
+#include "providers/tandem/context.h"
+
+#include <unistd.h>
+
+#include "providers/tandem/cq.h"
+#include "providers/tandem/mr.h"
+#include "providers/tandem/qp.h"
+
+static pthread_mutex_t contexts_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct list contexts = { &contexts, &contexts };
+static __thread int opening_fd = -1;
+
+bool context_find(int command_fd, struct context **context)
+{
+	struct context *each;
+
+	*context = NULL;
+	pthread_mutex_lock(&contexts_lock);
+	list_for_each(each, &contexts, node)
+		if (each->verbs.cmd_fd == command_fd)
+			*context = each;
+	pthread_mutex_unlock(&contexts_lock);
+	return *context || (command_fd >= 0 && command_fd == opening_fd);
+}
+
+static void destroy_channel(struct completion_channel *channel)
+{
+	event_queue_destroy(&channel->events);
+	list_remove(&channel->node);
+	free(channel);
+}
+
+/* libibverbs destroys a channel by closing its descriptor, and tells nobody. */
+static void forget_closed_channels(struct context *context, int reused_fd)
+{
+	struct completion_channel *channel;
+
+	list_for_each_safe(channel, &context->channels, node)
+		if (!channel->users && (channel->events.client_fd == reused_fd ||
+					!source_is_open(&channel->events.source)))
+			destroy_channel(channel);
+}
+
+int context_create_channel(struct context *context)
+{
+	struct completion_channel *channel = calloc(1, sizeof(*channel));
+	int error, fd = -1;
+
+	if (!channel)
+		return -1;
+	engine_lock(context->engine);
+	error = event_queue_create(&channel->events, engine_loop(context->engine),
+				   COMPLETION_EVENT_SIZE);
+	if (!error) {
+		fd = channel->events.client_fd;
+		forget_closed_channels(context, fd);
+		list_append(&context->channels, &channel->node);
+	}
+	engine_unlock(context->engine);
+	if (error) {
+		free(channel);
+		errno = error;
+	}
+	return fd;
+}
+
+struct completion_channel *context_find_channel(struct context *context, int fd)
+{
+	struct completion_channel *channel;
+
+	list_for_each(channel, &context->channels, node)
+		if (channel->events.client_fd == fd && source_is_open(&channel->events.source))
+			return channel;
+	return NULL;
+}
+
+void await_acknowledgements(pthread_mutex_t *mutex, pthread_cond_t *cond,
+			    const uint32_t *acknowledged, uint32_t delivered)
+{
+	pthread_mutex_lock(mutex);
+	while ((int32_t)(delivered - *acknowledged) > 0)
+		pthread_cond_wait(cond, mutex);
+	pthread_mutex_unlock(mutex);
+}
+
+/* As with a kernel driver, objects that the client left behind stop working here. */
+static void context_close(struct ibv_context *verbs)
+{
+	struct context *context = context_of(verbs);
+	struct engine *engine = context->engine;
+	struct completion_channel *channel;
+
+	pthread_mutex_lock(&contexts_lock);
+	list_remove(&context->node);
+	pthread_mutex_unlock(&contexts_lock);
+
+	engine_lock(engine);
+	qps_disconnect(engine, verbs);
+	mrs_revoke(context);
+	list_for_each_safe(channel, &context->channels, node)
+		destroy_channel(channel);
+	event_queue_destroy(&context->async_events);
+	engine_unlock(engine);
+
+	engine_put(engine);
+	abi_context_destroy(verbs);
+}
+
+static const struct abi_operations operations = {
+	.alloc_pd = alloc_pd,
+	.create_cq = create_cq,
+	.create_qp = create_qp,
+	.dealloc_pd = dealloc_pd,
+	.dereg_mr = dereg_mr,
+	.destroy_cq = destroy_cq,
+	.destroy_qp = destroy_qp,
+	.free_context = context_close,
+	.modify_qp = modify_qp,
+	.poll_cq = poll_cq,
+	.post_recv = post_recv,
+	.post_send = post_send,
+	.query_device_ex = query_device,
+	.query_port = query_port,
+	.query_qp = query_qp,
+	.reg_mr = reg_mr,
+	.req_notify_cq = req_notify_cq,
+};
+
+static int attach_engine(struct context *context)
+{
+	int error;
+
+	context->engine = engine_get();
+	if (!context->engine)
+		return errno;
+	engine_lock(context->engine);
+	error = event_queue_create(&context->async_events, engine_loop(context->engine),
+				   sizeof(struct event));
+	engine_unlock(context->engine);
+	if (error)
+		engine_put(context->engine);
+	return error;
+}
+
+void *context_open(struct ibv_device *device, int command_fd, UNUSED void *private_data)
+{
+	struct ibv_context *verbs;
+	struct context *context;
+	int error;
+
+	opening_fd = command_fd;
+	verbs = abi_context_create(device, command_fd, sizeof(*context), &operations);
+	opening_fd = -1;
+	if (!verbs)
+		return NULL;
+	context = context_of(verbs);
+	error = attach_engine(context);
+	if (error) {
+		abi_context_destroy(verbs);
+		return refuse(error);
+	}
+	verbs->async_fd = context->async_events.client_fd;
+	verbs->num_comp_vectors = MAX(sysconf(_SC_NPROCESSORS_CONF), 1);
+	list_init(&context->channels);
+	list_init(&context->regions);
+
+	pthread_mutex_lock(&contexts_lock);
+	list_append(&contexts, &context->node);
+	pthread_mutex_unlock(&contexts_lock);
+	return abi_context_handle(verbs);
+}

@@ -1,0 +1,25 @@
+/* Completion queues, as verbs presents them. */
+#pragma once
+
+#include "providers/tandem/context.h"
+
+struct cq {
+	struct ibv_cq verbs;
+	struct completion_queue queue;
+	struct context *context;
+	/* Under the engine's lock: */
+	struct completion_channel *channel;
+	uint32_t completion_events, async_events; /* raised */
+	unsigned int users;
+};
+
+static inline struct cq *cq_of(struct ibv_cq *cq)
+{
+	return container_of(cq, struct cq, verbs);
+}
+
+struct ibv_cq *create_cq(struct ibv_context *context, int size, struct ibv_comp_channel *channel,
+			 int vector);
+int destroy_cq(struct ibv_cq *verbs);
+int poll_cq(struct ibv_cq *verbs, int count, struct ibv_wc *wc);
+int req_notify_cq(struct ibv_cq *verbs, int solicited_only);

@@ -1,0 +1,49 @@
+/*
+ * What all contexts of a process share. It starts with the first and ends with the last. All of
+ * it is guarded by @progress's lock, "the engine's lock", except what never changes.
+ */
+#pragma once
+
+#include "providers/rails/door.h"
+#include "providers/tandem/host.h"
+#include "providers/tandem/progress.h"
+
+struct engine {
+	struct progress progress;
+	const struct config *config;
+	struct policy policy;
+	struct host host;
+	struct door door; /* opens with the first queue pair */
+
+	struct regions regions;
+	struct table qps;
+	uint32_t last_slot;
+	struct list remotes;
+	uint64_t last_life;
+	unsigned int users; /* under engine.c's own lock */
+};
+
+/* Read once. NULL if it is bad, which has been said, or tells Tandem to stand aside. */
+const struct config *engine_config(void);
+
+/* Returns NULL, with errno set, if the engine cannot start. */
+struct engine *engine_get(void);
+void engine_put(struct engine *engine);
+
+/* Needs the lock. Returns 0; or an errno, having said why. */
+int engine_open_door(struct engine *engine);
+
+static inline struct loop *engine_loop(struct engine *engine)
+{
+	return &engine->progress.loop;
+}
+
+static inline void engine_lock(struct engine *engine)
+{
+	progress_lock(&engine->progress);
+}
+
+static inline void engine_unlock(struct engine *engine)
+{
+	progress_unlock(&engine->progress);
+}

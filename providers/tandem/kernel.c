@@ -1,0 +1,193 @@
+#include "providers/tandem/kernel.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <netlink/netlink.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "common/say.h"
+#include "providers/tandem/context.h"
+#include "providers/tandem/rebind.h"
+
+/* After verbs.h, which takes the place of some of their definitions. */
+#include <rdma/ib_user_ioctl_cmds.h>
+#include <rdma/ib_user_verbs.h>
+#include <rdma/rdma_user_ioctl_cmds.h>
+
+/* Any character device will do: the sysfs tree gives this one's number. */
+static const char *device_node(const char *path)
+{
+	return strcmp(path, "/dev/infiniband/" DEVICE_NAME) ? path : "/dev/null";
+}
+
+static int serve_stat(const char *path, struct stat *status)
+{
+	return stat(device_node(path), status);
+}
+
+static int serve_xstat(UNUSED int version, const char *path, struct stat *status)
+{
+	return serve_stat(path, status);
+}
+
+/* libibverbs creates no files, so there is no mode to pass on. */
+static int serve_open(const char *path, int flags)
+{
+	return open(device_node(path), flags);
+}
+
+static bool sysfs_is_tandems(void)
+{
+	const char *tree = secure_getenv("SYSFS_PATH");
+	char path[PATH_MAX];
+
+	if (!tree)
+		return false;
+	snprintf(path, sizeof(path), "%s/class/infiniband/" DEVICE_NAME, tree);
+	return !access(path, F_OK);
+}
+
+static int serve_nl_connect(struct nl_sock *socket, int protocol)
+{
+	if (protocol == NETLINK_RDMA && sysfs_is_tandems() && engine_config())
+		return -NLE_PROTO_MISMATCH;
+	return nl_connect(socket, protocol);
+}
+
+/* A missing attribute reads as zero, and has no room. */
+static struct ib_uverbs_attr *attribute(struct ib_uverbs_ioctl_hdr *command, uint16_t id)
+{
+	static __thread struct ib_uverbs_attr missing;
+
+	for (unsigned int i = 0; i < command->num_attrs; i++)
+		if (command->attrs[i].attr_id == id)
+			return &command->attrs[i];
+	return &missing;
+}
+
+static int put(struct ib_uverbs_attr *output, const void *value, size_t size)
+{
+	if (output->len < size)
+		return ENOSPC;
+	memset((void *)(uintptr_t)output->data, 0, output->len);
+	memcpy((void *)(uintptr_t)output->data, value, size);
+	output->flags |= UVERBS_ATTR_F_VALID_OUTPUT;
+	return 0;
+}
+
+static int put_gid(const struct context *context, uint64_t index, struct ib_uverbs_attr *output)
+{
+	struct ibv_gid_entry entry = {
+		.gid_index = index,
+		.port_num = PORT_NUMBER,
+		.gid_type = IBV_GID_TYPE_ROCE_V2,
+	};
+
+	memcpy(&entry.gid, context->engine->host.card.address.gid, sizeof(entry.gid));
+	return put(output, &entry, sizeof(entry));
+}
+
+static int query_gid(const struct context *context, struct ib_uverbs_ioctl_hdr *command)
+{
+	uint64_t index = attribute(command, UVERBS_ATTR_QUERY_GID_ENTRY_GID_INDEX)->data;
+
+	if (attribute(command, UVERBS_ATTR_QUERY_GID_ENTRY_PORT)->data != PORT_NUMBER ||
+	    attribute(command, UVERBS_ATTR_QUERY_GID_ENTRY_FLAGS)->data || index >= GID_INDEXES)
+		return EINVAL;
+	return put_gid(context, index, attribute(command, UVERBS_ATTR_QUERY_GID_ENTRY_RESP_ENTRY));
+}
+
+static int query_gid_table(const struct context *context, struct ib_uverbs_ioctl_hdr *command)
+{
+	const uint64_t count = 1;
+
+	if (attribute(command, UVERBS_ATTR_QUERY_GID_TABLE_FLAGS)->data ||
+	    put_gid(context, 0, attribute(command, UVERBS_ATTR_QUERY_GID_TABLE_RESP_ENTRIES)))
+		return EINVAL;
+	return put(attribute(command, UVERBS_ATTR_QUERY_GID_TABLE_RESP_NUM_ENTRIES), &count,
+		   sizeof(count));
+}
+
+static int create_channel(struct context *context, struct ib_uverbs_ioctl_hdr *command)
+{
+	struct ib_uverbs_create_comp_channel_resp response;
+	int fd;
+
+	if (attribute(command, UVERBS_ATTR_WRITE_CMD)->data !=
+	    IB_USER_VERBS_CMD_CREATE_COMP_CHANNEL)
+		return EOPNOTSUPP;
+	fd = context_create_channel(context);
+	if (fd < 0)
+		return errno;
+	response.fd = fd;
+	return put(attribute(command, UVERBS_ATTR_CORE_OUT), &response, sizeof(response));
+}
+
+static int execute(struct context *context, struct ib_uverbs_ioctl_hdr *command)
+{
+	/* A context in the making is asked whether commands may come this way. ENOSPC is yes. */
+	if (!context)
+		return ENOSPC;
+	if (command->object_id != UVERBS_OBJECT_DEVICE)
+		return EOPNOTSUPP;
+	switch (command->method_id) {
+	case UVERBS_METHOD_INVOKE_WRITE:
+		return create_channel(context, command);
+	case UVERBS_METHOD_QUERY_GID_ENTRY:
+		return query_gid(context, command);
+	case UVERBS_METHOD_QUERY_GID_TABLE:
+		return query_gid_table(context, command);
+	default:
+		return EOPNOTSUPP;
+	}
+}
+
+static int serve_ioctl(int fd, unsigned long request, void *argument)
+{
+	struct context *context;
+	int error;
+
+	if (request != RDMA_VERBS_IOCTL || !context_find(fd, &context))
+		return ioctl(fd, request, argument);
+	error = execute(context, argument);
+	if (error)
+		errno = error;
+	return error ? -1 : 0;
+}
+
+static const struct {
+	const char *name;
+	void *replacement;
+	bool needed;
+} libibverbs_imports[] = {
+	/* GIDs and completion channels are commands to the kernel. */
+	{ "ioctl", serve_ioctl, true },
+	/* Without `tandem setup` there is no device node. Builds for older C libraries use __xstat.
+	 */
+	{ "stat", serve_stat, false },
+	{ "stat64", serve_stat, false },
+	{ "__xstat", serve_xstat, false },
+	{ "__xstat64", serve_xstat, false },
+	{ "open", serve_open, false },
+	{ "open64", serve_open, false },
+	/* If RDMA netlink answers, even with no device, the sysfs tree is not read. */
+	{ "nl_connect", serve_nl_connect, false },
+};
+
+bool kernel_install(const struct link_map *libibverbs)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(libibverbs_imports); i++) {
+		const char *name = libibverbs_imports[i].name;
+
+		if (!rebind(libibverbs, name, libibverbs_imports[i].replacement) &&
+		    libibverbs_imports[i].needed) {
+			say("standing aside: cannot rebind %s in %s", name, libibverbs->l_name);
+			return false;
+		}
+	}
+	return true;
+}

@@ -1,0 +1,15 @@
+/*
+ * The corner where Tandem plays the kernel's part, for the few things that libibverbs asks of the
+ * kernel itself and not of a provider. Nothing is interposed on the process as a whole: kernel.c
+ * has the one table of which imports are rebound, and why.
+ */
+#pragma once
+
+#include <link.h>
+
+#include "common/base.h"
+
+#define DEVICE_NAME "tandem0"
+
+/* Returns false, having said why, if @libibverbs cannot be served. */
+bool kernel_install(const struct link_map *libibverbs);

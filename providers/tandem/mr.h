@@ -1,0 +1,22 @@
+/* Protection domains and memory regions. */
+#pragma once
+
+#include "providers/tandem/context.h"
+
+struct pd {
+	struct ibv_pd verbs;
+	_Atomic unsigned int users;
+};
+
+static inline struct pd *pd_of(struct ibv_pd *pd)
+{
+	return container_of(pd, struct pd, verbs);
+}
+
+struct ibv_pd *alloc_pd(struct ibv_context *context);
+int dealloc_pd(struct ibv_pd *pd);
+struct ibv_mr *reg_mr(struct ibv_pd *pd, void *memory, size_t length, uint64_t iova, int access);
+int dereg_mr(struct abi_mr *verbs);
+
+/* Needs the lock. Makes every key of @context invalid. */
+void mrs_revoke(struct context *context);

@@ -1,0 +1,46 @@
+/*
+ * Who runs the engine. One lock guards the loop and all that it touches. Whoever polls an empty
+ * completion queue dispatches the loop, and a thread does when nobody polls. Posting and polling
+ * never wait for the lock: a poster that finds it taken rings a doorbell, which the holder answers.
+ */
+#pragma once
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "common/loop.h"
+
+struct progress {
+	struct loop loop;
+	pthread_mutex_t lock;
+	int cancel_state; /* the holder's */
+	_Atomic unsigned int waiters;
+	_Atomic unsigned int polls;
+	struct rte_ring *doorbells;
+	void (*answer)(struct progress *progress, uint32_t doorbell);
+	pthread_t thread;
+	bool running;
+};
+
+/* Both return 0 or an errno. @answer runs under the lock. */
+int progress_create(struct progress *progress, void (*answer)(struct progress *, uint32_t));
+int progress_start(struct progress *progress);
+/* Ends the thread; call it without the lock. */
+void progress_stop(struct progress *progress);
+void progress_destroy(struct progress *progress);
+
+void progress_lock(struct progress *progress);
+/* For when the calling thread may be the holder itself, interrupted by a signal. */
+bool progress_lock_within(struct progress *progress, uint64_t timeout);
+/* Runs deferred tasks and answers doorbells first. */
+void progress_unlock(struct progress *progress);
+
+/* Dispatches, unless another thread has the lock or waits for it. */
+void progress_poll(struct progress *progress);
+/* Has answer() called with @doorbell, here or by the lock's holder. */
+void progress_ring(struct progress *progress, uint32_t doorbell);
+/* Needs the lock, and keeps it. Waits a moment for events, and dispatches. */
+void progress_wait(struct progress *progress);
+
+/* In the child of a fork, for which the lock was taken. Gives it up. */
+void progress_abandon(struct progress *progress);

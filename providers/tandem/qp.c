@@ -1,0 +1,166 @@
+/* Creating, querying and destroying queue pairs. */
+#include "providers/tandem/qp.h"
+
+#include "providers/tandem/address.h"
+#include "providers/tandem/cq.h"
+#include "providers/tandem/mr.h"
+
+static int check_init(const struct ibv_pd *pd, const struct ibv_qp_init_attr *init)
+{
+	const struct ibv_qp_cap *asked = &init->cap;
+
+	if (init->qp_type != IBV_QPT_RC || init->srq)
+		return EOPNOTSUPP;
+	if (!init->send_cq || !init->recv_cq || init->send_cq->context != pd->context ||
+	    init->recv_cq->context != pd->context)
+		return EINVAL;
+	if (asked->max_send_wr > MAX_QUEUE_DEPTH || asked->max_recv_wr > MAX_QUEUE_DEPTH ||
+	    asked->max_send_sge > MAX_SEGMENTS || asked->max_recv_sge > MAX_SEGMENTS ||
+	    asked->max_inline_data > MAX_INLINE)
+		return EINVAL;
+	return 0;
+}
+
+static struct ibv_qp_cap grant(struct ibv_qp_cap capacity)
+{
+	capacity.max_send_sge = MAX(capacity.max_send_sge, 1);
+	capacity.max_recv_sge = MAX(capacity.max_recv_sge, 1);
+	/* NCCL posts more inline than it asked for. Otherwise there is the segments' own room. */
+	capacity.max_inline_data = capacity.max_inline_data ?
+					   MAX_INLINE :
+					   capacity.max_send_sge * sizeof(struct segment);
+	return capacity;
+}
+
+_Static_assert(MAX_SEGMENTS * sizeof(struct segment) <= MAX_INLINE, "inline room holds segments");
+
+static void free_qp(struct qp *qp)
+{
+	log_destroy(&qp->endpoint.log);
+	receive_queue_destroy(&qp->endpoint.receives);
+	free(qp);
+}
+
+/* Slots go round, so that a number is not soon used again. 0, 1 and all ones mean other things. */
+static int take_number(struct qp *qp)
+{
+	struct engine *engine = qp->engine;
+	uint32_t slot, number;
+	int error = engine_open_door(engine);
+
+	if (error || engine->qps.count >= MAX_QPS)
+		return error ?: ENOMEM;
+	do {
+		slot = ++engine->last_slot & UINT16_MAX;
+		number = (engine->door.port - engine->config->ports.first) << QP_SLOT_BITS | slot;
+	} while (slot < 2 || slot == UINT16_MAX || table_find(&engine->qps, number));
+	qp->verbs.qp.qp_num = qp->endpoint.number = number;
+	return table_insert(&engine->qps, number, qp) ? 0 : ENOMEM;
+}
+
+static bool build(struct qp *qp, struct ibv_pd *pd, const struct ibv_qp_init_attr *init)
+{
+	struct endpoint *endpoint = &qp->endpoint;
+
+	qp->verbs.qp = (struct ibv_qp){
+		.context = pd->context,
+		.qp_context = init->qp_context,
+		.pd = pd,
+		.send_cq = init->send_cq,
+		.recv_cq = init->recv_cq,
+		.qp_type = init->qp_type,
+		.mutex = PTHREAD_MUTEX_INITIALIZER,
+		.cond = PTHREAD_COND_INITIALIZER,
+	};
+	qp->engine = engine_of(pd->context);
+	qp->capacity = grant(init->cap);
+	qp->signal_all = init->sq_sig_all;
+	pthread_mutex_init(&qp->sending, NULL);
+	pthread_mutex_init(&qp->receiving, NULL);
+	qp_init_state(qp);
+
+	endpoint->regions = &qp->engine->regions;
+	endpoint->domain = pd;
+	endpoint->send_completions = &cq_of(init->send_cq)->queue;
+	endpoint->receive_completions = &cq_of(init->recv_cq)->queue;
+	return log_create(&endpoint->log, qp->capacity.max_send_wr, qp->capacity.max_inline_data) &&
+	       receive_queue_create(&endpoint->receives, qp->capacity.max_recv_wr,
+				    qp->capacity.max_recv_sge);
+}
+
+static void count_user(const struct ibv_qp *qp, int change)
+{
+	pd_of(qp->pd)->users += change;
+	cq_of(qp->send_cq)->users += change;
+	cq_of(qp->recv_cq)->users += change;
+}
+
+struct ibv_qp *create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *init)
+{
+	int error = check_init(pd, init);
+	struct qp *qp;
+
+	if (error)
+		return refuse(error);
+	qp = calloc(1, sizeof(*qp));
+	if (!qp)
+		return NULL;
+	error = ENOMEM;
+	if (build(qp, pd, init)) {
+		engine_lock(qp->engine);
+		error = take_number(qp);
+		if (!error)
+			count_user(&qp->verbs.qp, 1);
+		engine_unlock(qp->engine);
+	}
+	if (error) {
+		free_qp(qp);
+		return refuse(error);
+	}
+	init->cap = qp->capacity;
+	return &qp->verbs.qp;
+}
+
+int destroy_qp(struct ibv_qp *verbs)
+{
+	struct qp *qp = qp_of(verbs);
+
+	engine_lock(qp->engine);
+	qp_reset(qp);
+	table_remove(&qp->engine->qps, verbs->qp_num);
+	count_user(verbs, -1);
+	if (qp->async_events)
+		qp->async_events -=
+			event_queue_withdraw(&context_of(verbs->context)->async_events, verbs);
+	engine_unlock(qp->engine);
+
+	if (!loop_abandoned(engine_loop(qp->engine)))
+		await_acknowledgements(&verbs->mutex, &verbs->cond, &verbs->events_completed,
+				       qp->async_events);
+	free_qp(qp);
+	return 0;
+}
+
+int query_qp(struct ibv_qp *verbs, struct ibv_qp_attr *attributes, UNUSED int mask,
+	     struct ibv_qp_init_attr *init)
+{
+	struct qp *qp = qp_of(verbs);
+	const struct log *log = &qp->endpoint.log;
+
+	engine_lock(qp->engine);
+	*attributes = qp->attributes;
+	attributes->qp_state = attributes->cur_qp_state = qp->state;
+	attributes->sq_draining = qp->state == IBV_QPS_SQD && log->answered < log->limit;
+	engine_unlock(qp->engine);
+
+	attributes->cap = qp->capacity;
+	*init = (struct ibv_qp_init_attr){
+		.qp_context = verbs->qp_context,
+		.send_cq = verbs->send_cq,
+		.recv_cq = verbs->recv_cq,
+		.cap = qp->capacity,
+		.qp_type = verbs->qp_type,
+		.sq_sig_all = qp->signal_all,
+	};
+	return 0;
+}

@@ -1,0 +1,69 @@
+/* Queue pairs, as verbs presents them. */
+#pragma once
+
+#include "providers/tandem/context.h"
+
+/* From RTR on. It outlives its queue pair, until the peer has heard the last position. */
+struct qp_connection {
+	struct connection connection;
+	struct qp *qp;
+	struct address address;
+};
+
+/* Locks are taken in this order: @sending, @receiving, the engine's, a completion queue's. */
+struct qp {
+	union abi_qp verbs;
+	struct engine *engine;
+	struct endpoint endpoint;
+	struct ibv_qp_cap capacity;
+	bool signal_all;
+	/* Each makes one poster at a time of a queue. modify_qp() holds both. */
+	pthread_mutex_t sending, receiving;
+	/* Changed under the engine's lock; posters read it without. */
+	_Atomic enum ibv_qp_state state;
+
+	/* Under the engine's lock: */
+	struct ibv_qp_attr attributes;
+	struct qp_connection *connection;
+	struct task failure;
+	bool tell_drained;
+	uint32_t async_events; /* raised */
+};
+
+static inline struct qp *qp_of(struct ibv_qp *qp)
+{
+	return container_of(qp, struct qp, verbs.qp);
+}
+
+static inline struct qp_connection *qp_connection_of(struct connection *connection)
+{
+	return container_of(connection, struct qp_connection, connection);
+}
+
+/* qp.c */
+struct ibv_qp *create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *init);
+int destroy_qp(struct ibv_qp *verbs);
+int query_qp(struct ibv_qp *verbs, struct ibv_qp_attr *attributes, int mask,
+	     struct ibv_qp_init_attr *init);
+
+/* qp_modify.c */
+int modify_qp(struct ibv_qp *verbs, struct ibv_qp_attr *attributes, int mask);
+
+/* post.c */
+int post_send(struct ibv_qp *verbs, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr);
+int post_recv(struct ibv_qp *verbs, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr);
+
+/* qp_state.c: all of these need the engine's lock. */
+void qp_init_state(struct qp *qp);
+/* Returns 0 or an errno. */
+int qp_connect(struct qp *qp, const struct ibv_qp_attr *attributes);
+/* Work has been posted. */
+void qp_answer_doorbell(struct qp *qp);
+/* Begins no more requests, and raises an event if asked to once those begun are complete. */
+void qp_drain(struct qp *qp, bool tell);
+void qp_enter_error(struct qp *qp);
+void qp_reset(struct qp *qp);
+/* failover/ has given up. */
+void qp_connection_failed(struct qp *qp);
+/* Quietly ends the connections of @context's queue pairs, or of all if it is NULL. */
+void qps_disconnect(struct engine *engine, const struct ibv_context *context);

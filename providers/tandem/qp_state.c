@@ -1,0 +1,179 @@
+/* What a queue pair's changes of state do: connecting, draining, failing, flushing and resetting.
+ */
+#include "common/clock.h"
+#include "providers/queues/requester.h"
+#include "providers/queues/responder.h"
+#include "providers/tandem/address.h"
+#include "providers/tandem/qp.h"
+#include "providers/tandem/remote.h"
+
+static void raise_event(struct qp *qp, enum ibv_event_type type)
+{
+	struct context *context = context_of(qp->verbs.qp.context);
+
+	qp->async_events += event_queue_add(&context->async_events, &qp->verbs.qp, type);
+}
+
+int qp_connect(struct qp *qp, const struct ibv_qp_attr *attributes)
+{
+	struct engine *engine = qp->engine;
+	struct qp_connection *connection;
+	struct address address;
+	struct remote *remote;
+	int error = address_from_client(&address, &attributes->ah_attr, attributes->dest_qp_num,
+					&engine->host.card.address, engine->config->ports);
+
+	if (error)
+		return error;
+	remote = remote_at(engine, &address);
+	connection = remote ? malloc(sizeof(*connection)) : NULL;
+	if (!connection)
+		return ENOMEM;
+	*connection = (struct qp_connection){ .qp = qp, .address = address };
+	qp->connection = connection;
+	qp->endpoint.remote_number = attributes->dest_qp_num;
+	connection_init(&connection->connection, &qp->endpoint.log,
+			(struct end){ .life = ++engine->last_life, .number = qp->endpoint.number },
+			attributes->dest_qp_num);
+	connection_attach(&connection->connection, &remote->peer, clock_now());
+	remote_schedule(remote);
+	return 0;
+}
+
+/* Afterwards no rail touches the queue pair or its buffers. */
+static void disconnect(struct qp *qp)
+{
+	struct qp_connection *connection = qp->connection;
+
+	if (connection) {
+		struct remote *remote = remote_of(connection->connection.peer);
+
+		qp->connection = NULL;
+		connection->qp = NULL;
+		connection_leave(&connection->connection, clock_now());
+		remote_schedule(remote);
+	}
+	task_cancel(&qp->failure);
+}
+
+/* Requests that were waiting for company go out, as they would have from a NIC. */
+static void send_what_is_posted(struct qp *qp)
+{
+	if (!qp->connection || qp->endpoint.log.next == log_posted(&qp->endpoint.log))
+		return;
+	qp_answer_doorbell(qp);
+	loop_dispatch(engine_loop(qp->engine));
+}
+
+static void flush(struct qp *qp)
+{
+	requester_flush(&qp->endpoint);
+	responder_flush(&qp->endpoint);
+}
+
+void qp_answer_doorbell(struct qp *qp)
+{
+	struct connection *connection = qp->connection ? &qp->connection->connection : NULL;
+
+	if (qp->state == IBV_QPS_ERR)
+		flush(qp);
+	if (!connection)
+		return;
+	if (connection->running)
+		connection->channel->ops->push_sends(connection->channel);
+	if (!connection->running || !connection_attended(connection)) {
+		connection_posted(connection, clock_now());
+		remote_schedule(remote_of(connection->peer));
+	}
+}
+
+void qp_enter_error(struct qp *qp)
+{
+	disconnect(qp);
+	qp->state = IBV_QPS_ERR;
+	/* Pairs with post_recv(): either it sees the state, or its receive is flushed here. */
+	atomic_thread_fence(memory_order_seq_cst);
+	flush(qp);
+}
+
+/* An error that no completion reports is reported by an event. */
+static void fail(struct task *task)
+{
+	struct qp *qp = container_of(task, struct qp, failure);
+	const struct endpoint *endpoint = &qp->endpoint;
+	uint32_t refusal = endpoint->cursor.position.error;
+	bool completed = log_failed(&endpoint->log) || endpoint->receive_error;
+
+	qp_enter_error(qp);
+	if (endpoint->send_completions->overrun || endpoint->receive_completions->overrun)
+		raise_event(qp, IBV_EVENT_QP_FATAL);
+	else if (!completed)
+		raise_event(qp, refusal == IBV_WC_REM_ACCESS_ERR  ? IBV_EVENT_QP_ACCESS_ERR :
+				refusal == IBV_WC_REM_INV_REQ_ERR ? IBV_EVENT_QP_REQ_ERR :
+								    IBV_EVENT_QP_FATAL);
+}
+
+void qp_connection_failed(struct qp *qp)
+{
+	log_fail(&qp->endpoint.log, qp->endpoint.log.answered, IBV_WC_RETRY_EXC_ERR);
+	task_defer(engine_loop(qp->engine), &qp->failure);
+}
+
+static void notify(struct endpoint *endpoint, enum endpoint_event event)
+{
+	struct qp *qp = container_of(endpoint, struct qp, endpoint);
+
+	if (event == ENDPOINT_FAILED) {
+		task_defer(engine_loop(qp->engine), &qp->failure);
+	} else if (event == ENDPOINT_DRAINED && qp->tell_drained) {
+		qp->tell_drained = false;
+		raise_event(qp, IBV_EVENT_SQ_DRAINED);
+	} else if (event == ENDPOINT_FIRST_REQUEST && qp->state == IBV_QPS_RTR) {
+		raise_event(qp, IBV_EVENT_COMM_EST);
+	}
+}
+
+void qp_init_state(struct qp *qp)
+{
+	qp->failure.run = fail;
+	qp->endpoint.notify = notify;
+}
+
+void qp_drain(struct qp *qp, bool tell)
+{
+	struct log *log = &qp->endpoint.log;
+
+	/* Clients cannot know which posted requests have begun, so all of them count as begun. */
+	log->limit = log_posted(log);
+	qp->tell_drained = tell;
+	if (!log_busy(log))
+		notify(&qp->endpoint, ENDPOINT_DRAINED);
+}
+
+void qp_reset(struct qp *qp)
+{
+	struct endpoint *endpoint = &qp->endpoint;
+
+	send_what_is_posted(qp);
+	disconnect(qp);
+	completion_queue_purge(endpoint->send_completions, endpoint->number);
+	completion_queue_purge(endpoint->receive_completions, endpoint->number);
+	requester_reset(endpoint);
+	responder_reset(endpoint);
+	qp->attributes = (struct ibv_qp_attr){ 0 };
+	qp->state = IBV_QPS_RESET;
+}
+
+void qps_disconnect(struct engine *engine, const struct ibv_context *context)
+{
+	struct table *qps = &engine->qps;
+
+	for (uint32_t i = 0; qps->slots && i <= qps->mask; i++) {
+		struct qp *qp = qps->slots[i].value;
+
+		if (qp && (!context || qp->verbs.qp.context == context)) {
+			send_what_is_posted(qp);
+			disconnect(qp);
+		}
+	}
+}
