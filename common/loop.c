@@ -83,13 +83,13 @@ uint64_t loop_next_timer(struct loop *loop)
 	return first ? first->when : NEVER;
 }
 
-void loop_dispatch(struct loop *loop)
+uint64_t loop_dispatch(struct loop *loop)
 {
 	struct timer *timer;
 	uint64_t now;
 
 	if (loop_abandoned(loop))
-		return;
+		return NEVER;
 
 	/* Input comes before timers, so that a process that was stopped finds nothing overdue. */
 	loop->batch_size = epoll_wait(loop->epoll_fd, loop->batch, LOOP_BATCH, 0);
@@ -99,16 +99,19 @@ void loop_dispatch(struct loop *loop)
 		if (source)
 			source->ready(source, loop->batch[i].events);
 	}
-	loop->batch_size = 0;
 	loop_run_tasks(loop);
 	run_all(&loop->lazy_tasks);
 
 	now = clock_now();
+	if (loop->batch_size > 0)
+		loop->ready_at = now;
+	loop->batch_size = 0;
 	while ((timer = RB_MIN(timers, &loop->timers)) && timer->when < now) {
 		timer_cancel(loop, timer);
 		timer->fire(timer);
 	}
 	loop_run_tasks(loop);
+	return now - loop->ready_at;
 }
 
 int source_open(struct loop *loop, struct source *source, int fd, uint32_t events,

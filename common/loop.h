@@ -38,6 +38,7 @@ struct loop {
 	RB_HEAD(timers, timer) timers;
 	struct epoll_event batch[LOOP_BATCH];
 	int batch_size;
+	uint64_t ready_at;
 
 	/* When the watcher looks again by itself; 0 while it leaves the loop to other threads. */
 	uint64_t watched_until;
@@ -56,8 +57,9 @@ static inline bool loop_abandoned(const struct loop *loop)
 	return loop->epoll_fd < 0;
 }
 
-/* Handles what is ready or due, without waiting. */
-void loop_dispatch(struct loop *loop);
+/* Handles what is ready or due, without waiting. Returns for how long no descriptor has been ready.
+ */
+uint64_t loop_dispatch(struct loop *loop);
 void loop_run_tasks(struct loop *loop);
 uint64_t loop_next_timer(struct loop *loop);
 /* Ends the watcher's sleep. */

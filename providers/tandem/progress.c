@@ -18,6 +18,7 @@
 #define STANDBY_INTERVAL MILLISECOND
 /* How long it stays on the descriptors after traffic that no poll is bound to follow. */
 #define VIGIL (100 * MILLISECOND)
+#define SPIN_TIME (100 * MICROSECOND)
 
 int progress_create(struct progress *progress, void (*answer)(struct progress *, uint32_t))
 {
@@ -114,13 +115,16 @@ void progress_ring(struct progress *progress, uint32_t doorbell)
 
 void progress_poll(struct progress *progress)
 {
+	uint64_t quiet = NEVER;
+
 	atomic_fetch_add_explicit(&progress->polls, 1, memory_order_relaxed);
 	if (try_lock(progress)) {
-		loop_dispatch(&progress->loop);
+		quiet = loop_dispatch(&progress->loop);
 		progress_unlock(progress);
-	} else {
-		sched_yield(); /* the holder may need this very core */
 	}
+	/* The lock's holder, or the peer itself, may be waiting for this very core. */
+	if (quiet > SPIN_TIME)
+		sched_yield();
 }
 
 /* Sleeps until @deadline or loop_wake(); and, if @watching, until a descriptor is ready. */
