@@ -1,0 +1,217 @@
+/*
+ * Measures the pause: the longest gap between a sender's completions around a fault, under steady
+ * load. Each round has hosts and a job of its own, so that no round inherits another's timers.
+ */
+#include <err.h>
+#include <netinet/in.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "bench/load.h"
+#include "common/clock.h"
+#include "common/config_value.h"
+#include "tests/checker/progress.h"
+#include "tests/faults/watch.h"
+#include "tests/support/program.h"
+#include "tests/support/runner.h"
+
+#define TEXT_OF(number) #number
+#define TEXT(macro) TEXT_OF(macro)
+
+#define RAILS 2
+#define DEFAULT_ROUNDS 20
+#define MAX_ROUNDS 1000
+#define LIMIT (20 * SECOND)
+#define WARM_UP (200 * MILLISECOND)
+/* For this long after the fault we sleep, and leave the processors to the job. */
+#define QUIET_TIME (100 * MILLISECOND)
+
+static const struct row {
+	const char *name;
+	unsigned int host;
+	enum fault fault;
+	bool baseline;
+} rows[] = {
+	{ .name = "no fault", .baseline = true },
+	{ .name = "local admin down", .host = HOST_A, .fault = FAULT_ADMIN_DOWN },
+	{ .name = "far admin down", .host = HOST_B, .fault = FAULT_ADMIN_DOWN },
+	{ .name = "local carrier loss", .host = HOST_A, .fault = FAULT_CARRIER_LOSS },
+	{ .name = "far carrier loss", .host = HOST_B, .fault = FAULT_CARRIER_LOSS },
+	{ .name = "silent drop", .host = HOST_A, .fault = FAULT_DROP },
+	{ .name = "one-way drop", .host = HOST_A, .fault = FAULT_DROP_INCOMING },
+};
+
+struct round {
+	struct testbed *testbed;
+	struct job job;
+	uint64_t deadline;
+};
+
+static void insist(struct round *round, bool condition, const char *otherwise)
+{
+	if (condition)
+		return;
+	job_show_output(&round->job);
+	errx(EXIT_FAILURE, "%s", otherwise);
+}
+
+/* Returns whether the command printed anything. */
+static bool run(struct round *round, unsigned int host, const char *const *arguments)
+{
+	struct process *process = process_start(round->testbed, host, arguments, NULL);
+	bool printed;
+
+	if (!process || process_wait(process, LIMIT) != 0)
+		errx(EXIT_FAILURE, "%s failed: %s", arguments[0],
+		     process ? process_errors(process) : "it did not start");
+	printed = *process_output(process);
+	process_destroy(process);
+	return printed;
+}
+
+static void start(struct round *round, const char *const *arguments)
+{
+	const struct job_plan plan = { .tandem = TANDEM_COMMAND,
+				       .arguments = arguments,
+				       .settings = STRINGS("TANDEM_CONFIG=/dev/null"),
+				       .client_host = HOST_A,
+				       .server_host = HOST_B };
+
+	insist(round, job_start(&round->job, round->testbed, &plan), "the job did not start");
+}
+
+static void start_tandem(struct round *round)
+{
+	start(round, STRINGS(CHECKER, "--one-way", "--mix=write", "--queue-pairs=1", "--depth",
+			     TEXT(LOAD_DEPTH), "--min-size", TEXT(LOAD_SIZE), "--max-size",
+			     TEXT(LOAD_SIZE), "--interval", TEXT(LOAD_INTERVAL_MS)));
+}
+
+/* The kernel's own path manager and scheduler, with their default settings. */
+static void start_multipath(struct round *round)
+{
+	const char *backup = testbed_address(round->testbed, HOST_B, 1);
+
+	for (unsigned int host = HOST_A; host <= HOST_B; host++)
+		run(round, host,
+		    STRINGS("ip", "mptcp", "limits", "set", "subflows", "2", "add_addr_accepted",
+			    "2"));
+	run(round, HOST_B, STRINGS("ip", "mptcp", "endpoint", "add", backup, "signal", "backup"));
+	start(round, STRINGS(STREAM, testbed_address(round->testbed, HOST_B, 0)));
+	while (!run(round, HOST_A, STRINGS("ss", "-Htn", "state", "established", "dst", backup)))
+		insist(round, watch_on(&round->job, round->deadline), "there is no backup subflow");
+}
+
+static int busy_rail(struct round *round)
+{
+	return watch_busy_rail(round->testbed, &round->job, HOST_B, RAILS, MIB, round->deadline);
+}
+
+/* The longest gap that overlaps the time from @from until now. */
+static uint64_t longest_gap(struct round *round, uint64_t from)
+{
+	uint64_t until = clock_now(), longest = 0;
+	struct progress_line line;
+
+	while (progress_latest(process_output(round->job.client)).progress.gap_end < until)
+		insist(round, watch_on(&round->job, round->deadline), "the job has stalled");
+	for (const char *text = process_output(round->job.client); progress_scan(&text, &line);)
+		if (line.progress.gap_end > from && line.progress.gap_start < until)
+			longest = MAX(longest, line.progress.gap_end - line.progress.gap_start);
+	return longest;
+}
+
+static uint64_t measure(void (*start_job)(struct round *round), const struct row *row)
+{
+	struct round round = {
+		.testbed = testbed_create((struct testbed_layout){ .hosts = 2, .rails = RAILS }),
+		.deadline = clock_now() + LIMIT,
+	};
+	uint64_t from, pause;
+
+	if (!round.testbed)
+		errx(TEST_SKIPPED, "skipped: cannot make network namespaces");
+	start_job(&round);
+	process_wait(round.job.client, WARM_UP);
+	insist(&round, busy_rail(&round) == 0, "the load is not on the first rail");
+
+	from = clock_now();
+	if (!row->baseline)
+		insist(&round, testbed_cut(round.testbed, row->host, 0, row->fault), "cannot cut");
+	process_wait(round.job.client, QUIET_TIME);
+	insist(&round, busy_rail(&round) == !row->baseline, "the load is not on the rail expected");
+	pause = longest_gap(&round, from);
+
+	/* A short pause counts only if nothing was lost in it. */
+	if (start_job == start_tandem) {
+		process_signal(round.job.client, SIGTERM);
+		insist(&round, job_wait(&round.job, LIMIT) == 0, "the checker failed");
+	}
+	job_destroy(&round.job);
+	testbed_destroy(round.testbed);
+	return pause;
+}
+
+static int compare(const void *one, const void *other)
+{
+	return (*(const uint64_t *)one > *(const uint64_t *)other) -
+	       (*(const uint64_t *)one < *(const uint64_t *)other);
+}
+
+/* Prints the median and the maximum, and returns the median. */
+static double summarise(void (*start_job)(struct round *round), const struct row *row,
+			unsigned int rounds)
+{
+	uint64_t pauses[MAX_ROUNDS], middle_two;
+	double median;
+
+	for (unsigned int i = 0; i < rounds; i++)
+		pauses[i] = measure(start_job, row);
+	qsort(pauses, rounds, sizeof(*pauses), compare);
+	middle_two = pauses[(rounds - 1) / 2] + pauses[rounds / 2];
+	median = (double)middle_two / 2 / MILLISECOND;
+	printf(" %9.2f %9.2f", median, (double)pauses[rounds - 1] / MILLISECOND);
+	fflush(stdout);
+	return median;
+}
+
+static bool kernel_has_multipath(void)
+{
+	int trial = socket(AF_INET, SOCK_STREAM, IPPROTO_MPTCP);
+
+	if (trial < 0) {
+		printf("Multipath TCP is skipped, as this kernel refuses it: %m\n");
+		return false;
+	}
+	close(trial);
+	return true;
+}
+
+int main(int argc, char **argv)
+{
+	unsigned int rounds = DEFAULT_ROUNDS;
+	bool multipath;
+
+	if (argc > 2 || (argc == 2 && !parse_count(argv[1], &rounds)) || !rounds ||
+	    rounds > MAX_ROUNDS)
+		errx(2, "usage: pause [ROUNDS], from 1 to %d", MAX_ROUNDS);
+	multipath = kernel_has_multipath();
+	printf("Longest gap between completions in ms; rounds: %u; %d messages of %d bytes in flight\n",
+	       rounds, LOAD_DEPTH, LOAD_SIZE);
+	printf("%-18s %19s %19s\n", "", "Tandem", "Multipath TCP");
+	printf("%-18s %9s %9s %9s %9s %9s\n", "fault", "median", "maximum", "median", "maximum",
+	       "ratio");
+	for (size_t i = 0; i < ARRAY_SIZE(rows); i++) {
+		double tandem;
+
+		printf("%-18s", rows[i].name);
+		fflush(stdout);
+		tandem = summarise(start_tandem, &rows[i], rounds);
+		if (multipath)
+			printf(" %9.1f", summarise(start_multipath, &rows[i], rounds) / tandem);
+		printf("\n");
+	}
+	return EXIT_SUCCESS;
+}

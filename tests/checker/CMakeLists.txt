@@ -1,0 +1,19 @@
+add_library(checking STATIC checker.c endpoint.c pattern.c requester.c script.c target.c)
+target_link_libraries(checking PUBLIC PkgConfig::VERBS)
+
+# What a program needs to be a job on the testbed, and what its watcher needs.
+add_library(checker_job STATIC meet.c progress.c)
+target_compile_definitions(checker_job INTERFACE CHECKER="${CMAKE_CURRENT_BINARY_DIR}/checker")
+
+add_executable(checker main.c)
+target_link_libraries(checker PRIVATE checking checker_job)
+
+add_executable(sabotaged_checker main.c sabotage.c)
+target_link_libraries(sabotaged_checker PRIVATE checking checker_job)
+target_link_options(sabotaged_checker PRIVATE LINKER:--wrap=ibv_create_qp)
+
+tandem_test(checker SOURCES test_checker.c LIBRARIES checking checker_job testbed
+            DEPENDS checker sabotaged_checker tandem provider)
+target_compile_definitions(test_checker PRIVATE
+  SABOTAGED_CHECKER="$<TARGET_FILE:sabotaged_checker>"
+)

@@ -1,0 +1,231 @@
+#include "tests/checker/endpoint.h"
+
+#include <endian.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+
+#define ACCESS                                                                       \
+	(IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ | \
+	 IBV_ACCESS_REMOTE_ATOMIC)
+
+struct address {
+	uint64_t gid_prefix, gid_interface, lid, mtu, reads, memory, key;
+};
+
+/* Between the host's byte order and the wire's, in either direction. */
+static void convert(uint8_t *words, size_t size)
+{
+	for (size_t i = 0; i < size; i += sizeof(uint64_t)) {
+		uint64_t word;
+
+		memcpy(&word, words + i, sizeof(word));
+		word = htobe64(word);
+		memcpy(words + i, &word, sizeof(word));
+	}
+}
+
+static bool transfer(int socket, uint8_t *bytes, size_t size, bool out, struct failure *failure)
+{
+	while (size) {
+		ssize_t moved = out ? send(socket, bytes, size, MSG_NOSIGNAL) :
+				      recv(socket, bytes, size, 0);
+
+		if (moved < 0 && errno == EINTR)
+			continue;
+		if (moved <= 0)
+			return fail(failure, "cannot talk to the peer: %s",
+				    moved ? strerror(errno) : "it has left");
+		bytes += moved;
+		size -= moved;
+	}
+	return true;
+}
+
+bool exchange_words(int socket, void *words, size_t size, struct failure *failure)
+{
+	convert(words, size);
+	if (!transfer(socket, words, size, true, failure) ||
+	    !transfer(socket, words, size, false, failure))
+		return false;
+	convert(words, size);
+	return true;
+}
+
+static bool open_device(struct endpoint *endpoint, const char *name, struct failure *failure)
+{
+	struct ibv_device **list = ibv_get_device_list(NULL), **device = list;
+
+	if (!list)
+		return fail(failure, "cannot list RDMA devices: %m");
+	while (*device && name && strcmp(ibv_get_device_name(*device), name) != 0)
+		device++;
+	if (!*device)
+		failure_set(failure, "no RDMA device%s%s", name ? " is named " : "", name ?: "");
+	else if (!(endpoint->context = ibv_open_device(*device)))
+		failure_set(failure, "cannot open %s: %m", ibv_get_device_name(*device));
+	ibv_free_device_list(list);
+	return endpoint->context;
+}
+
+static bool allocate(struct endpoint *endpoint, const struct endpoint_options *options,
+		     struct failure *failure)
+{
+	struct ibv_qp_init_attr attributes = { .qp_type = IBV_QPT_RC, .cap = options->capacity };
+	int sends = options->queue_pairs * options->capacity.max_send_wr;
+	int receives = options->queue_pairs * options->capacity.max_recv_wr;
+	void *memory = mmap(NULL, options->memory_size, PROT_READ | PROT_WRITE,
+			    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+
+	if (memory == MAP_FAILED)
+		return fail(failure, "cannot map %zu bytes: %m", options->memory_size);
+	endpoint->memory = memory;
+	endpoint->memory_size = options->memory_size;
+	/* Only a hint. It spares messages of a gigabyte most of their page faults. */
+	madvise(memory, options->memory_size, MADV_HUGEPAGE);
+
+	endpoint->pd = ibv_alloc_pd(endpoint->context);
+	if (!endpoint->pd)
+		return fail(failure, "cannot allocate a protection domain: %m");
+	endpoint->mr = ibv_reg_mr(endpoint->pd, memory, options->memory_size, ACCESS);
+	if (!endpoint->mr)
+		return fail(failure, "cannot register %zu bytes: %m", options->memory_size);
+	attributes.send_cq = endpoint->send_cq =
+		ibv_create_cq(endpoint->context, sends, NULL, NULL, 0);
+	attributes.recv_cq = endpoint->receive_cq =
+		ibv_create_cq(endpoint->context, receives, NULL, NULL, 0);
+	if (!endpoint->send_cq || !endpoint->receive_cq)
+		return fail(failure, "cannot create completion queues of %d and %d entries: %m",
+			    sends, receives);
+
+	endpoint->qps = calloc(options->queue_pairs, sizeof(struct ibv_qp *));
+	if (!endpoint->qps)
+		return fail(failure, "out of memory");
+	for (unsigned int i = 0; i < options->queue_pairs; i++) {
+		endpoint->qps[i] = ibv_create_qp(endpoint->pd, &attributes);
+		if (!endpoint->qps[i])
+			return fail(failure, "cannot create queue pair %u: %m", i);
+		endpoint->queue_pairs++;
+	}
+	return true;
+}
+
+static bool find_address(struct endpoint *endpoint, unsigned int gid_index, struct address *address,
+			 struct failure *failure)
+{
+	struct ibv_device_attr device;
+	struct ibv_port_attr port;
+	union ibv_gid gid;
+
+	if (ibv_query_device(endpoint->context, &device) ||
+	    ibv_query_port(endpoint->context, ENDPOINT_PORT, &port))
+		return fail(failure, "cannot query the device");
+	if (ibv_query_gid(endpoint->context, ENDPOINT_PORT, gid_index, &gid))
+		return fail(failure, "the port has no GID with index %u", gid_index);
+	*address = (struct address){
+		.gid_prefix = be64toh(gid.global.subnet_prefix),
+		.gid_interface = be64toh(gid.global.interface_id),
+		.lid = port.lid,
+		.mtu = port.active_mtu,
+		.reads = MIN(MIN(device.max_qp_rd_atom, device.max_qp_init_rd_atom), UINT8_MAX),
+		.memory = (uintptr_t)endpoint->memory,
+		.key = endpoint->mr->rkey,
+	};
+	return true;
+}
+
+static int bring_up(struct ibv_qp *qp, struct ibv_qp_attr *attributes)
+{
+	static const struct {
+		enum ibv_qp_state state;
+		int mask;
+	} steps[] = {
+		{ IBV_QPS_INIT, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS },
+		{ IBV_QPS_RTR, IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
+				       IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER },
+		{ IBV_QPS_RTS, IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
+				       IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC },
+	};
+	int error = 0;
+
+	for (size_t i = 0; i < ARRAY_SIZE(steps) && !error; i++) {
+		attributes->qp_state = steps[i].state;
+		error = ibv_modify_qp(qp, attributes, IBV_QP_STATE | steps[i].mask);
+	}
+	return error;
+}
+
+static bool connect_all(struct endpoint *endpoint, unsigned int gid_index, int socket,
+			struct failure *failure)
+{
+	struct ibv_qp_attr attributes = {
+		.port_num = ENDPOINT_PORT,
+		.qp_access_flags = ACCESS,
+		.min_rnr_timer = 10, /* 0.32 ms */
+		.timeout = 14,	     /* 67 ms */
+		.retry_cnt = 7,
+		.rnr_retry = 7, /* for ever */
+		.ah_attr = { .is_global = 1,
+			     .port_num = ENDPOINT_PORT,
+			     .grh = { .sgid_index = gid_index, .hop_limit = 64 } },
+	};
+	struct address own, peer;
+	uint64_t ready = 0;
+
+	if (!find_address(endpoint, gid_index, &own, failure))
+		return false;
+	peer = own;
+	if (!exchange_words(socket, &peer, sizeof(peer), failure))
+		return false;
+	endpoint->peer_memory = peer.memory;
+	endpoint->peer_key = peer.key;
+	attributes.path_mtu = MIN(own.mtu, peer.mtu);
+	attributes.max_rd_atomic = attributes.max_dest_rd_atomic = MIN(own.reads, peer.reads);
+	attributes.ah_attr.dlid = peer.lid;
+	attributes.ah_attr.grh.dgid.global.subnet_prefix = htobe64(peer.gid_prefix);
+	attributes.ah_attr.grh.dgid.global.interface_id = htobe64(peer.gid_interface);
+
+	for (unsigned int i = 0; i < endpoint->queue_pairs; i++) {
+		uint64_t number = endpoint->qps[i]->qp_num;
+		int error;
+
+		if (!exchange_words(socket, &number, sizeof(number), failure))
+			return false;
+		attributes.dest_qp_num = number;
+		error = bring_up(endpoint->qps[i], &attributes);
+		if (error)
+			return fail(failure, "cannot connect queue pair %u: %s", i,
+				    strerror(error));
+	}
+	return exchange_words(socket, &ready, sizeof(ready), failure);
+}
+
+bool endpoint_open(struct endpoint *endpoint, const struct endpoint_options *options, int socket,
+		   struct failure *failure)
+{
+	*endpoint = (struct endpoint){ 0 };
+	return open_device(endpoint, options->device, failure) &&
+	       allocate(endpoint, options, failure) &&
+	       connect_all(endpoint, options->gid_index, socket, failure);
+}
+
+void endpoint_close(struct endpoint *endpoint)
+{
+	for (unsigned int i = 0; i < endpoint->queue_pairs; i++)
+		ibv_destroy_qp(endpoint->qps[i]);
+	free(endpoint->qps);
+	if (endpoint->send_cq)
+		ibv_destroy_cq(endpoint->send_cq);
+	if (endpoint->receive_cq)
+		ibv_destroy_cq(endpoint->receive_cq);
+	if (endpoint->mr)
+		ibv_dereg_mr(endpoint->mr);
+	if (endpoint->pd)
+		ibv_dealloc_pd(endpoint->pd);
+	if (endpoint->context)
+		ibv_close_device(endpoint->context);
+	if (endpoint->memory)
+		munmap(endpoint->memory, endpoint->memory_size);
+}

@@ -1,0 +1,40 @@
+/* A device with RC queue pairs and one region of memory, connected to the like at a peer. */
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include "common/base.h"
+#include "tests/checker/failure.h"
+
+#define ENDPOINT_PORT 1
+
+struct endpoint_options {
+	const char *device; /* NULL for the first */
+	unsigned int gid_index, queue_pairs;
+	struct ibv_qp_cap capacity;
+	size_t memory_size;
+};
+
+struct endpoint {
+	struct ibv_context *context;
+	struct ibv_pd *pd;
+	struct ibv_cq *send_cq, *receive_cq;
+	struct ibv_qp **qps;
+	unsigned int queue_pairs;
+	uint8_t *memory; /* zeros at first */
+	size_t memory_size;
+	struct ibv_mr *mr;
+	uint64_t peer_memory;
+	uint32_t peer_key;
+};
+
+/*
+ * Returns once both sides can send. @socket is a stream socket to the peer. Close the endpoint
+ * also if this fails.
+ */
+bool endpoint_open(struct endpoint *endpoint, const struct endpoint_options *options, int socket,
+		   struct failure *failure);
+void endpoint_close(struct endpoint *endpoint);
+
+/* Replaces @size bytes of 64-bit words, a few KiB at most, by those that the peer passes. */
+bool exchange_words(int socket, void *words, size_t size, struct failure *failure);

@@ -1,0 +1,128 @@
+/* The checker passes a sound device, and catches each kind of misdeed on each operation. */
+#include <stdio.h>
+#include <string.h>
+
+#include "tests/checker/progress.h"
+#include "tests/support/program.h"
+#include "tests/support/runner.h"
+#include "tools/testbed/job.h"
+
+#define LIMIT (30 * SECOND)
+
+static struct testbed *testbed;
+
+static void start(struct job *job, const char *const *arguments, const char *setting)
+{
+	const struct job_plan plan = { .tandem = TANDEM_COMMAND,
+				       .arguments = arguments,
+				       .settings = STRINGS(setting),
+				       .client_host = HOST_A,
+				       .server_host = HOST_B };
+
+	REQUIRE(job_start(job, testbed, &plan));
+}
+
+static void passes(const char *const *arguments, uint64_t operations)
+{
+	struct job job;
+
+	start(&job, arguments, "SABOTAGE");
+	if (!CHECK_NUMBER(job_wait(&job, LIMIT), 0))
+		job_show_output(&job);
+	CHECK_NUMBER(progress_latest(process_output(job.client)).progress.completed, operations);
+	CHECK_NUMBER(progress_latest(process_output(job.server)).progress.checked, operations);
+	job_destroy(&job);
+}
+
+static void a_sound_device_passes(void)
+{
+	passes(STRINGS(CHECKER, "--queue-pairs=4", "--operations=3000"), 12000);
+	passes(STRINGS(CHECKER, "--queue-pairs=1", "--operations=1000", "--lenient"), 1000);
+	passes(STRINGS(CHECKER, "--queue-pairs=1", "--operations=1000", "--depth=1"), 1000);
+	passes(STRINGS(SABOTAGED_CHECKER, "--queue-pairs=1", "--operations=1000"), 1000);
+}
+
+static bool either_says(struct job *job, const char *text)
+{
+	return strstr(process_output(job->client), text) ||
+	       strstr(process_output(job->server), text);
+}
+
+/* Messages of one size, so that no length error in the device does the checker's work. */
+static void catches(const char *deed, const char *const verdicts[OPERATION_KINDS])
+{
+	for (int kind = 0; kind < OPERATION_KINDS; kind++) {
+		char order[64], mix[64];
+		struct job job;
+
+		snprintf(order, sizeof(order), "SABOTAGE=%s %s", deed, operation_names[kind]);
+		snprintf(mix, sizeof(mix), "--mix=%s%s", operation_names[kind],
+			 kind == OPERATION_READ ? ",fetch-add" : "");
+		start(&job,
+		      STRINGS(SABOTAGED_CHECKER, mix, "--one-way", "--queue-pairs=1",
+			      "--min-size=48", "--max-size=48", "--operations=5000"),
+		      order);
+		if (!CHECK_NUMBER(job_wait(&job, LIMIT), 1) ||
+		    !CHECK_NUMBER(either_says(&job, verdicts[kind]), true)) {
+			fprintf(stderr, "With %s:\n", order);
+			job_show_output(&job);
+		}
+		job_destroy(&job);
+	}
+}
+
+static void a_lost_operation_is_caught(void)
+{
+	catches("drop", STRINGS("wrong payload", "another message", "lost", "another message",
+				"wrong answer", "wrong answer", "wrong answer"));
+}
+
+static void a_repeated_operation_is_caught(void)
+{
+	catches("repeat",
+		STRINGS("wrong payload", "another message", "came back", "another message",
+			"after its completion", "answer", "after its completion"));
+}
+
+static void swapped_operations_are_caught(void)
+{
+	catches("swap", STRINGS("wrong payload", "another message", "lost or late",
+				"another message", "wrong answer", "wrong answer", "wrong answer"));
+}
+
+static void bad_options_are_named(void)
+{
+	static const char *const mistakes[][2] = {
+		{ "--depth=0", "the depth must be" },
+		{ "--queue-pairs=0", "there must be from 1" },
+		{ "--min-size=5000000", "the smallest size is above" },
+		{ "--device=absent", "no RDMA device is named absent" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(mistakes); i++) {
+		struct job job;
+
+		start(&job, STRINGS(CHECKER, mistakes[i][0]), "SABOTAGE");
+		CHECK_NUMBER(process_wait(job.client, LIMIT), 1);
+		CHECK_CONTAINS(process_output(job.client), mistakes[i][1]);
+		job_destroy(&job);
+	}
+}
+
+static const struct test_case cases[] = {
+	TEST_CASE(a_sound_device_passes),	   TEST_CASE(a_lost_operation_is_caught),
+	TEST_CASE(a_repeated_operation_is_caught), TEST_CASE(swapped_operations_are_caught),
+	TEST_CASE(bad_options_are_named),
+};
+
+int main(int argc, char **argv)
+{
+	int status;
+
+	testbed = testbed_create((struct testbed_layout){ .hosts = 2, .rails = 2 });
+	if (!testbed)
+		test_skip("cannot make network namespaces");
+	status = test_main(argc, argv, cases, ARRAY_SIZE(cases));
+	testbed_destroy(testbed);
+	return status;
+}

@@ -1,0 +1,98 @@
+/* The links work, and the peer process dies, stops or leaves. */
+#include <signal.h>
+#include <string.h>
+
+#include "common/clock.h"
+#include "tests/faults/scenario.h"
+
+#define EXIT_ROUNDS 20
+
+/* Stopped first, so that requests are sure to be outstanding when it dies. */
+static void kill_server(struct lines expected)
+{
+	struct process *client = scenario.job.client;
+	const char *verdict;
+	uint64_t killed;
+
+	process_signal(scenario.job.server, SIGSTOP);
+	EXPECT(lasts(100 * MILLISECOND));
+	killed = clock_now();
+	process_signal(scenario.job.server, SIGKILL);
+	EXPECT(process_wait(client, LIMIT) == 1);
+	/* The last line of progress comes with the verdict. */
+	EXPECT(progress_latest(process_output(client)).time - killed < SECOND);
+	verdict = strstr(process_output(client), "failed: ");
+	EXPECT(verdict);
+	CHECK_CONTAINS(verdict, "a request failed: transport retry counter exceeded");
+	CHECK_CONTAINS(verdict, " 0 failed otherwise, and 0 queue pairs hung");
+	EXPECT(has_said(client, expected));
+}
+
+static void a_killed_peer_fails_requests_within_a_second(void)
+{
+	scenario_begin(TWO_RAILS);
+	scenario_start(CHECKER_WITH("--queue-pairs=1"), NULL);
+	EXPECT(makes_progress());
+	kill_server((struct lines){ .failed = 1 });
+}
+
+static void a_killed_peer_is_noticed_with_one_rail_cut(void)
+{
+	static const enum fault faults[] = { FAULT_CARRIER_LOSS, FAULT_DROP };
+
+	for (size_t i = 0; i < ARRAY_SIZE(faults); i++) {
+		scenario_begin(TWO_RAILS);
+		scenario_start(CHECKER_WITH("--queue-pairs=1"), NULL);
+		EXPECT(makes_progress());
+		cut(HOST_B, 0, faults[i]);
+		EXPECT(moves_to(HOST_A, 1));
+		EXPECT(both_say("unprotected", 1));
+		kill_server((struct lines){ .failover = 1, .unprotected = 1, .failed = 1 });
+	}
+}
+
+static void a_stopped_peer_outlasts_the_grace_period(void)
+{
+	scenario_begin(TWO_RAILS);
+	scenario_start(CHECKER_WITH("--seed=30"), STRINGS("TANDEM_GRACE=2s"));
+	EXPECT(makes_progress());
+	process_signal(scenario.job.server, SIGSTOP);
+	EXPECT(lasts(10 * SECOND));
+	process_signal(scenario.job.server, SIGCONT);
+	EXPECT(makes_progress());
+	scenario_finish((struct lines){ 0 });
+}
+
+static void leave_after_last_receive(const char *manner)
+{
+	scenario_begin(TWO_RAILS);
+	for (int round = 0; round < EXIT_ROUNDS; round++) {
+		scenario_start(STRINGS(LAST_RECEIVE, manner), NULL);
+		EXPECT(job_wait(&scenario.job, LIMIT) == 0);
+		EXPECT(has_said(scenario.job.client, (struct lines){ 0 }));
+		EXPECT(has_said(scenario.job.server, (struct lines){ 0 }));
+	}
+}
+
+static void a_receiver_may_exit_at_once(void)
+{
+	leave_after_last_receive("exit");
+}
+
+static void a_receiver_may_destroy_everything_at_once(void)
+{
+	leave_after_last_receive("destroy");
+}
+
+static const struct test_case cases[] = {
+	TEST_CASE(a_killed_peer_fails_requests_within_a_second),
+	TEST_CASE(a_killed_peer_is_noticed_with_one_rail_cut),
+	TEST_CASE(a_stopped_peer_outlasts_the_grace_period),
+	TEST_CASE(a_receiver_may_exit_at_once),
+	TEST_CASE(a_receiver_may_destroy_everything_at_once),
+};
+
+int main(int argc, char **argv)
+{
+	return test_main(argc, argv, cases, ARRAY_SIZE(cases));
+}

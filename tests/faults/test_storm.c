@@ -1,0 +1,39 @@
+/* Many faults in a row under load. */
+#include "tests/checker/pattern.h"
+#include "tests/faults/scenario.h"
+
+#define FAULTS 200
+#define SEED 40
+
+static void two_hundred_faults_do_no_harm(void)
+{
+	static const enum fault faults[] = { FAULT_ADMIN_DOWN, FAULT_CARRIER_LOSS, FAULT_DROP,
+					     FAULT_DROP_OUTGOING, FAULT_DROP_INCOMING };
+
+	scenario_begin(TWO_RAILS);
+	scenario_start(CHECKER_WITH("--max-size=1048576"), STRINGS("TANDEM_HOLD_DOWN=0"));
+	EXPECT(makes_progress());
+	for (int count = 1; count <= FAULTS; count++) {
+		uint64_t random = scramble(scramble(SEED) + count);
+		unsigned int host = random % 2 ? HOST_A : HOST_B;
+
+		EXPECT(moves_to(host, 0));
+		cut(host, 0, faults[random / 2 % ARRAY_SIZE(faults)]);
+		EXPECT(moves_to(host, 1));
+		EXPECT(both_say("unprotected", count));
+		if (count < FAULTS)
+			heal(host, 0);
+	}
+	EXPECT(makes_progress());
+	scenario_finish((struct lines){
+		.failover = FAULTS, .unprotected = FAULTS, .failback = FAULTS - 1 });
+}
+
+static const struct test_case cases[] = {
+	TEST_CASE(two_hundred_faults_do_no_harm),
+};
+
+int main(int argc, char **argv)
+{
+	return test_main(argc, argv, cases, ARRAY_SIZE(cases));
+}
