@@ -227,6 +227,9 @@ void path_joined(struct peer *peer, int index, uint64_t now)
 	path->attempts = 0;
 	path->up_since = now;
 	path->trusted_at = now + jitter(peer, hold_down);
+	/* If it was the last path, the peer never heard why it was closed. */
+	if (path->stuck)
+		path_tell_down(peer, index);
 	peer_wake(peer, now);
 }
 

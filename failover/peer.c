@@ -129,6 +129,8 @@ void peer_receive(struct peer *peer, int path, const struct message *message, ui
 		peer->actions->send(peer, path,
 				    &(struct message){ .kind = MESSAGE_PROBE_ANSWER,
 						       .serial = message->serial });
+		/* The peer may be waiting for answers, which only this end can see to be stuck. */
+		peer_wake(peer, MAX(peer->watch_at, now));
 		break;
 	case MESSAGE_PROBE_ANSWER:
 		probe_answered(peer, path, message->serial, now);

@@ -245,7 +245,7 @@ static void climax(const struct event *event UNUSED)
 		bool only_data = chance(25);
 
 		habits.blackout = true;
-		/* Each path gets its turn, and an idle responder looks at it only once a second. */
+		/* The time counts on a path only once its rail has found the data stuck. */
 		if (only_data)
 			habits.time_to_notice += network.link_count * SECOND / 2;
 		for (int path = 0; path < network.link_count; path++)

@@ -205,6 +205,16 @@ static void a_third_path_takes_over_from_two_that_fall_silent_together(void)
 	}
 }
 
+static void answers_stuck_on_the_only_path_use_up_the_grace_period(void)
+{
+	start(&stream_rail, 1);
+	network.links[0].stuck[follower->side] = 1;
+	habits.blackout = true;
+	pair_post(leader->slots[0], 40);
+	processes_run(2 * GRACE);
+	CHECK_NUMBER(leader->latest[REPORT_FAILED].cause, CAUSE_GRACE_OVER);
+}
+
 static void first_contact_works_with_the_primary_cut(void)
 {
 	lay_out(&stream_rail, 2);
@@ -344,6 +354,7 @@ static const struct test_case cases[] = {
 	TEST_CASE(a_lost_carrier_is_reported_once_with_its_cause_at_both_ends),
 	TEST_CASE(a_silent_cut_costs_a_few_rounds_of_probes),
 	TEST_CASE(a_third_path_takes_over_from_two_that_fall_silent_together),
+	TEST_CASE(answers_stuck_on_the_only_path_use_up_the_grace_period),
 	TEST_CASE(first_contact_works_with_the_primary_cut),
 	TEST_CASE(a_single_path_is_reported_as_unprotected_once),
 	TEST_CASE(a_killed_peer_fails_requests_within_a_second),
