@@ -1,6 +1,7 @@
 pkg_check_modules(CUNIT REQUIRED IMPORTED_TARGET cunit)
 
 add_subdirectory(support)
+add_subdirectory(command)
 add_subdirectory(config)
 add_subdirectory(testbed)
 add_subdirectory(simulator)

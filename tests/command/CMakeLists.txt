@@ -1,0 +1,10 @@
+add_library(test_installation STATIC installation.c)
+target_link_libraries(test_installation PUBLIC test_support)
+target_compile_definitions(test_installation PRIVATE CMAKE_COMMAND="${CMAKE_COMMAND}")
+
+add_library(rdma_netlink MODULE rdma_netlink.c)
+
+tandem_test(command SOURCES test_command.c LIBRARIES test_installation DEPENDS tandem provider)
+tandem_test(host SOURCES test_host.c LIBRARIES test_installation ${CMAKE_DL_LIBS}
+            DEPENDS tandem provider rdma_netlink)
+target_compile_definitions(test_host PRIVATE RDMA_NETLINK="$<TARGET_FILE:rdma_netlink>")
