@@ -1,10 +1,8 @@
 /* tandem demo, as a user meets it. It makes its own namespaces, so these cases need none. */
 #include <errno.h>
 #include <fcntl.h>
-#include <grp.h>
 #include <limits.h>
 #include <poll.h>
-#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -15,7 +13,7 @@
 
 #include "tests/clients/clients.h"
 
-#define NOBODY 65534
+#define AS_NOBODY "setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", "--pdeathsig=keep"
 #define PATIENCE (70 * SECOND)
 #define DEMO(...) STRINGS(TANDEM_COMMAND, "demo", ##__VA_ARGS__)
 
@@ -98,17 +96,13 @@ static void runs_whatever_rails_this_host_has(void)
 	program_free(&demo);
 }
 
-static void give_up_root(UNUSED void *context)
-{
-	REQUIRE(geteuid() || (!setgroups(0, NULL) && !setgid(NOBODY) && !setuid(NOBODY)));
-}
-
 static void runs_without_root(void)
 {
 	char command[PATH_MAX];
-	struct program demo = { .arguments =
-					STRINGS(command, "demo", "--client", "ibv_rc_pingpong"),
-				.prepare = give_up_root };
+	struct program demo = { .arguments = geteuid() ? STRINGS(command, "demo", "--client",
+								 "ibv_rc_pingpong") :
+							 STRINGS(AS_NOBODY, command, "demo",
+								 "--client", "ibv_rc_pingpong") };
 
 	require_installed("ibv_rc_pingpong");
 	/* The build tree may be closed to other users. */
@@ -188,24 +182,20 @@ static void its_job_dies_when_it_is_killed(void)
 	program_free(&demo);
 }
 
-static void print_to_terminal(void *name)
-{
-	REQUIRE(dup2(open(name, O_WRONLY | O_NOCTTY | O_CLOEXEC), STDOUT_FILENO) >= 0);
-}
-
 static void redraws_a_chart_on_a_terminal(void)
 {
 	static const char redraw[] = "\033[3A";
-	struct program demo = { .arguments = DEMO(),
-				.environment = STRINGS("TERM=xterm", "LC_ALL=C"),
-				.prepare = print_to_terminal };
+	char name[64];
+	struct program demo = { .arguments = STRINGS("sh", "-c", "exec \"$0\" demo >\"$1\"",
+						     TANDEM_COMMAND, name),
+				.environment = STRINGS("TERM=xterm", "LC_ALL=C") };
 	struct pollfd terminal = { posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC), POLLIN, 0 };
 	char screen[4096] = "";
 	ssize_t length = 0, more = 1;
 
 	require_installed("ib_write_bw");
 	REQUIRE(terminal.fd >= 0 && !grantpt(terminal.fd) && !unlockpt(terminal.fd));
-	demo.context = ptsname(terminal.fd);
+	REQUIRE(!ptsname_r(terminal.fd, name, sizeof(name)));
 	program_start(&demo);
 	for (; more > 0 && !strstr(screen, redraw); length += more) {
 		REQUIRE(poll(&terminal, 1, PATIENCE / MILLISECOND) == 1);
@@ -223,30 +213,22 @@ static void redraws_a_chart_on_a_terminal(void)
 	program_free(&demo);
 }
 
-/* The limit is that of our own new user namespace. Where we cannot set it, they are forbidden. */
-static void forbid_user_namespaces(UNUSED void *context)
-{
-	FILE *limit;
-
-	if (unshare(CLONE_NEWUSER)) {
-		give_up_root(NULL);
-		return;
-	}
-	limit = fopen("/proc/sys/user/max_user_namespaces", "we");
-	if (limit) {
-		fputs("0", limit);
-		fclose(limit);
-	}
-}
-
 static void explains_forbidden_namespaces(void)
 {
-	struct program demo = { .arguments = DEMO(), .prepare = forbid_user_namespaces };
+	/* The limit is that of a user namespace made for the purpose, not the host's. */
+	static const char script[] =
+		"echo 0 >/proc/sys/user/max_user_namespaces && echo forbidden && "
+		"exec setpriv --bounding-set=-all --inh-caps=-all \"$0\" demo";
+	struct program demo = { .arguments = STRINGS("unshare", "--map-root-user", "sh", "-c",
+						     script, TANDEM_COMMAND) };
 
 	require_installed("ibv_rc_pingpong");
-	CHECK_NUMBER(program_run(&demo), 1);
-	CHECK_CONTAINS(demo.errors, "tandem: cannot build hosts");
-	CHECK_CONTAINS(demo.errors, "run as root");
+	program_run(&demo);
+	if (!strstr(demo.output, "forbidden"))
+		test_skip("cannot set a limit in a user namespace: %s", demo.errors);
+	check_exit(&demo, 1);
+	CHECK_CONTAINS(demo.errors, "this system forbids user namespaces");
+	CHECK_CONTAINS(demo.errors, "sudo sysctl ");
 	program_free(&demo);
 }
 
