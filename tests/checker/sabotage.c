@@ -122,6 +122,8 @@ static bool swap(struct ibv_qp *qp, struct ibv_send_wr *request)
 	/* Swapped WRITEs show only until both have landed. The test ends when the target tells. */
 	if (kind == OPERATION_WRITE)
 		sleep(10);
+	/* Or a READ that went first might still see its effect. */
+	request->send_flags |= IBV_SEND_FENCE;
 	post_in_place_of(qp, *request, second);
 	request->next = second->next;
 	return true;
