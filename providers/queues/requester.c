@@ -158,6 +158,7 @@ void requester_flush(struct endpoint *endpoint)
 void requester_reset(struct endpoint *endpoint)
 {
 	log_reset(&endpoint->log, 0);
-	endpoint->completed = endpoint->retired = 0;
+	endpoint->completed = 0;
+	endpoint->retired = 0;
 	endpoint->rnr_count = 0;
 }

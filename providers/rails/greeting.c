@@ -52,22 +52,29 @@ int greeting_send(int fd, struct greeting *greeting)
 	return sent == sizeof(*greeting) ? 0 : sent < 0 ? errno : ENOBUFS;
 }
 
-static void refuse_version(const struct greeter *greeter)
+in_addr_t greeter_remote_address(const struct greeter *greeter)
 {
-	static bool said;
 	struct sockaddr_in remote = { 0 };
 	socklen_t size = sizeof(remote);
+
+	getpeername(greeter->source.fd, (struct sockaddr *)&remote, &size);
+	return remote.sin_addr.s_addr;
+}
+
+static void refuse_version(const struct greeter *greeter)
+{
+	in_addr_t remote = greeter_remote_address(greeter);
 	char text[INET_ADDRSTRLEN];
+	static bool said;
 
 	if (!greeter->outgoing)
 		send(greeter->source.fd, &our_preamble, sizeof(our_preamble), MSG_NOSIGNAL);
 	if (said)
 		return;
 	said = true;
-	getpeername(greeter->source.fd, (struct sockaddr *)&remote, &size);
 	say("%s speaks version %u of the wire protocol, and this process version %u: run the same release of Tandem on both",
-	    inet_ntop(AF_INET, &remote.sin_addr, text, sizeof(text)),
-	    greeter->greeting.preamble.version, WIRE_VERSION);
+	    inet_ntop(AF_INET, &remote, text, sizeof(text)), greeter->greeting.preamble.version,
+	    WIRE_VERSION);
 }
 
 static int check_card(struct card *card)

@@ -85,6 +85,7 @@ int greeter_dial(struct greeter *greeter, struct loop *loop, const struct interf
 		 void (*done)(struct greeter *, int));
 int greeter_accept(struct greeter *greeter, struct loop *loop, int fd,
 		   void (*done)(struct greeter *, int));
+in_addr_t greeter_remote_address(const struct greeter *greeter);
 /* Hands the connection over. */
 int greeter_take(struct greeter *greeter);
 void greeter_close(struct greeter *greeter);

@@ -71,7 +71,7 @@ static struct ib_uverbs_attr *attribute(struct ib_uverbs_ioctl_hdr *command, uin
 
 static int put(struct ib_uverbs_attr *output, const void *value, size_t size)
 {
-	if (output->len < size)
+	if (!output->data || output->len < size)
 		return ENOSPC;
 	memset((void *)(uintptr_t)output->data, 0, output->len);
 	memcpy((void *)(uintptr_t)output->data, value, size);

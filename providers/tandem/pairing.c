@@ -6,8 +6,8 @@
 /* Rails are numbered by preference. The leader's comes first, at both ends. */
 struct pair {
 	uint8_t leaders, followers;
-	enum affinity affinity;
 	bool crossed;
+	enum affinity affinity;
 };
 
 static int by_preference(const struct pair *a, const struct pair *b)

@@ -180,17 +180,26 @@ void remote_call(struct peer *peer)
 		   host->card.door_count, &targets, &greeting, called);
 }
 
-/* The kernel answers ARP for any of its addresses on any interface, unless told not to. */
-static void warn_of_detour(const struct remote *remote, const struct listener *listener)
+/*
+ * Linux answers ARP for any of its addresses on any interface, unless told not to. So a path can
+ * open to a rail and run over another's link. Between different networks that is a crossed pair
+ * that does not exist. Within one, it may be all there is, and is better than nothing.
+ */
+static bool arrived_well(const struct remote *remote, const struct greeter *greeter,
+			 const struct listener *listener)
 {
 	static bool said;
 
-	if (said || listener->bound || interface_is_loopback(listener->interface) ||
+	if (listener->bound || interface_is_loopback(listener->interface) ||
 	    remote_is_on_this_host(remote))
-		return;
+		return true;
+	if (!interface_is_on_link(listener->interface, greeter_remote_address(greeter)))
+		return false;
+	if (!said)
+		say("unprotected: traffic for rail %s arrives through another interface, so the two fail together; set the sysctls arp_ignore=1 and arp_announce=2",
+		    listener->interface->name);
 	said = true;
-	say("unprotected: traffic for rail %s arrives through another interface, so the two fail together; set the sysctls arp_ignore=1 and arp_announce=2",
-	    listener->interface->name);
+	return true;
 }
 
 void remote_greeted(struct door *door, struct greeter *greeter, const struct listener *listener)
@@ -206,10 +215,9 @@ void remote_greeted(struct door *door, struct greeter *greeter, const struct lis
 		remote = meet(engine, &greeting->from);
 		reply.purpose = PURPOSE_ACCEPTED;
 		if (remote && greeting->purpose == PURPOSE_PATH &&
-		    remote_join_path(remote, greeter, &reply)) {
-			warn_of_detour(remote, listener);
+		    arrived_well(remote, greeter, listener) &&
+		    remote_join_path(remote, greeter, &reply))
 			return;
-		}
 		if (!remote || greeting->purpose != PURPOSE_CALL)
 			reply.purpose = PURPOSE_DECLINED;
 	}

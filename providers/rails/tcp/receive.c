@@ -94,11 +94,9 @@ static bool begin_frame(struct tcp_path *path)
 
 	if (frame->type == FRAME_REQUEST)
 		wanted = begin_request(channel, frame);
-	else if (!channel->issuing)
-		return false;
-	else if (frame->type == FRAME_ANSWER)
+	else if (frame->type == FRAME_ANSWER && channel->issuing)
 		wanted = begin_answer(channel, frame);
-	else if (!take_position(channel, frame))
+	else if (!channel->issuing || !take_position(channel, frame))
 		return false;
 	path->recipient = wanted ? channel : NULL;
 	return true;
