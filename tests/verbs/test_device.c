@@ -164,6 +164,7 @@ static void what_is_not_offered_is_not_supported(void)
 	};
 	const enum ibv_qp_type types[] = { IBV_QPT_RAW_PACKET, IBV_QPT_XRC_SEND, IBV_QPT_DRIVER };
 	const union ibv_gid group = { .raw = { 0xff, 0x12, [15] = 1 } };
+	struct ibv_qp_attr migration = { .path_mig_state = IBV_MIG_REARM };
 	struct ibv_ece ece = { 0 };
 	struct pair pair;
 	struct end *end = &pair.requester;
@@ -178,6 +179,7 @@ static void what_is_not_offered_is_not_supported(void)
 	CHECK_NUMBER(ibv_query_ece(end->qp, &ece), EOPNOTSUPP);
 	ece.vendor_id = 1;
 	CHECK_NUMBER(ibv_set_ece(end->qp, &ece), EOPNOTSUPP);
+	CHECK_NUMBER(ibv_modify_qp(end->qp, &migration, IBV_QP_PATH_MIG_STATE), EOPNOTSUPP);
 	CHECK_NUMBER(ibv_attach_mcast(end->qp, &group, 0xc001), EOPNOTSUPP);
 	for (size_t i = 0; i < ARRAY_SIZE(types); i++) {
 		struct ibv_qp_init_attr attributes = end_qp_attributes(end);

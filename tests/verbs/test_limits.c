@@ -188,7 +188,15 @@ static void expect_list_to_stop_at(struct end *from, struct ibv_send_wr *wrong, 
 static void send_list_stops_at_the_bad_request(void)
 {
 	static struct ibv_sge many[1024];
-	const enum ibv_wr_opcode foreign[] = { IBV_WR_TSO, IBV_WR_BIND_MW, 100, -1 };
+	static const struct {
+		enum ibv_wr_opcode opcode;
+		int error;
+	} foreign[] = {
+		{ IBV_WR_BIND_MW, EOPNOTSUPP },
+		{ IBV_WR_TSO, EOPNOTSUPP },
+		{ 100, EINVAL },
+		{ -1, EINVAL },
+	};
 	struct pair pair;
 	struct end *from = &pair.requester;
 	const struct ibv_qp_cap *cap = &from->options.cap;
@@ -196,10 +204,10 @@ static void send_list_stops_at_the_bad_request(void)
 
 	pair_open(&pair, &defaults);
 	for (size_t i = 0; i < ARRAY_SIZE(foreign); i++) {
-		name_row("opcode %d", foreign[i]);
+		name_row("opcode %d", foreign[i].opcode);
 		request_init(&wrong, from, IBV_WR_RDMA_WRITE, 2, 4096, 8);
-		wrong.send.opcode = foreign[i];
-		expect_list_to_stop_at(from, &wrong.send, EINVAL);
+		wrong.send.opcode = foreign[i].opcode;
+		expect_list_to_stop_at(from, &wrong.send, foreign[i].error);
 	}
 
 	/* mlx5 reports what does not fit in a slot as it does a full queue. */

@@ -149,6 +149,7 @@ static void request_may_come_before_the_responder_is_ready(void)
 			request_post_receive(&request);
 			end_move(&pair.responder, IBV_QPS_RTR);
 			EXPECT_SUCCESS(&request);
+			EXPECT_EVENT(pair.context, IBV_EVENT_COMM_EST, pair.responder.qp);
 			pair_close(&pair);
 		}
 	}

@@ -69,12 +69,11 @@ static void only_legal_transitions_are_made(void)
 static void each_step_needs_its_attributes_and_takes_no_others(void)
 {
 	enum {
-		PATHS = IBV_QP_ALT_PATH | IBV_QP_PATH_MIG_STATE
+		NOT_OFFERED = IBV_QP_ALT_PATH | IBV_QP_PATH_MIG_STATE
 	};
 	static const int optional[] = {
-		[IBV_QPS_RTR] = PATHS | IBV_QP_ACCESS_FLAGS | IBV_QP_PKEY_INDEX,
-		[IBV_QPS_RTS] =
-			PATHS | IBV_QP_ACCESS_FLAGS | IBV_QP_CUR_STATE | IBV_QP_MIN_RNR_TIMER,
+		[IBV_QPS_RTR] = IBV_QP_ACCESS_FLAGS | IBV_QP_PKEY_INDEX,
+		[IBV_QPS_RTS] = IBV_QP_ACCESS_FLAGS | IBV_QP_CUR_STATE | IBV_QP_MIN_RNR_TIMER,
 	};
 	struct pair pair;
 	struct end *end = &pair.requester;
@@ -87,12 +86,11 @@ static void each_step_needs_its_attributes_and_takes_no_others(void)
 		attributes.cur_qp_state = end_state(end);
 		for (int bit = IBV_QP_STATE << 1; bit <= IBV_QP_DEST_QPN; bit <<= 1) {
 			name_row("to state %d, attribute %#x", way_up[i], bit);
-			if (!(bit & optional[way_up[i]]))
+			if (!(bit & (optional[way_up[i]] | NOT_OFFERED)))
 				expect_rejected(end, &attributes, required ^ bit);
 		}
 		name_row("to state %d with its optional attributes", way_up[i]);
-		REQUIRE_OK(ibv_modify_qp(end->qp, &attributes,
-					 required | (optional[way_up[i]] & ~PATHS)));
+		REQUIRE_OK(ibv_modify_qp(end->qp, &attributes, required | optional[way_up[i]]));
 	}
 	end_raise(&pair.responder, IBV_QPS_RTS);
 	EXPECT_WORKING(end);
@@ -223,6 +221,8 @@ static void receives_need_init_and_sends_need_rts(void)
 	}
 	request_post_send(&request);
 	EXPECT_SUCCESS(&request);
+	/* The first request that finds it in RTR is announced, and no later one. */
+	EXPECT_EVENT(pair.context, IBV_EVENT_COMM_EST, pair.responder.qp);
 	EXPECT_WORKING(&pair.requester);
 	pair_close(&pair);
 }
