@@ -107,7 +107,7 @@ struct path {
 	uint64_t attempt_at;   /* when the attempt under way ends, or the next may start */
 	uint64_t up_since, hold_down, trusted_at;
 	unsigned int connections; /* that use it or are moving to it */
-	bool stuck; /* data hung on it while probes passed, and none has got through since */
+	bool stuck; /* data hung on it while probes passed, and it has not proved itself since */
 
 	bool answered, progressed; /* since the last round of probes */
 	bool pending;		   /* the last round is unanswered and nothing speaks for it */

@@ -12,6 +12,8 @@
 #define SILENCE (100 * MILLISECOND)
 /* How often the rails are asked about data that hangs while probes pass. */
 #define WATCH_INTERVAL (50 * MILLISECOND)
+/* On a path that was opened anew, the first bytes may pass and the rest stick again. */
+#define PROVING_TIME SECOND
 #define MAX_LAG 200
 
 bool probes_silent(const struct peer *peer, uint64_t now)
@@ -114,7 +116,7 @@ void probes_tend(struct peer *peer, bool stalled, uint64_t now)
 		doubt |= path->pending;
 		if (path->progressed) {
 			peer->unanswered_since = NEVER;
-			path->stuck = false;
+			path->stuck &= now - path->up_since < PROVING_TIME;
 		}
 	}
 	if (!open) {
