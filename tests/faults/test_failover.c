@@ -140,7 +140,7 @@ static void only_rail_addresses_are_listened_on(void)
 	char *sockets, *rest;
 
 	scenario_begin(THREE_RAILS);
-	start_on_primary(CHECKER_WITH("--seed=8"), STRINGS("TANDEM_RAILS=a0,a1,b0,b1"));
+	start_on_primary(CHECKER_WITH("--seed=8"), STRINGS("TANDEM_RAILS=?0,?1"));
 	/* The client's host, because the server has a listener of its own. */
 	sockets = strdup(run_on(HOST_A, STRINGS("ss", "-H", "--listening", "--numeric", "-tu")));
 	REQUIRE(sockets);
