@@ -35,7 +35,7 @@ static void each_fault_is_survived(void)
 	for (int i = 0; i < NAMED_FAULTS; i++) {
 		char seed[32];
 
-		printf("\n    %s", named_faults[i].name);
+		fprintf(stderr, "  %s\n", named_faults[i].name);
 		snprintf(seed, sizeof(seed), "--seed=%d", 10 + i);
 		scenario_begin(TWO_RAILS);
 		start_on_primary(CHECKER_WITH(seed), NULL);

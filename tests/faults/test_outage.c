@@ -1,7 +1,6 @@
 /* No path works, for a while or for good; and first contact over links that are already cut. */
 #include <string.h>
 
-#include "common/clock.h"
 #include "tests/faults/scenario.h"
 
 /* Losing the backup first leaves no doubt about the lines to expect. */
@@ -58,29 +57,29 @@ static void expect_retries_exceeded(struct process *process)
 	EXPECT(has_said(process, (struct lines){ .unprotected = 1, .outage = 1, .failed = 1 }));
 }
 
+/* Up to the last line of progress. Grace runs from a moment before the last completion is polled.
+ */
+static uint64_t time_without_completion(struct process *process)
+{
+	struct progress_line line = { 0 };
+	uint64_t last = 0;
+
+	for (const char *text = process_output(process); progress_scan(&text, &line);)
+		last = MAX(last, line.progress.gap_end);
+	return line.time - last;
+}
+
 static void requests_fail_after_the_grace_period(void)
 {
 	static const enum fault faults[] = { FAULT_CARRIER_LOSS, FAULT_DROP };
 
 	for (size_t i = 0; i < ARRAY_SIZE(faults); i++) {
-		uint64_t since;
-
 		scenario_begin(TWO_RAILS);
 		scenario_start(CHECKER_WITH("--queue-pairs=1", "--max-size=4096"),
 			       STRINGS("TANDEM_GRACE=2s"));
 		cut_everything(faults[i]);
-		/* Grace runs from the last progress, which is no earlier than the last completion.
-		 */
 		expect_retries_exceeded(scenario.job.client);
-		since = 0;
-		for (const char *text = process_output(scenario.job.client); *text;) {
-			struct progress_line line;
-
-			if (!progress_scan(&text, &line))
-				break;
-			since = MAX(since, line.progress.gap_end);
-		}
-		EXPECT(clock_now() - since >= 1900 * MILLISECOND);
+		EXPECT(time_without_completion(scenario.job.client) >= 1900 * MILLISECOND);
 		expect_retries_exceeded(scenario.job.server);
 	}
 }

@@ -1,4 +1,6 @@
 /* Many faults in a row under load. */
+#include <stdio.h>
+
 #include "tests/checker/pattern.h"
 #include "tests/faults/scenario.h"
 
@@ -21,6 +23,8 @@ static void two_hundred_faults_do_no_harm(void)
 		cut(host, 0, faults[random / 2 % ARRAY_SIZE(faults)]);
 		EXPECT(moves_to(host, 1));
 		EXPECT(both_say("unprotected", count));
+		if (count % 20 == 0)
+			fprintf(stderr, "  %d faults\n", count);
 		if (count < FAULTS)
 			heal(host, 0);
 	}
