@@ -88,6 +88,7 @@ static void check_protection(struct peer *peer, uint64_t now)
 		.to = NO_PATH,
 		.connections = peer->active_count,
 	};
+	bool hope = false;
 
 	for (int i = peer->path_count - 1; i >= 0; i--)
 		if (peer->paths[i].connections)
@@ -107,12 +108,13 @@ static void check_protection(struct peer *peer, uint64_t now)
 		}
 		report.from = i;
 		report.cause = path->cause;
+		hope |= !path->cause || path->cause == CAUSE_CLOSED;
 	}
 	if (peer->told_unprotected)
 		return;
 
 	/* A backup that is still opening, or that just closed, gets a moment. */
-	if (report.from != NO_PATH && (!report.cause || report.cause == CAUSE_CLOSED)) {
+	if (hope) {
 		peer->tell_at = MIN(peer->tell_at, now + CLOSING_TIME);
 		if (!peer_due(peer, peer->tell_at, now))
 			return;

@@ -215,6 +215,17 @@ static void answers_stuck_on_the_only_path_use_up_the_grace_period(void)
 	CHECK_NUMBER(leader->latest[REPORT_FAILED].cause, CAUSE_GRACE_OVER);
 }
 
+static void a_third_path_that_is_opening_counts_as_a_backup(void)
+{
+	start(&stream_rail, 3);
+	set_link(leader, 0, CAUSE_CARRIER_LOST);
+	network.links[2].latency = MILLISECOND;
+	processes_run(SECOND);
+	CHECK_NUMBER(path_in_use(), 1);
+	CHECK_NUMBER(leader->reports[REPORT_UNPROTECTED] + follower->reports[REPORT_UNPROTECTED],
+		     0);
+}
+
 static void first_contact_works_with_the_primary_cut(void)
 {
 	lay_out(&stream_rail, 2);
@@ -355,6 +366,7 @@ static const struct test_case cases[] = {
 	TEST_CASE(a_silent_cut_costs_a_few_rounds_of_probes),
 	TEST_CASE(a_third_path_takes_over_from_two_that_fall_silent_together),
 	TEST_CASE(answers_stuck_on_the_only_path_use_up_the_grace_period),
+	TEST_CASE(a_third_path_that_is_opening_counts_as_a_backup),
 	TEST_CASE(first_contact_works_with_the_primary_cut),
 	TEST_CASE(a_single_path_is_reported_as_unprotected_once),
 	TEST_CASE(a_killed_peer_fails_requests_within_a_second),
