@@ -268,7 +268,8 @@ static void compose_reports(struct checker *checker)
 
 		if (memcmp(&report, &connection->reported, sizeof(report)) != 0)
 			checker->output[count++] = connection->reported = report;
-		checker->next_to_report %= checker->count;
+		if (checker->next_to_report >= checker->count)
+			checker->next_to_report = 0;
 	} while (checker->next_to_report && count < ARRAY_SIZE(checker->output));
 	checker->output_size = count * sizeof(struct report);
 	checker->output_sent = 0;
