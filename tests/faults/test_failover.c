@@ -105,8 +105,9 @@ static void a_black_hole_for_large_frames_is_left(void)
 static void a_full_rail_is_not_left(void)
 {
 	scenario_begin(TWO_RAILS);
+	/* A small burst, as on a slow wire. A large one would be a series of outages. */
 	run_on(HOST_A, STRINGS("tc", "qdisc", "add", "dev", "a0", "root", "tbf", "rate", "50mbit",
-			       "burst", "32k", "latency", "50ms"));
+			       "burst", "4k", "latency", "50ms"));
 	start_on_primary(CHECKER_WITH("--seed=6"), NULL);
 	EXPECT(lasts(2 * SECOND));
 	EXPECT(busy_rail(HOST_A) == 0);

@@ -210,24 +210,23 @@ static void send_list_stops_at_the_bad_request(void)
 		expect_list_to_stop_at(from, &wrong.send, foreign[i].error);
 	}
 
-	/* mlx5 reports what does not fit in a slot as it does a full queue. */
 	name_row("too many pieces");
 	REQUIRE(cap->max_send_sge < ARRAY_SIZE(many));
 	request_init(&wrong, from, IBV_WR_RDMA_WRITE, 2, 4096, 8);
 	wrong.send.sg_list = many;
 	wrong.send.num_sge = cap->max_send_sge + 1;
-	expect_list_to_stop_at(from, &wrong.send, ENOMEM);
+	expect_list_to_stop_at(from, &wrong.send, EINVAL);
 
 	name_row("too much inline data");
 	request_init(&wrong, from, IBV_WR_RDMA_WRITE, 2, 4096, cap->max_inline_data + 1);
 	wrong.send.send_flags |= IBV_SEND_INLINE;
-	expect_list_to_stop_at(from, &wrong.send, ENOMEM);
+	expect_list_to_stop_at(from, &wrong.send, EINVAL);
 
 	name_row("inline lengths whose sum wraps");
 	wrong.local[0].length = 8;
 	wrong.local[1] = piece(&from->memory, 0, UINT32_MAX - 3);
 	wrong.send.num_sge = 2;
-	expect_list_to_stop_at(from, &wrong.send, ENOMEM);
+	expect_list_to_stop_at(from, &wrong.send, EINVAL);
 	pair_close(&pair);
 }
 

@@ -1,5 +1,6 @@
 /* The control lane: messages of a fixed size, each way. */
 #include <errno.h>
+#include <netinet/tcp.h>
 #include <string.h>
 
 #include "providers/rails/tcp/tcp.h"
@@ -77,7 +78,11 @@ bool tcp_receive_control(struct tcp_path *path)
 	path->control_received = size % sizeof(struct message);
 	memcpy(&path->control_in, messages + whole, path->control_received);
 
-	for (size_t i = 0; i < whole && !path->closed; i++)
+	for (size_t i = 0; i < whole && !path->closed; i++) {
+		/* The peer may be waiting to exit until its last data is acknowledged. */
+		if (messages[i].kind == MESSAGE_GONE)
+			socket_set(path->lanes[LANE_DATA].fd, IPPROTO_TCP, TCP_QUICKACK, 1);
 		path->path.events->received(&path->path, &messages[i]);
+	}
 	return size == sizeof(messages);
 }

@@ -5,6 +5,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "common/clock.h"
 #include "providers/rails/tcp/tcp.h"
 
 /* Linux retransmits after 200 ms at the soonest, so less than that says nothing. */
@@ -235,19 +236,17 @@ void tcp_close_path(struct rail_path *base)
 	task_defer(path->loop, &path->release);
 }
 
-static enum motion watch_lane(int fd, uint64_t *bytes_moved)
+static enum motion watch_lane(int fd, struct tcp_info *info)
 {
-	struct tcp_info info = { 0 };
-	socklen_t size = sizeof(info);
+	socklen_t size = sizeof(*info);
 	unsigned int timeouts;
 
-	if (getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &size))
+	if (getsockopt(fd, IPPROTO_TCP, TCP_INFO, info, &size))
 		return MOTION_QUIET;
-	*bytes_moved = info.tcpi_bytes_acked + info.tcpi_bytes_received;
 
 	/* A full receiver is no fault, as long as it answers the probes of its window. */
-	timeouts = MAX(info.tcpi_retransmits, info.tcpi_probes - !!info.tcpi_probes);
-	if (!timeouts || info.tcpi_last_ack_recv < SHORTEST_TIMEOUT_MS)
+	timeouts = MAX(info->tcpi_retransmits, info->tcpi_probes - !!info->tcpi_probes);
+	if (!timeouts || info->tcpi_last_ack_recv < SHORTEST_TIMEOUT_MS)
 		return MOTION_QUIET;
 	return timeouts > 1 ? MOTION_STUCK : MOTION_RETRYING;
 }
@@ -255,7 +254,8 @@ static enum motion watch_lane(int fd, uint64_t *bytes_moved)
 enum motion tcp_watch_path(struct rail_path *base)
 {
 	struct tcp_path *path = tcp_path_of(base);
-	uint64_t before = path->bytes_moved, ignored;
+	struct tcp_info info = { 0 };
+	uint64_t now = clock_now();
 	enum motion control, data;
 
 	if (!path->open)
@@ -264,11 +264,16 @@ enum motion tcp_watch_path(struct rail_path *base)
 			       MOTION_MOVING :
 			       MOTION_QUIET;
 
-	control = watch_lane(path->lanes[LANE_CONTROL].fd, &ignored);
-	data = watch_lane(path->lanes[LANE_DATA].fd, &path->bytes_moved);
+	control = watch_lane(path->lanes[LANE_CONTROL].fd, &info);
+	data = watch_lane(path->lanes[LANE_DATA].fd, &info);
 	if (control || data)
 		return MAX(control, data);
-	return path->bytes_moved != before ? MOTION_MOVING : MOTION_QUIET;
+	if (path->bytes_moved != info.tcpi_bytes_acked + info.tcpi_bytes_received) {
+		path->bytes_moved = info.tcpi_bytes_acked + info.tcpi_bytes_received;
+		path->moved_at = now;
+	}
+	/* Behind a long queue, data comes in bursts as far apart as a round trip. */
+	return now - path->moved_at <= info.tcpi_rtt * MICROSECOND ? MOTION_MOVING : MOTION_QUIET;
 }
 
 bool tcp_path_idle(struct rail_path *base)

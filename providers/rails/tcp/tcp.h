@@ -62,7 +62,7 @@ struct tcp_path {
 	bool open, closed;
 	enum cause broken; /* found where no event may be raised */
 	struct task announce, release;
-	uint64_t bytes_moved;
+	uint64_t bytes_moved, moved_at;
 
 	/* control.c */
 	uint8_t *control_out;
