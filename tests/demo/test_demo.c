@@ -88,7 +88,8 @@ static void runs_whatever_rails_this_host_has(void)
 {
 	struct program demo = { .arguments = DEMO(),
 				.environment =
-					STRINGS("TANDEM_RAILS=eth7", "TANDEM_CONFIG=/missing") };
+					STRINGS("TANDEM_RAILS=eth7", "TANDEM_CONFIG=/missing",
+						"TANDEM_HOLD_DOWN=200ms") };
 
 	require_installed("ib_write_bw");
 	check_whole_show(&demo, "ib_write_bw finished without an error");

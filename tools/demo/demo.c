@@ -284,8 +284,8 @@ static bool judge(const struct demo *demo)
 		return false;
 	}
 	printf("\n%s finished without an error.\n", demo->client->program);
-	printf("Losing a0 paused it for %s, and a1 carried %.2f GB until the cable was back.\n",
-	       demo->pause, moved / 1e9);
+	printf("The pause was %s, and a1 carried %.2f GB while the cable was out.\n", demo->pause,
+	       moved / 1e9);
 	return true;
 }
 
