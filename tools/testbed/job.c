@@ -40,26 +40,36 @@ static bool await_listening(struct process *server, const char *name)
 	return false;
 }
 
-bool job_start(struct job *job, const struct testbed *testbed, const struct job_plan *plan)
+static struct process *start_side(const struct testbed *testbed, const struct job_plan *plan,
+				  bool serves)
 {
+	const char *const *given =
+		serves && plan->server_arguments ? plan->server_arguments : plan->arguments;
 	/* With room for the server's address and the closing NULL. */
 	const char *arguments[MAX_ARGUMENTS + 2] = { plan->tandem, "run", "--" };
+	const char **first = plan->tandem ? arguments : arguments + 3;
 	size_t count = 3;
 
-	*job = (struct job){ 0 };
-	for (const char *const *argument = plan->arguments; *argument; argument++) {
+	for (const char *const *argument = given; *argument; argument++) {
 		if (count == MAX_ARGUMENTS) {
-			say("too many arguments for %s", plan->arguments[0]);
-			return false;
+			say("too many arguments for %s", given[0]);
+			return NULL;
 		}
 		arguments[count++] = *argument;
 	}
+	if (serves)
+		return process_start(testbed, plan->server_host, first,
+				     plan->server_settings ?: plan->settings);
+	arguments[count] = plan->server_address ?:
+				   testbed_address(testbed, plan->server_host, TESTBED_MANAGEMENT);
+	return process_start(testbed, plan->client_host, first, plan->settings);
+}
 
-	job->server = process_start(testbed, plan->server_host, arguments, plan->settings);
-	if (job->server && await_listening(job->server, plan->arguments[0])) {
-		arguments[count] = testbed_address(testbed, plan->server_host, TESTBED_MANAGEMENT);
-		job->client = process_start(testbed, plan->client_host, arguments, plan->settings);
-	}
+bool job_start(struct job *job, const struct testbed *testbed, const struct job_plan *plan)
+{
+	*job = (struct job){ .server = start_side(testbed, plan, true) };
+	if (job->server && await_listening(job->server, plan->arguments[0]))
+		job->client = start_side(testbed, plan, false);
 	if (job->client)
 		return true;
 	job_show_output(job);

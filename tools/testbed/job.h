@@ -8,13 +8,18 @@
 #include "tools/testbed/process.h"
 
 struct job_plan {
-	/* The path of the tandem command. */
+	/* The path of the tandem command, or NULL to run the program as it is. */
 	const char *tandem;
 	/* As for process_start(). */
 	const char *const *arguments;
 	const char *const *settings;
 	unsigned int client_host;
 	unsigned int server_host;
+	/* Where given, these stand for the server in place of the above. */
+	const char *const *server_arguments;
+	const char *const *server_settings;
+	/* Needed if there is no testbed. */
+	const char *server_address;
 };
 
 struct job {

@@ -211,6 +211,19 @@ static struct nl_msg *new_filter_message(const struct link *link, enum direction
 }
 
 /* Classic BPF, which unlike eBPF may be loaded from a user namespace. */
+bool link_set_program(const struct link *link, enum direction direction,
+		      const struct sock_filter *program, uint16_t length)
+{
+	struct nl_msg *message = new_filter_message(link, direction, RTM_NEWTFILTER, NLM_F_CREATE);
+	struct nlattr *options = nla_nest_start(message, TCA_OPTIONS);
+
+	nla_put_u16(message, TCA_BPF_OPS_LEN, length);
+	nla_put(message, TCA_BPF_OPS, (int)(length * sizeof(*program)), program);
+	nla_put_u32(message, TCA_BPF_FLAGS, TCA_BPF_FLAG_ACT_DIRECT);
+	nla_nest_end(message, options);
+	return submit(message, "add a bpf filter to", link);
+}
+
 bool link_set_filter(const struct link *link, enum direction direction, uint32_t longest)
 {
 	const struct sock_filter program[] = {
@@ -219,14 +232,8 @@ bool link_set_filter(const struct link *link, enum direction direction, uint32_t
 		BPF_STMT(BPF_RET, TC_ACT_SHOT),
 		BPF_STMT(BPF_RET, TC_ACT_OK),
 	};
-	struct nl_msg *message = new_filter_message(link, direction, RTM_NEWTFILTER, NLM_F_CREATE);
-	struct nlattr *options = nla_nest_start(message, TCA_OPTIONS);
 
-	nla_put_u16(message, TCA_BPF_OPS_LEN, ARRAY_SIZE(program));
-	nla_put(message, TCA_BPF_OPS, sizeof(program), program);
-	nla_put_u32(message, TCA_BPF_FLAGS, TCA_BPF_FLAG_ACT_DIRECT);
-	nla_nest_end(message, options);
-	return submit(message, "add a bpf filter to", link);
+	return link_set_program(link, direction, program, ARRAY_SIZE(program));
 }
 
 bool link_remove_filter(const struct link *link, enum direction direction)
