@@ -156,6 +156,7 @@ static bool open_connections(struct checker *checker, const struct checker_optio
 	const struct endpoint_options wanted = {
 		.device = options->device,
 		.gid_index = options->gid_index,
+		.timeout = options->timeout,
 		.queue_pairs = options->queue_pairs,
 		.capacity = { .max_send_wr = checker->workload.depth + 1, /* and a marker */
 			      .max_recv_wr = target_window(checker),

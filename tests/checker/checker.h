@@ -42,6 +42,7 @@ struct workload {
 struct checker_options {
 	const char *device; /* NULL for the first */
 	unsigned int gid_index;
+	unsigned int timeout; /* as ibv_modify_qp() takes it; 0 for the usual 14, which is 67 ms */
 	unsigned int queue_pairs; /* the same on both sides */
 	/*
 	 * Clear a WRITE only once something later has arrived, instead of at once. For devices that

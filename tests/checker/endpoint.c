@@ -157,24 +157,24 @@ static int bring_up(struct ibv_qp *qp, struct ibv_qp_attr *attributes)
 	return error;
 }
 
-static bool connect_all(struct endpoint *endpoint, unsigned int gid_index, int socket,
-			struct failure *failure)
+static bool connect_all(struct endpoint *endpoint, const struct endpoint_options *options,
+			int socket, struct failure *failure)
 {
 	struct ibv_qp_attr attributes = {
 		.port_num = ENDPOINT_PORT,
 		.qp_access_flags = ACCESS,
-		.min_rnr_timer = 10, /* 0.32 ms */
-		.timeout = 14,	     /* 67 ms */
+		.min_rnr_timer = 10,		   /* 0.32 ms */
+		.timeout = options->timeout ?: 14, /* 67 ms */
 		.retry_cnt = 7,
 		.rnr_retry = 7, /* for ever */
 		.ah_attr = { .is_global = 1,
 			     .port_num = ENDPOINT_PORT,
-			     .grh = { .sgid_index = gid_index, .hop_limit = 64 } },
+			     .grh = { .sgid_index = options->gid_index, .hop_limit = 64 } },
 	};
 	struct address own, peer;
 	uint64_t ready = 0;
 
-	if (!find_address(endpoint, gid_index, &own, failure))
+	if (!find_address(endpoint, options->gid_index, &own, failure))
 		return false;
 	peer = own;
 	if (!exchange_words(socket, &peer, sizeof(peer), failure))
@@ -208,7 +208,7 @@ bool endpoint_open(struct endpoint *endpoint, const struct endpoint_options *opt
 	*endpoint = (struct endpoint){ 0 };
 	return open_device(endpoint, options->device, failure) &&
 	       allocate(endpoint, options, failure) &&
-	       connect_all(endpoint, options->gid_index, socket, failure);
+	       connect_all(endpoint, options, socket, failure);
 }
 
 void endpoint_close(struct endpoint *endpoint)

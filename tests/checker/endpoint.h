@@ -11,6 +11,7 @@
 struct endpoint_options {
 	const char *device; /* NULL for the first */
 	unsigned int gid_index, queue_pairs;
+	unsigned int timeout; /* 0 for the usual */
 	struct ibv_qp_cap capacity;
 	size_t memory_size;
 };

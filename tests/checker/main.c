@@ -13,6 +13,7 @@
 #include "tests/checker/progress.h"
 
 #define USAGE_ERROR 2
+#define MAX_TIMEOUT 31
 
 static const char usage[] =
 	"Usage: checker [OPTION]... [SERVER]\n"
@@ -23,6 +24,7 @@ static const char usage[] =
 	"                     fetch-add and compare-swap\n"
 	"  --operations N     end after so many on each queue pair\n"
 	"  --starve N         post one receive in so many late; 0 for none\n"
+	"  --timeout N        the queue pairs' wait for an acknowledgement: 4.096 us << N\n"
 	"  --one-way          only the client sends\n"
 	"  --lenient          for a device that stores bytes twice by itself, such as rxe\n"
 	"  --interval MS      between lines of progress\n";
@@ -38,6 +40,7 @@ static const struct option known[] = {
 	{ "mix", required_argument, NULL, 'x' },
 	{ "operations", required_argument, NULL, 'n' },
 	{ "starve", required_argument, NULL, 'r' },
+	{ "timeout", required_argument, NULL, 't' },
 	{ "one-way", no_argument, NULL, 'o' },
 	{ "lenient", no_argument, NULL, 'l' },
 	{ "interval", required_argument, NULL, 'i' },
@@ -119,6 +122,11 @@ static struct command parse(int argc, char **argv)
 			break;
 		case 'r':
 			workload->starve = parse_number(optarg);
+			break;
+		case 't':
+			command.options.timeout = parse_number(optarg);
+			if (!command.options.timeout || command.options.timeout > MAX_TIMEOUT)
+				errx(USAGE_ERROR, "the timeout must be from 1 to %d", MAX_TIMEOUT);
 			break;
 		case 'o':
 			one_way = true;
