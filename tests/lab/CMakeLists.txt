@@ -1,0 +1,28 @@
+add_library(lab_network STATIC network.c rxe.c)
+target_link_libraries(lab_network PUBLIC testbed PRIVATE PkgConfig::NETLINK)
+
+add_executable(rails rails.c)
+target_link_libraries(rails PRIVATE lab_network)
+
+add_library(lab STATIC lab.c stock.c)
+target_link_libraries(lab PUBLIC lab_network scenario)
+
+foreach(topic network bare)
+  add_executable(test_lab_${topic} test_${topic}.c)
+  target_link_libraries(test_lab_${topic} PRIVATE lab)
+  add_dependencies(test_lab_${topic} checker tandem provider)
+  list(APPEND programs $<TARGET_FILE:test_lab_${topic}>)
+endforeach()
+
+# A set is one boot. CTest leaves the long one out unless it is given -C long.
+function(lab_set name seconds)
+  add_test(NAME lab_${name} ${ARGN}
+           COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/vm -t ${seconds} --
+                   ${CMAKE_CURRENT_SOURCE_DIR}/run-set ${name} ${programs})
+  math(EXPR with_download "${seconds} + 300")
+  set_tests_properties(lab_${name} PROPERTIES
+    RUN_SERIAL TRUE SKIP_RETURN_CODE 77 TIMEOUT ${with_download})
+endfunction()
+
+lab_set(short 600)
+lab_set(long 3600 CONFIGURATIONS long)

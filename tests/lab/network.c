@@ -1,0 +1,234 @@
+#include "tests/lab/network.h"
+
+#include <arpa/inet.h>
+#include <fcntl.h>
+#include <linux/filter.h>
+#include <linux/if_ether.h>
+#include <linux/pkt_cls.h>
+#include <netlink/route/link.h>
+#include <netlink/route/qdisc.h>
+#include <netlink/route/route.h>
+#include <sched.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "common/say.h"
+#include "tests/lab/rxe.h"
+#include "tools/testbed/links.h"
+#include "tools/testbed/namespace.h"
+
+/* As guest-main has them. An interface's routing table has the number of its index. */
+#define GUEST_NAME "tandem-lab"
+#define SWITCH_NAMESPACE "/run/netns/switch"
+#define FIRST_INTERFACE_INDEX 100
+#define FIRST_PORT_INDEX 300
+
+#define ROCE_PORT 4791
+#define FIRST_OPCODE_AFTER_RC 0x20
+
+const char *const end_names[ENDS] = { "a0", "b0", "a1", "b1", "a2", "b2" };
+const char *const fault_names[LAB_FAULTS] = {
+	[LAB_DOWN] = "down",
+	[LAB_UNPLUG] = "unplug",
+	[LAB_DROP] = "drop",
+	[LAB_DROP_OUTGOING] = "drop-outgoing",
+	[LAB_DROP_INCOMING] = "drop-incoming",
+	[LAB_DROP_RC] = "drop-rc",
+	[LAB_REMOVE] = "remove",
+};
+
+static struct link interfaces[ENDS], ports[ENDS];
+
+static bool succeeded(int result, const char *action, const struct link *link)
+{
+	if (result < 0)
+		say("cannot %s %s: %s", action, link->name, nl_geterror(result));
+	return result >= 0;
+}
+
+static struct nl_sock *open_in_switch(void)
+{
+	int home = namespace_hold(), away = open(SWITCH_NAMESPACE, O_RDONLY | O_CLOEXEC);
+	struct nl_sock *netlink = NULL;
+
+	if (home >= 0 && away >= 0 && !setns(away, CLONE_NEWNET)) {
+		netlink = links_open();
+		if (setns(home, CLONE_NEWNET))
+			abort();
+	} else {
+		say("cannot enter %s: %m", SWITCH_NAMESPACE);
+	}
+	if (home >= 0)
+		close(home);
+	if (away >= 0)
+		close(away);
+	return netlink;
+}
+
+bool network_open(void)
+{
+	struct nl_sock *hosts, *switches;
+	char name[HOST_NAME_MAX + 1];
+
+	if (gethostname(name, sizeof(name)) || strcmp(name, GUEST_NAME) != 0) {
+		say("this cuts links, so it runs only in the lab's guest: see docs/lab.md");
+		return false;
+	}
+	hosts = links_open();
+	switches = open_in_switch();
+	for (int end = 0; end < ENDS; end++) {
+		interfaces[end] = (struct link){ hosts, FIRST_INTERFACE_INDEX + end, "" };
+		ports[end] = (struct link){ switches, FIRST_PORT_INDEX + end, "" };
+		snprintf(interfaces[end].name, IF_NAMESIZE, "%s", end_names[end]);
+		snprintf(ports[end].name, IF_NAMESIZE, "port-%s", end_names[end]);
+	}
+	return hosts && switches;
+}
+
+static bool drop_rc(const struct link *port, enum direction direction)
+{
+	/* rxe sends no IP options, so every field is at a fixed place in the frame. */
+	enum {
+		ETHER_TYPE = 12,
+		IP_PROTOCOL = 23,
+		UDP_DESTINATION = 36,
+		OPCODE = 42
+	};
+	static const struct sock_filter program[] = {
+		BPF_STMT(BPF_LD | BPF_H | BPF_ABS, ETHER_TYPE),
+		BPF_JUMP(BPF_JMP | BPF_JEQ, ETH_P_IP, 0, 7),
+		BPF_STMT(BPF_LD | BPF_B | BPF_ABS, IP_PROTOCOL),
+		BPF_JUMP(BPF_JMP | BPF_JEQ, IPPROTO_UDP, 0, 5),
+		BPF_STMT(BPF_LD | BPF_H | BPF_ABS, UDP_DESTINATION),
+		BPF_JUMP(BPF_JMP | BPF_JEQ, ROCE_PORT, 0, 3),
+		BPF_STMT(BPF_LD | BPF_B | BPF_ABS, OPCODE),
+		BPF_JUMP(BPF_JMP | BPF_JGE, FIRST_OPCODE_AFTER_RC, 1, 0),
+		BPF_STMT(BPF_RET, TC_ACT_SHOT),
+		BPF_STMT(BPF_RET, TC_ACT_OK),
+	};
+
+	return link_set_program(port, direction, program, ARRAY_SIZE(program));
+}
+
+bool network_cut(enum end end, enum lab_fault fault)
+{
+	const struct link *port = &ports[end];
+
+	switch (fault) {
+	case LAB_DOWN:
+		return link_set_up(&interfaces[end], false);
+	case LAB_UNPLUG:
+		return link_set_up(port, false);
+	case LAB_DROP:
+		return link_set_filter(port, INGRESS, 0) && link_set_filter(port, EGRESS, 0);
+	case LAB_DROP_OUTGOING:
+		return link_set_filter(port, INGRESS, 0);
+	case LAB_DROP_INCOMING:
+		return link_set_filter(port, EGRESS, 0);
+	case LAB_DROP_RC:
+		return drop_rc(port, INGRESS) && drop_rc(port, EGRESS);
+	case LAB_REMOVE:
+		return rxe_remove(end_names[end]) && link_set_up(port, false);
+	default:
+		abort();
+	}
+}
+
+static struct nl_addr *address_of(enum end end)
+{
+	const uint8_t bytes[] = { 10, 77, end / 2, 1 + end % 2 };
+
+	return nl_addr_build(AF_INET, bytes, sizeof(bytes));
+}
+
+/* The kernel deletes the routes of an interface that goes down. */
+static bool restore_route(enum end end)
+{
+	const struct link *interface = &interfaces[end];
+	struct nl_addr *self = address_of(end), *peer = address_of(end ^ 1);
+	struct rtnl_nexthop *hop = rtnl_route_nh_alloc();
+	struct rtnl_route *route = rtnl_route_alloc();
+	int result;
+
+	if (!self || !peer || !hop || !route)
+		abort();
+	rtnl_route_nh_set_ifindex(hop, interface->index);
+	rtnl_route_add_nexthop(route, hop);
+	rtnl_route_set_table(route, interface->index);
+	rtnl_route_set_dst(route, peer);
+	rtnl_route_set_pref_src(route, self);
+	result = rtnl_route_add(interface->netlink, route, NLM_F_REPLACE);
+	rtnl_route_put(route);
+	nl_addr_put(self);
+	nl_addr_put(peer);
+	return succeeded(result, "restore the route of", interface);
+}
+
+bool network_heal(enum end end)
+{
+	const struct link *interface = &interfaces[end], *port = &ports[end];
+
+	/* Unlike removing a filter, replacing it works whether or not there is one. */
+	return link_set_filter(port, INGRESS, UINT32_MAX) &&
+	       link_set_filter(port, EGRESS, UINT32_MAX) && link_set_up(port, true) &&
+	       link_set_up(interface, true) && restore_route(end) && link_await_running(port) &&
+	       link_await_running(interface) && (end >= A2 || rxe_restore(end_names[end]));
+}
+
+static bool set_mtu(const struct link *link, unsigned int mtu)
+{
+	struct rtnl_link *change = rtnl_link_alloc();
+	int result;
+
+	if (!change)
+		abort();
+	rtnl_link_set_ifindex(change, link->index);
+	rtnl_link_set_mtu(change, mtu);
+	result = rtnl_link_add(link->netlink, change, NLM_F_ACK);
+	rtnl_link_put(change);
+	return succeeded(result, "set the MTU of", link);
+}
+
+bool network_set_mtu(unsigned int rail, unsigned int mtu)
+{
+	for (int host = 0; host < 2; host++)
+		if (!set_mtu(&ports[END_OF(host, rail)], mtu) ||
+		    !set_mtu(&interfaces[END_OF(host, rail)], mtu))
+			return false;
+	return true;
+}
+
+bool network_reset(void)
+{
+	for (enum end end = A0; end < ENDS; end++)
+		if (!network_heal(end))
+			return false;
+	for (unsigned int rail = 0; rail < ENDS / 2; rail++)
+		if (!network_set_mtu(rail, USUAL_MTU))
+			return false;
+	return true;
+}
+
+bool network_delivered(enum end end, struct delivered *delivered)
+{
+	const struct link *port = &ports[end];
+	struct nl_cache *queues;
+	int result = rtnl_qdisc_alloc_cache(port->netlink, &queues);
+
+	if (!succeeded(result, "list the queues of", port))
+		return false;
+	for (uint32_t protocol = 0; protocol < PROTOCOLS; protocol++) {
+		struct rtnl_qdisc *queue =
+			rtnl_qdisc_get(queues, port->index, TC_HANDLE(protocol + 1, 0));
+
+		if (!queue) {
+			result = -NLE_OBJ_NOTFOUND;
+			break;
+		}
+		delivered->bytes[protocol] = rtnl_tc_get_stat(TC_CAST(queue), RTNL_TC_BYTES);
+		rtnl_qdisc_put(queue);
+	}
+	nl_cache_free(queues);
+	return succeeded(result, "read the counters of", port);
+}
