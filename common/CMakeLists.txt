@@ -15,9 +15,12 @@ find_path(DPDK_CONFIG_DIR rte_config.h PATH_SUFFIXES dpdk REQUIRED)
 # What runs inside a job.
 add_library(runtime STATIC
   links.c
+  lock.c
   loop.c
   ring.c
   table.c
+  thread.c
+  worker.c
 )
 target_link_libraries(runtime PUBLIC common PkgConfig::NETLINK)
 target_include_directories(runtime SYSTEM PRIVATE ${DPDK_RING_DIR} ${DPDK_CONFIG_DIR})

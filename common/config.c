@@ -23,6 +23,40 @@ static bool set_rails(struct config *config, const char *text)
 	return parse_rails(text, &config->rails);
 }
 
+static bool set_contact(struct config *config, const char *text)
+{
+	return parse_rails(text, &config->contact);
+}
+
+static bool set_backups(struct config *config, const char *text)
+{
+	return parse_backups(text, &config->backups);
+}
+
+static bool set_gid(struct config *config, const char *text)
+{
+	return parse_gid_rule(text, &config->gid);
+}
+
+static bool set_mode(struct config *config, const char *text)
+{
+	static const char *const names[] = {
+		[MODE_AUTOMATIC] = "auto", [MODE_PSN] = "psn", [MODE_COUNT] = "count"
+	};
+
+	for (config->mode = 0; config->mode < ARRAY_SIZE(names); config->mode++)
+		if (same_word(text, names[config->mode]))
+			return true;
+	return false;
+}
+
+static bool set_switch_every(struct config *config, const char *text)
+{
+	return parse_duration(text, &config->switch_every) &&
+	       (!config->switch_every ||
+		(config->switch_every >= 10 * MILLISECOND && config->switch_every <= HOUR));
+}
+
 static bool set_grace(struct config *config, const char *text)
 {
 	return parse_duration(text, &config->grace) && config->grace >= 100 * MILLISECOND &&
@@ -52,14 +86,25 @@ static bool set_disable(struct config *config, const char *text)
 
 const struct config_option config_options[] = {
 	{ "rails", "TANDEM_RAILS", "auto",
-	  "auto, or up to 32 interface names or globs with commas between, where !NAME excludes",
+	  "auto, or up to 32 names or globs of RDMA devices or interfaces with commas between, where !NAME excludes",
 	  set_rails },
+	{ "backups", "TANDEM_BACKUPS", "auto",
+	  "auto, or groups such as mlx5_0/mlx5_2 with commas between; up to 32 names, each once",
+	  set_backups },
+	{ "contact", "TANDEM_CONTACT", "auto",
+	  "auto, or up to 32 interface names or globs with commas between, where !NAME excludes",
+	  set_contact },
+	{ "gid", "TANDEM_GID", "auto",
+	  "auto, an index from 0 to 255, or a network such as 10.1.0.0/16 or fd00::/8", set_gid },
+	{ "mode", "TANDEM_MODE", "auto", "auto, psn or count", set_mode },
 	{ "grace", "TANDEM_GRACE", "30s", "100ms to 24h, with a unit (ms, s, min or h)",
 	  set_grace },
 	{ "hold_down", "TANDEM_HOLD_DOWN", "2s", "0 to 1h, with a unit (ms, s, min or h)",
 	  set_hold_down },
 	{ "probe_misses", "TANDEM_PROBE_MISSES", "6", "a whole number from 2 to 1000",
 	  set_probe_misses },
+	{ "switch_every", "TANDEM_SWITCH_EVERY", "0",
+	  "0, or 10ms to 1h, with a unit (ms, s, min or h)", set_switch_every },
 	{ "ports", "TANDEM_PORTS", "18600-18855",
 	  "FIRST-LAST, at most 256 ports between 1 and 65535", set_ports },
 	{ "disable", "TANDEM_DISABLE", "false", "true or false (also yes or no, on or off, 1 or 0)",
@@ -212,7 +257,13 @@ void config_mark_reported(void)
 	setenv(REPORTED_VARIABLE, process, true);
 }
 
-int config_rail_rank(const struct rail_patterns *rails, const char *name, bool by_default)
+static bool matches(const char *pattern, const char *name, const char *alias)
+{
+	return fnmatch(pattern, name, 0) == 0 || fnmatch(pattern, alias, 0) == 0;
+}
+
+static int rank_of(const struct rail_patterns *rails, const char *name, const char *alias,
+		   bool by_default)
 {
 	bool any_includes = false;
 	int rank = -1;
@@ -221,15 +272,28 @@ int config_rail_rank(const struct rail_patterns *rails, const char *name, bool b
 		const char *pattern = rails->pattern[i];
 
 		if (*pattern == '!') {
-			if (fnmatch(pattern + 1, name, 0) == 0)
+			if (matches(pattern + 1, name, alias))
 				return -1;
 			continue;
 		}
 		any_includes = true;
-		if (rank < 0 && fnmatch(pattern, name, 0) == 0)
+		if (rank < 0 && matches(pattern, name, alias))
 			rank = i;
 	}
 	if (any_includes)
 		return rank;
 	return by_default ? 0 : -1;
+}
+
+int config_rail_rank(const struct rail_patterns *rails, const char *name, bool by_default)
+{
+	return rank_of(rails, name, name, by_default);
+}
+
+int config_port_rank(const struct rail_patterns *rails, const char *device, unsigned int port)
+{
+	char alias[CONFIG_PATTERN_SIZE + 12];
+
+	snprintf(alias, sizeof(alias), "%s:%u", device, port);
+	return rank_of(rails, device, alias, true);
 }

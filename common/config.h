@@ -22,8 +22,41 @@ struct port_range {
 	uint16_t count;
 };
 
+#define CONFIG_BACKUP_NAMES 32
+
+/* Rails that back each other up, group by group. */
+struct backup_map {
+	char name[CONFIG_BACKUP_NAMES][CONFIG_PATTERN_SIZE];
+	uint8_t group[CONFIG_BACKUP_NAMES];
+	unsigned int count;
+};
+
+/* Which of a port's GIDs to use. */
+struct gid_rule {
+	enum {
+		GID_AUTOMATIC,
+		GID_AT_INDEX,
+		GID_IN_NETWORK
+	} kind;
+	unsigned int index;
+	uint8_t network[16]; /* an IPv4 one is mapped, as in a GID */
+	unsigned int prefix_length;
+};
+
+/* How a position is learnt on a NIC. */
+enum position_mode {
+	MODE_AUTOMATIC,
+	MODE_PSN,
+	MODE_COUNT,
+};
+
 struct config {
 	struct rail_patterns rails;
+	struct rail_patterns contact;
+	struct backup_map backups;
+	struct gid_rule gid;
+	enum position_mode mode;
+	uint64_t switch_every;
 	uint64_t grace;
 	uint64_t hold_down;
 	unsigned int probe_misses;
@@ -57,3 +90,6 @@ void config_mark_reported(void);
  * not to be used. When no pattern includes anything, @by_default decides what is not excluded.
  */
 int config_rail_rank(const struct rail_patterns *rails, const char *name, bool by_default);
+/* The same for an RDMA port, which is named by its device or as DEVICE:PORT, and used by default.
+ */
+int config_port_rank(const struct rail_patterns *rails, const char *device, unsigned int port);

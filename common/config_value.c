@@ -1,5 +1,6 @@
 #include "common/config_value.h"
 
+#include <arpa/inet.h>
 #include <string.h>
 
 #define BLANKS " \t"
@@ -168,5 +169,71 @@ bool parse_rails(const char *text, struct rail_patterns *rails)
 			return false;
 		text += length;
 	}
+	return true;
+}
+
+static bool add_backup(struct backup_map *map, const char *text, size_t length, unsigned int group)
+{
+	char *name = map->name[map->count];
+
+	if (map->count == CONFIG_BACKUP_NAMES || length >= CONFIG_PATTERN_SIZE)
+		return false;
+	memcpy(name, text, length);
+	name[length] = '\0';
+	for (unsigned int i = 0; i < map->count; i++)
+		if (!strcmp(map->name[i], name))
+			return false;
+	map->group[map->count++] = group;
+	return is_rail_pattern(name) && !strpbrk(name, "!*?[");
+}
+
+bool parse_backups(const char *text, struct backup_map *map)
+{
+	unsigned int group = 0, members = 0;
+
+	map->count = 0;
+	if (same_word(text, "auto"))
+		return true;
+	for (text += strspn(text, RAIL_SEPARATORS); *text;) {
+		size_t length = strcspn(text, RAIL_SEPARATORS "/");
+
+		if (!add_backup(map, text, length, group))
+			return false;
+		members++;
+		text += length + strspn(text + length, BLANKS);
+		if (*text == '/') {
+			text += 1 + strspn(text + 1, BLANKS);
+			continue;
+		}
+		if (members < 2)
+			return false;
+		members = 0;
+		group++;
+		text += strspn(text, RAIL_SEPARATORS);
+	}
+	return !members;
+}
+
+bool parse_gid_rule(const char *text, struct gid_rule *rule)
+{
+	char address[INET6_ADDRSTRLEN] = "";
+	size_t length = strcspn(text, "/");
+
+	*rule = (struct gid_rule){ .kind = GID_AUTOMATIC };
+	if (same_word(text, "auto"))
+		return true;
+	rule->kind = text[length] ? GID_IN_NETWORK : GID_AT_INDEX;
+	if (rule->kind == GID_AT_INDEX)
+		return parse_count(text, &rule->index) && rule->index <= UINT8_MAX;
+
+	if (length >= sizeof(address) || !parse_count(text + length + 1, &rule->prefix_length))
+		return false;
+	memcpy(address, text, length);
+	if (inet_pton(AF_INET6, address, rule->network) == 1)
+		return rule->prefix_length <= 128;
+	if (inet_pton(AF_INET, address, rule->network + 12) != 1 || rule->prefix_length > 32)
+		return false;
+	rule->network[10] = rule->network[11] = 0xff;
+	rule->prefix_length += 96;
 	return true;
 }

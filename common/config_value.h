@@ -20,5 +20,11 @@ bool parse_ports(const char *text, struct port_range *ports);
 /* Patterns separated by commas or blanks. "auto" is the empty list. */
 bool parse_rails(const char *text, struct rail_patterns *rails);
 
+/* Groups separated by commas or blanks, whose names are joined by '/'. "auto" is the empty map. */
+bool parse_backups(const char *text, struct backup_map *map);
+
+/* auto, an index, or ADDRESS/LENGTH. */
+bool parse_gid_rule(const char *text, struct gid_rule *rule);
+
 /* Compares regardless of ASCII letter case, and takes '-' for '_'. */
 bool same_word(const char *one, const char *other);

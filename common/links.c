@@ -221,6 +221,14 @@ void links_destroy(struct links *links)
 	*links = (struct links){ 0 };
 }
 
+const struct interface *links_find(const struct links *links, int index)
+{
+	for (unsigned int i = 0; i < links->count; i++)
+		if (links->interfaces[i].index == index)
+			return &links->interfaces[i];
+	return NULL;
+}
+
 bool links_own(const struct links *links, in_addr_t address)
 {
 	for (unsigned int i = 0; i < links->count; i++)

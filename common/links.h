@@ -37,6 +37,8 @@ int links_watch(struct links *links, struct loop *loop,
 		void (*changed)(struct links *, struct interface *));
 void links_destroy(struct links *links);
 
+/* NULL if that interface has no IPv4 address. */
+const struct interface *links_find(const struct links *links, int index);
 bool links_own(const struct links *links, in_addr_t address);
 bool interface_is_private(const struct interface *interface);
 

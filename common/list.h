@@ -44,13 +44,15 @@ static inline void list_remove(struct list *node)
 
 #define list_first(head, type, member) container_of((head)->next, type, member)
 
-#define list_for_each(item, head, member)                                                \
-	for (struct list *node_ = (head)->next;                                          \
-	     node_ != (head) && ((item) = container_of(node_, typeof(*(item)), member)); \
-	     node_ = node_->next)
+#define list_for_each(item, head, member)                                   \
+	for (struct list *item##_node = (head)->next;                       \
+	     item##_node != (head) &&                                       \
+	     ((item) = container_of(item##_node, typeof(*(item)), member)); \
+	     item##_node = item##_node->next)
 
 /* The body may remove and free @item, but no other node. */
-#define list_for_each_safe(item, head, member)                                           \
-	for (struct list *node_ = (head)->next, *next_ = node_->next;                    \
-	     node_ != (head) && ((item) = container_of(node_, typeof(*(item)), member)); \
-	     node_ = next_, next_ = node_->next)
+#define list_for_each_safe(item, head, member)                                          \
+	for (struct list *item##_node = (head)->next, *item##_next = item##_node->next; \
+	     item##_node != (head) &&                                                   \
+	     ((item) = container_of(item##_node, typeof(*(item)), member));             \
+	     item##_node = item##_next, item##_next = item##_node->next)

@@ -44,6 +44,7 @@ struct loop {
 	uint64_t watched_until;
 	bool standing_by;
 	bool watcher_wanted;
+	unsigned int poll_worthy; /* things that carry data only while the loop is dispatched */
 };
 
 /* Functions that return int return 0 or an errno. */

@@ -3,6 +3,7 @@ add_library(failover STATIC
   connection.c
   cursor.c
   handshake.c
+  locate.c
   log.c
   message.c
   paths.c

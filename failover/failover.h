@@ -59,10 +59,18 @@ struct actions {
 	struct connection *(*find)(struct peer *peer, uint32_t number);
 
 	/* Returns NULL if it cannot; the path is then given up. */
-	struct channel *(*open_channel)(struct connection *connection, int path, struct blob *blob);
+	struct channel *(*open_channel)(struct connection *connection, int path);
+	/*
+	 * These two may take time. Until they return true they are asked again, at the latest after
+	 * connection_advance(). The first fills @blob; the second connects to the other end's.
+	 */
+	bool (*name_channel)(struct connection *connection, struct channel *channel,
+			     struct blob *blob);
+	bool (*connect_channel)(struct connection *connection, struct channel *channel,
+				const struct blob *remote);
 	/* From now on the channel executes the peer's requests, which go on from @resume. */
 	void (*start_channel)(struct connection *connection, struct channel *channel,
-			      const struct blob *remote, struct position resume);
+			      struct position resume);
 	/* From now on it issues requests from the log, too. */
 	void (*resume_channel)(struct connection *connection, struct channel *channel);
 	/* Returns true if it is done and has filled @token; else connection_fenced() follows. */
@@ -86,6 +94,7 @@ struct policy {
 	uint64_t grace;
 	uint64_t hold_down;
 	unsigned int probe_misses;
+	uint64_t switch_every; /* with no fault, as a rehearsal; or 0 */
 };
 
 enum path_state {
@@ -96,7 +105,7 @@ enum path_state {
 };
 
 struct path {
-	/* Set by the caller. Two paths are independent if they share neither rail. */
+	/* Set by the caller. */
 	uint8_t local_rail, remote_rail;
 
 	enum path_state state;
@@ -114,6 +123,11 @@ struct path {
 	unsigned int misses;
 	unsigned int lag; /* how many rounds its answers run behind */
 };
+
+static inline bool paths_independent(const struct path *one, const struct path *other)
+{
+	return one->local_rail != other->local_rail && one->remote_rail != other->remote_rail;
+}
 
 enum call_result {
 	CALL_ACCEPTED, /* by its kernel, so far; another result follows */
@@ -139,6 +153,7 @@ struct peer {
 	unsigned int active_count; /* connections with a live queue pair at both ends */
 	uint64_t tended_at;
 
+	uint64_t rehearse_at;
 	uint64_t round, round_at, watch_at;
 	uint64_t unanswered_since; /* NEVER unless all paths are silent */
 
@@ -235,6 +250,13 @@ void connection_init(struct connection *connection, struct log *log, struct end 
 void connection_attach(struct connection *connection, struct peer *peer, uint64_t now);
 /* Requests have been posted. Needless while the connection is both running and attended. */
 void connection_posted(struct connection *connection, uint64_t now);
+/* A channel has got further with what took time. */
+void connection_advance(struct connection *connection, uint64_t now);
+/*
+ * The current channel is of no more use. If that says something about its path, the path is given
+ * up; otherwise the connection starts a new epoch, perhaps on the same path.
+ */
+void connection_channel_failed(struct connection *connection, enum cause cause, uint64_t now);
 /* The end of a fence that took time. */
 void connection_fenced(struct connection *connection, const struct token *token, uint64_t now);
 /*

@@ -131,11 +131,28 @@ static void propose_anew(struct connection *connection, uint64_t now)
 		handshake_propose(connection, path, CAUSE_NONE, now);
 }
 
+static bool open_channel(struct connection *connection, uint64_t now)
+{
+	int path = epoch_path(connection->epoch);
+
+	if (!handshake_locate(connection)) {
+		connection_fail(connection, CAUSE_POSITION_UNKNOWN, now);
+		return false;
+	}
+	connection->channel = actions_of(connection)->open_channel(connection, path);
+	if (!connection->channel) {
+		peer_path_failed(connection->peer, path, CAUSE_RESOURCES, now);
+		return false;
+	}
+	connection->channel_state = CHANNEL_OPEN;
+	connection->channel_epoch = connection->epoch;
+	return true;
+}
+
 /* Takes every step that is open. Returns false if the epoch came to nothing. */
 static bool take_steps(struct connection *connection, uint64_t now)
 {
 	const struct actions *actions = actions_of(connection);
-	int path = epoch_path(connection->epoch);
 
 	/* A fence destroys a channel that may still work: wait until the peer has answered. */
 	if (connection->stage == STAGE_PROPOSED && connection->remote_stage >= STAGE_PROPOSED) {
@@ -144,22 +161,14 @@ static bool take_steps(struct connection *connection, uint64_t now)
 			connection->stage = STAGE_FENCED;
 	}
 	if (connection->stage == STAGE_FENCED && connection->remote_stage >= STAGE_FENCED) {
-		if (!handshake_locate(connection)) {
-			connection_fail(connection, CAUSE_POSITION_UNKNOWN, now);
+		if (!connection->channel && !open_channel(connection, now))
 			return false;
-		}
-		connection->channel = actions->open_channel(connection, path, &connection->blob);
-		if (!connection->channel) {
-			peer_path_failed(connection->peer, path, CAUSE_RESOURCES, now);
-			return false;
-		}
-		connection->channel_state = CHANNEL_OPEN;
-		connection->channel_epoch = connection->epoch;
-		connection->stage = STAGE_LOCATED;
+		if (actions->name_channel(connection, connection->channel, &connection->blob))
+			connection->stage = STAGE_LOCATED;
 	}
-	if (connection->stage == STAGE_LOCATED && connection->remote_stage >= STAGE_LOCATED) {
-		actions->start_channel(connection, connection->channel, &connection->remote_blob,
-				       connection->remote_resume);
+	if (connection->stage == STAGE_LOCATED && connection->remote_stage >= STAGE_LOCATED &&
+	    actions->connect_channel(connection, connection->channel, &connection->remote_blob)) {
+		actions->start_channel(connection, connection->channel, connection->remote_resume);
 		connection->channel_state = CHANNEL_STARTED;
 		connection->established = true;
 		connection->stage = STAGE_READY;
@@ -190,6 +199,25 @@ static void advance(struct connection *connection, bool must_answer, uint64_t no
 void handshake_advance(struct connection *connection, uint64_t now)
 {
 	advance(connection, false, now);
+}
+
+void connection_advance(struct connection *connection, uint64_t now)
+{
+	if (connection->state == CONNECTION_ACTIVE && !connection->broken)
+		advance(connection, false, now);
+}
+
+void connection_channel_failed(struct connection *connection, enum cause cause, uint64_t now)
+{
+	/* A channel whose epoch is over fails because the other end has fenced its own. */
+	if (connection->broken || connection->channel_epoch != connection->epoch)
+		return;
+	if (cause == CAUSE_CHANNEL_FAILED || cause == CAUSE_STALE_KEY) {
+		handshake_break(connection, cause, now);
+		handshake_advance(connection, now);
+	} else {
+		peer_path_failed(connection->peer, epoch_path(connection->epoch), cause, now);
+	}
 }
 
 void handshake_step(struct connection *connection, const struct message *message, uint64_t now)

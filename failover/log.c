@@ -98,6 +98,31 @@ static void finish_executed(struct log *log)
 		seek(log, log->answered);
 }
 
+void log_handed_over(struct log *log)
+{
+	log->begun = MAX(log->begun, log->next + 1);
+	seek(log, log->next + 1);
+}
+
+void log_finished(struct log *log, uint64_t number)
+{
+	log->answered = number + 1;
+	log->answer_offset = 0;
+	log->progress++;
+	if (log->executed.number <= number)
+		log->executed = (struct position){ .number = number + 1 };
+	finish_executed(log);
+}
+
+void log_restart_send(struct log *log)
+{
+	if (!log->executed.offset ||
+	    !operation_is_send(log_at(log, log->executed.number)->operation))
+		return;
+	log->executed.offset = 0;
+	seek(log, log->next);
+}
+
 bool log_acknowledge(struct log *log, uint64_t number)
 {
 	if (number > log->begun)

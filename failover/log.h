@@ -19,20 +19,31 @@
 /* READs and atomics that may await answers at once. It bounds the responder's result cache. */
 #define MAX_ANSWERS_DUE 16
 
+/* These and the flags have verbs' own values, so that posting need not translate them. */
 enum operation {
-	OPERATION_SEND,
-	OPERATION_SEND_IMMEDIATE,
 	OPERATION_WRITE,
 	OPERATION_WRITE_IMMEDIATE,
+	OPERATION_SEND,
+	OPERATION_SEND_IMMEDIATE,
 	OPERATION_READ,
-	OPERATION_FETCH_ADD,
 	OPERATION_COMPARE_SWAP,
+	OPERATION_FETCH_ADD,
 	OPERATION_COUNT,
 };
 
 static inline bool operation_is_send(enum operation operation)
 {
-	return operation <= OPERATION_SEND_IMMEDIATE;
+	return operation == OPERATION_SEND || operation == OPERATION_SEND_IMMEDIATE;
+}
+
+static inline bool operation_is_write(enum operation operation)
+{
+	return operation <= OPERATION_WRITE_IMMEDIATE;
+}
+
+static inline bool operation_uses_receive(enum operation operation)
+{
+	return operation_is_send(operation) || operation == OPERATION_WRITE_IMMEDIATE;
 }
 
 static inline bool operation_expects_answer(enum operation operation)
@@ -42,13 +53,13 @@ static inline bool operation_expects_answer(enum operation operation)
 
 static inline bool operation_is_atomic(enum operation operation)
 {
-	return operation >= OPERATION_FETCH_ADD;
+	return operation >= OPERATION_COMPARE_SWAP;
 }
 
 enum request_flags {
-	REQUEST_SIGNALED = 1 << 0,
-	REQUEST_SOLICITED = 1 << 1,
-	REQUEST_FENCE = 1 << 2,
+	REQUEST_FENCE = 1 << 0,
+	REQUEST_SIGNALED = 1 << 1,
+	REQUEST_SOLICITED = 1 << 2,
 	REQUEST_INLINE = 1 << 3, /* the payload itself stands in place of the segments */
 };
 
@@ -66,6 +77,7 @@ struct request {
 	uint64_t swap;
 	uint32_t remote_key;
 	uint32_t length;
+	uint32_t mark; /* the rail's: see locate.h */
 	uint8_t operation;
 	uint8_t flags;
 	uint8_t segment_count;
@@ -141,6 +153,12 @@ static inline bool log_failed(const struct log *log)
 const struct request *log_next(struct log *log);
 /* @bytes more of that request's payload have gone out; a READ or an atomic has none. */
 void log_issued(struct log *log, uint32_t bytes);
+/* Or all the rest of it has been handed to a NIC, which paces READs and honours FENCE itself. */
+void log_handed_over(struct log *log);
+/* That NIC has finished request @number, and so all before it. */
+void log_finished(struct log *log, uint64_t number);
+/* For a NIC, which cannot go on with a SEND in its middle. */
+void log_restart_send(struct log *log);
 
 /*
  * What the responder says. Each returns false, and changes nothing, if it cannot be true.

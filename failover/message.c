@@ -23,6 +23,14 @@ static const struct {
 	[CAUSE_REMOTE_GONE] = { .text = "the remote queue pair is gone" },
 	[CAUSE_REMOTE_ABSENT] = { .text = "the remote queue pair is not connected to this one" },
 	[CAUSE_POSITION_UNKNOWN] = { .text = "it cannot be known which requests were executed" },
+	[CAUSE_PORT_DOWN] = { "port down", CAUSE_REMOTE_PORT_DOWN },
+	[CAUSE_REMOTE_PORT_DOWN] = { "port down at the peer", CAUSE_PORT_DOWN },
+	[CAUSE_DEVICE_GONE] = { "device gone", CAUSE_REMOTE_DEVICE_GONE },
+	[CAUSE_REMOTE_DEVICE_GONE] = { "device gone at the peer", CAUSE_DEVICE_GONE },
+	[CAUSE_UNREGISTERED] = { .text = "a region that is in use cannot be registered" },
+	[CAUSE_CHANNEL_FAILED] = { .text = "the NIC's queue pair failed" },
+	[CAUSE_STALE_KEY] = { .text = "a remote key may have changed" },
+	[CAUSE_REHEARSAL] = { .text = "switch_every is set" },
 };
 
 const char *cause_text(enum cause cause)

@@ -31,6 +31,14 @@ enum cause {
 	CAUSE_REMOTE_GONE,
 	CAUSE_REMOTE_ABSENT,
 	CAUSE_POSITION_UNKNOWN,
+	CAUSE_PORT_DOWN,
+	CAUSE_REMOTE_PORT_DOWN,
+	CAUSE_DEVICE_GONE,
+	CAUSE_REMOTE_DEVICE_GONE,
+	CAUSE_UNREGISTERED,
+	CAUSE_CHANNEL_FAILED,
+	CAUSE_STALE_KEY,
+	CAUSE_REHEARSAL,
 	CAUSE_COUNT,
 };
 
@@ -46,6 +54,9 @@ enum message_kind {
 	MESSAGE_GONE, /* the sender's queue pair has ended; this is its last token */
 	MESSAGE_GONE_SEEN,
 	MESSAGE_ABSENT, /* no queue pair here is connected to the one that wrote */
+	/* These are the caller's; failover/ ignores them. */
+	MESSAGE_SPARE,	      /* @blob names a channel on @path, to be connected ahead of need */
+	MESSAGE_RAIL_ADDRESS, /* the sender's rail number @path now has the address in @blob */
 };
 
 /* The stages of a change of path. Each needs the other end to have reached the one before. */

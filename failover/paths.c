@@ -290,6 +290,25 @@ static void fail_back(struct peer *peer, uint64_t now)
 			handshake_propose(connection, best, CAUSE_FAILBACK, now);
 }
 
+/* Leaves the best path for a while, though nothing is wrong with it. Failback does the rest. */
+static void rehearse(struct peer *peer, uint64_t now)
+{
+	uint64_t period = peer->policy->switch_every;
+	int from = paths_best(peer, now), to;
+	struct connection *connection;
+
+	if (!peer->rehearse_at || from == NO_PATH || !peer->paths[from].connections)
+		peer->rehearse_at = now + period;
+	if (!peer_due(peer, peer->rehearse_at, now) || peer->moving_count)
+		return;
+	peer->rehearse_at = now + 2 * period;
+	peer->paths[from].trusted_at = now + period;
+	to = paths_best(peer, now);
+	list_for_each(connection, &peer->connections, node)
+		if (connection->running && epoch_path(connection->epoch) != to)
+			handshake_propose(connection, to, CAUSE_REHEARSAL, now);
+}
+
 void paths_tend(struct peer *peer, uint64_t now)
 {
 	for (int i = 0; i < peer->path_count; i++) {
@@ -303,5 +322,7 @@ void paths_tend(struct peer *peer, uint64_t now)
 	if (peer->leader) {
 		keep_two_open(peer, now);
 		fail_back(peer, now);
+		if (peer->policy->switch_every)
+			rehearse(peer, now);
 	}
 }

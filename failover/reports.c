@@ -75,11 +75,6 @@ void report_failure(struct peer *peer, enum cause cause, uint64_t now)
 	peer_wake(peer, now);
 }
 
-static bool independent(const struct path *one, const struct path *other)
-{
-	return one->local_rail != other->local_rail && one->remote_rail != other->remote_rail;
-}
-
 static void check_protection(struct peer *peer, uint64_t now)
 {
 	struct report report = {
@@ -99,7 +94,7 @@ static void check_protection(struct peer *peer, uint64_t now)
 	for (int i = peer->path_count - 1; i >= 0; i--) {
 		const struct path *path = &peer->paths[i];
 
-		if (!independent(path, &peer->paths[report.to]))
+		if (!paths_independent(path, &peer->paths[report.to]))
 			continue;
 		if (path->state == PATH_UP) {
 			peer->told_unprotected = false;

@@ -14,14 +14,29 @@ add_library(transport STATIC
   rails/tcp/rail.c
   rails/tcp/receive.c
   rails/tcp/send.c
+  rails/verbs/atomics.c
+  rails/verbs/channel.c
+  rails/verbs/completions.c
+  rails/verbs/datagram.c
+  rails/verbs/feed.c
+  rails/verbs/fence.c
+  rails/verbs/gid.c
+  rails/verbs/keys.c
+  rails/verbs/nic.c
+  rails/verbs/path.c
+  rails/verbs/post.c
+  rails/verbs/probe.c
+  rails/verbs/rail.c
+  rails/verbs/stall.c
+  rails/verbs/wire.c
 )
-target_link_libraries(transport PUBLIC failover runtime)
-target_include_directories(transport SYSTEM PUBLIC ${VERBS_INCLUDE_DIRS})
+target_link_libraries(transport PUBLIC failover runtime PkgConfig::VERBS)
 
 add_library(provider SHARED
   tandem/abi.c
   tandem/actions.c
   tandem/address.c
+  tandem/backups.c
   tandem/context.c
   tandem/cq.c
   tandem/device.c
@@ -40,16 +55,16 @@ add_library(provider SHARED
   tandem/rebind.c
   tandem/remote.c
   tandem/report.c
+  tandem/shadow.c
+  tandem/spares.c
+  tandem/station.c
 )
 set_target_properties(provider PROPERTIES
   OUTPUT_NAME tandem-rdmav34
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib
 )
-# It takes no symbol from libibverbs, whose private ones differ between releases. But when it is
-# preloaded it must bring the library in, ahead of clients that open it later. It cannot be
-# unloaded, since libibverbs has no way to forget a provider.
-target_link_libraries(provider PRIVATE transport ${CMAKE_DL_LIBS}
-  -Wl,--push-state,--no-as-needed ${VERBS_LINK_LIBRARIES} -Wl,--pop-state)
+target_link_libraries(provider PRIVATE transport ${CMAKE_DL_LIBS})
+# It cannot be unloaded, since libibverbs has no way to forget a provider.
 target_link_options(provider PRIVATE LINKER:-z,nodelete LINKER:-z,now)
 install(TARGETS provider LIBRARY DESTINATION lib)
 

@@ -1,13 +1,40 @@
 #include "providers/memory/region.h"
 
+#include <infiniband/verbs.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include "common/random.h"
+
+#ifndef MADV_POPULATE_READ
+#define MADV_POPULATE_READ 22
+#define MADV_POPULATE_WRITE 23
+#endif
+
+/* Faults the pages in, as pinning would: memory that cannot be used is refused now, not later. */
+int region_check_memory(const struct region *region)
+{
+	bool written = region->access & IBV_ACCESS_LOCAL_WRITE;
+	void *memory = region->memory;
+	size_t length = region->length;
+	size_t into_page = (uintptr_t)memory % getpagesize();
+	void *start = (char *)memory - into_page;
+
+	if (!length ||
+	    !madvise(start, into_page + length, written ? MADV_POPULATE_WRITE : MADV_POPULATE_READ))
+		return 0;
+	/* Before Linux 5.14, all that can be learnt is whether it is mapped. */
+	if (madvise(NULL, 0, MADV_POPULATE_READ) && !msync(start, into_page + length, MS_ASYNC))
+		return 0;
+	return EFAULT;
+}
 
 int regions_add(struct regions *regions, struct region *region)
 {
-	do {
+	while (!region->key || regions_find(regions, region->key))
 		if (!random_fill(&region->key, sizeof(region->key)))
 			return errno;
-	} while (!region->key || table_find(&regions->by_key, region->key));
+	region->table = regions;
 	return table_insert(&regions->by_key, region->key, region) ? 0 : ENOMEM;
 }
 
@@ -16,10 +43,10 @@ void regions_remove(struct regions *regions, const struct region *region)
 	table_remove(&regions->by_key, region->key);
 }
 
-void *regions_translate(const struct regions *regions, const void *domain,
+void *regions_translate(const struct regions *regions, const struct domain *domain,
 			const struct segment *segment, unsigned int access)
 {
-	const struct region *region = table_find(&regions->by_key, segment->key);
+	const struct region *region = regions_find(regions, segment->key);
 	uint64_t offset;
 
 	if (!region || region->domain != domain || (region->access & access) != access)
@@ -30,9 +57,9 @@ void *regions_translate(const struct regions *regions, const void *domain,
 	return region->memory + offset;
 }
 
-bool regions_span(const struct regions *regions, const void *domain, const struct segment *segments,
-		  unsigned int count, unsigned int access, uint32_t offset, uint32_t size,
-		  struct span *span)
+bool regions_span(const struct regions *regions, const struct domain *domain,
+		  const struct segment *segments, unsigned int count, unsigned int access,
+		  uint32_t offset, uint32_t size, struct span *span)
 {
 	span->count = span->size = 0;
 	for (const struct segment *segment = segments; segment < segments + count; segment++) {

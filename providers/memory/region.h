@@ -7,30 +7,51 @@
 
 #include <sys/uio.h>
 
+#include "common/list.h"
 #include "common/table.h"
 #include "failover/log.h"
 
 #define MAX_SEGMENTS 32
 
+#define MAX_RAILS 16
+
+/* A protection domain. */
+struct domain {
+	void *attachments[MAX_RAILS]; /* each rail's own, by its index */
+};
+
 struct region {
-	const void *domain;
+	struct list node;
+	const struct regions *table;
+	struct domain *domain;
 	uint8_t *memory;
 	uint64_t iova;
 	uint64_t length;
 	unsigned int access; /* IBV_ACCESS_* */
 	uint32_t key;
+	uint32_t refused_by;	      /* rails */
+	void *attachments[MAX_RAILS]; /* each rail's own, by its index */
 };
 
 struct regions {
 	struct table by_key;
 };
 
-/* Gives @region a key that is hard to guess. Returns 0 or an errno. */
+/* Unless @region has a key that is free, it gets one that is hard to guess. Returns 0 or an errno.
+ */
 int regions_add(struct regions *regions, struct region *region);
 void regions_remove(struct regions *regions, const struct region *region);
 
+static inline struct region *regions_find(const struct regions *regions, uint32_t key)
+{
+	return table_find(&regions->by_key, key);
+}
+
+/* Whether the CPU can use the region's memory. Returns 0 or an errno. */
+int region_check_memory(const struct region *region);
+
 /* Where @segment is in this process, or NULL if it is not granted with all of @access. */
-void *regions_translate(const struct regions *regions, const void *domain,
+void *regions_translate(const struct regions *regions, const struct domain *domain,
 			const struct segment *segment, unsigned int access);
 
 /* Bytes of a message that are contiguous in it, and scattered in memory. */
@@ -44,6 +65,6 @@ struct span {
  * Fills @span with @size bytes of a scatter list, from @offset. Returns false if any segment, in
  * that range or not, is not granted: a bad request fails before it has had any effect.
  */
-bool regions_span(const struct regions *regions, const void *domain, const struct segment *segments,
-		  unsigned int count, unsigned int access, uint32_t offset, uint32_t size,
-		  struct span *span);
+bool regions_span(const struct regions *regions, const struct domain *domain,
+		  const struct segment *segments, unsigned int count, unsigned int access,
+		  uint32_t offset, uint32_t size, struct span *span);

@@ -9,15 +9,24 @@ bool completion_queue_create(struct completion_queue *queue, uint32_t size,
 {
 	*queue = (struct completion_queue){
 		.ring = ring_create(size, sizeof(struct completion), RING_ONE_PRODUCER),
-		.taking = PTHREAD_MUTEX_INITIALIZER,
+
 		.notify = notify,
 	};
+	list_init(&queue->feeds);
+	if (queue->ring)
+		ring_counters(queue->ring, &queue->added, &queue->taken);
 	return queue->ring;
 }
 
 void completion_queue_destroy(struct completion_queue *queue)
 {
 	ring_destroy(queue->ring);
+}
+
+void completion_queue_wake(struct completion_queue *queue)
+{
+	queue->arming = ARMED_NOT;
+	queue->notify(queue, COMPLETION_ARRIVED);
 }
 
 bool completion_queue_add(struct completion_queue *queue, const struct completion *completion,
@@ -31,10 +40,8 @@ bool completion_queue_add(struct completion_queue *queue, const struct completio
 		return false;
 	}
 	if (queue->arming == ARMED_ALL ||
-	    (queue->arming == ARMED_SOLICITED && (solicited || completion->wc.status))) {
-		queue->arming = ARMED_NOT;
-		queue->notify(queue, COMPLETION_ARRIVED);
-	}
+	    (queue->arming == ARMED_SOLICITED && (solicited || completion->wc.status)))
+		completion_queue_wake(queue);
 	return true;
 }
 
@@ -45,7 +52,7 @@ int completion_queue_take(struct completion_queue *queue, struct ibv_wc *wc, int
 
 	if (!ring_count(queue->ring))
 		return 0;
-	pthread_mutex_lock(&queue->taking);
+	lock_take(&queue->taking);
 	while (taken < count && ring_take(queue->ring, &completion, sizeof(completion), 1)) {
 		wc[taken++] = completion.wc;
 		/* Pairs with the load in post_send(), which then writes to the slots. */
@@ -53,7 +60,7 @@ int completion_queue_take(struct completion_queue *queue, struct ibv_wc *wc, int
 			atomic_store_explicit(completion.retired, completion.retire,
 					      memory_order_release);
 	}
-	pthread_mutex_unlock(&queue->taking);
+	lock_release(&queue->taking);
 	return taken;
 }
 
@@ -61,10 +68,10 @@ void completion_queue_purge(struct completion_queue *queue, uint32_t qp_number)
 {
 	struct completion completion;
 
-	pthread_mutex_lock(&queue->taking);
+	lock_take(&queue->taking);
 	for (uint32_t left = ring_count(queue->ring); left; left--)
 		if (ring_take(queue->ring, &completion, sizeof(completion), 1) &&
 		    completion.wc.qp_num != qp_number)
 			ring_put(queue->ring, &completion, sizeof(completion));
-	pthread_mutex_unlock(&queue->taking);
+	lock_release(&queue->taking);
 }

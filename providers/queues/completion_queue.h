@@ -5,9 +5,9 @@
 #pragma once
 
 #include <infiniband/verbs.h>
-#include <pthread.h>
 
-#include "common/base.h"
+#include "common/list.h"
+#include "common/lock.h"
 
 struct completion {
 	struct ibv_wc wc;
@@ -27,10 +27,24 @@ enum completion_event {
 	COMPLETION_OVERRUN,
 };
 
+/* A source of completions that has to be polled: a NIC's own completion queue. */
+struct feed {
+	struct list node;
+	/*
+	 * Puts up to @count completions straight into @wc, and returns how many. It may add later
+	 * ones to the queue; with a @count of 0, it adds all.
+	 */
+	int (*poll)(struct feed *feed, int count, struct ibv_wc *wc);
+	/* The queue's arming has changed. */
+	void (*arm)(struct feed *feed);
+};
+
 struct completion_queue {
 	struct rte_ring *ring;
-	pthread_mutex_t taking; /* the ring has one consumer at a time; inside the engine's lock */
+	const uint32_t *added, *taken; /* the ring's own counts */
+	struct lock taking; /* the ring has one consumer at a time; inside the engine's lock */
 	/* Under the engine's lock: */
+	struct list feeds;
 	enum arming arming;
 	bool overrun;
 	void (*notify)(struct completion_queue *queue, enum completion_event event);
@@ -43,6 +57,17 @@ void completion_queue_destroy(struct completion_queue *queue);
 /* Needs the engine's lock. Returns false if the queue has overrun. */
 bool completion_queue_add(struct completion_queue *queue, const struct completion *completion,
 			  bool solicited);
+/* Needs the engine's lock. Raises the event that the queue is armed for. */
+void completion_queue_wake(struct completion_queue *queue);
+
+/* Needs the engine's lock. Whether all that was added has been polled, so a feed may pass it by. */
+static inline bool completion_queue_is_clear(const struct completion_queue *queue)
+{
+	/* Pairs with the release that ends a take from the ring. */
+	return *queue->added == __atomic_load_n(queue->taken, __ATOMIC_ACQUIRE) &&
+	       lock_is_free(&queue->taking);
+}
+
 int completion_queue_take(struct completion_queue *queue, struct ibv_wc *wc, int count);
 /* Needs the engine's lock. Drops the completions of a queue pair. */
 void completion_queue_purge(struct completion_queue *queue, uint32_t qp_number);

@@ -45,23 +45,34 @@ struct answer {
 struct endpoint {
 	uint32_t number, remote_number;
 	const struct regions *regions;
-	const void *domain;
+	struct domain *domain;
+	const struct rail *home; /* whose keys the regions have */
 	void (*notify)(struct endpoint *endpoint, enum endpoint_event event);
+
+	/* What the client has asked for, which carries over to a NIC. */
+	struct ibv_qp_attr attributes;
+	struct ibv_qp_cap capacity;
+	uint32_t inline_asked;
+	__be16 partition_key;
+	bool may_send;		     /* it has reached RTS, so all attributes are known */
+	_Atomic bool wants_receives; /* pushed to its channel as they are posted */
+	uint64_t key_checked; /* one more than the last request for which a remote key was asked
+				 anew */
+	unsigned int stalls;  /* in a row; each doubles the time that the next is given */
 
 	/* The requester. retired <= completed <= log.answered */
 	struct log log;
 	uint64_t completed;
 	_Atomic uint64_t retired; /* by pollers */
 	struct completion_queue *send_completions;
-	unsigned int rnr_retry, rnr_count;
+	unsigned int rnr_count;
 	uint64_t rnr_number;
 
 	/* The responder. */
 	struct cursor cursor;
 	struct receive_queue receives;
 	struct completion_queue *receive_completions;
-	unsigned int access; /* IBV_ACCESS_REMOTE_* */
-	unsigned int rnr_timer;
+
 	bool reached;
 	struct incoming current;
 	enum ibv_wc_status receive_error; /* of the receive at the head, if it caused the failure */

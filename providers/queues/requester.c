@@ -63,34 +63,54 @@ static bool span_of(const struct endpoint *endpoint, const struct request *reque
 	return true;
 }
 
+const struct request *requester_next(struct endpoint *endpoint)
+{
+	const struct request *request = log_next(&endpoint->log);
+
+	if (!request ||
+	    (request->length <= MAX_MESSAGE_SIZE &&
+	     (!operation_is_atomic(request->operation) || request->length == sizeof(uint64_t))))
+		return request;
+	fail(endpoint, endpoint->log.next, IBV_WC_LOC_LEN_ERR);
+	return NULL;
+}
+
+/* What an operation does not use may be anything, and is not for the wire. */
+struct incoming requester_header(const struct log *log, uint64_t number, uint32_t offset)
+{
+	const struct request *request = log_at(log, number);
+	enum operation operation = request->operation;
+	bool one_sided = !operation_is_send(operation);
+	bool has_operand = operation == OPERATION_SEND_IMMEDIATE ||
+			   operation == OPERATION_WRITE_IMMEDIATE || operation_is_atomic(operation);
+
+	return (struct incoming){
+		.number = number,
+		.address = one_sided ? request->remote_address : 0,
+		.operand = has_operand ? request->operand : 0,
+		.swap = operation == OPERATION_COMPARE_SWAP ? request->swap : 0,
+		.key = one_sided ? request->remote_key : 0,
+		.length = request->length,
+		.offset = offset,
+		.operation = operation,
+		.solicited = !!(request->flags & REQUEST_SOLICITED),
+	};
+}
+
 bool requester_issue(struct endpoint *endpoint, uint32_t limit, struct incoming *header,
 		     struct span *payload)
 {
+	const struct request *request = requester_next(endpoint);
 	struct log *log = &endpoint->log;
-	const struct request *request = log_next(log);
 	uint32_t size = 0;
 
 	if (!request)
 		return false;
-	if (request->length > MAX_MESSAGE_SIZE ||
-	    (operation_is_atomic(request->operation) && request->length != sizeof(uint64_t)))
-		return fail(endpoint, log->next, IBV_WC_LOC_LEN_ERR);
 	if (!operation_expects_answer(request->operation))
 		size = part_size(request->length - log->next_offset, limit);
 	if (!span_of(endpoint, request, log->next_offset, size, payload))
 		return fail(endpoint, log->next, IBV_WC_LOC_PROT_ERR);
-
-	*header = (struct incoming){
-		.number = log->next,
-		.address = request->remote_address,
-		.operand = request->operand,
-		.swap = request->swap,
-		.key = request->remote_key,
-		.length = request->length,
-		.offset = log->next_offset,
-		.operation = request->operation,
-		.solicited = !!(request->flags & REQUEST_SOLICITED),
-	};
+	*header = requester_header(log, log->next, log->next_offset);
 	log_issued(log, size);
 	return true;
 }
@@ -117,7 +137,7 @@ void requester_answer_placed(struct endpoint *endpoint, uint32_t bytes)
 }
 
 /* InfiniBand's encoding: 10, 20, 30, 40, 60, 80, 120 microseconds and so on; 0 is the longest. */
-static uint64_t rnr_delay(unsigned int code)
+uint64_t rnr_delay(unsigned int code)
 {
 	code = code % 32 ?: 32;
 	if (code == 1)
@@ -132,8 +152,8 @@ uint64_t requester_not_ready(struct endpoint *endpoint, unsigned int timer)
 	if (endpoint->rnr_number != number)
 		endpoint->rnr_count = 0;
 	endpoint->rnr_number = number;
-	if (endpoint->rnr_retry != RNR_RETRY_FOR_EVER &&
-	    endpoint->rnr_count++ >= endpoint->rnr_retry)
+	if (endpoint->attributes.rnr_retry != RNR_RETRY_FOR_EVER &&
+	    endpoint->rnr_count++ >= endpoint->attributes.rnr_retry)
 		log_fail(&endpoint->log, number, IBV_WC_RNR_RETRY_EXC_ERR);
 	requester_complete(endpoint);
 	return rnr_delay(timer);
@@ -160,5 +180,7 @@ void requester_reset(struct endpoint *endpoint)
 	log_reset(&endpoint->log, 0);
 	endpoint->completed = 0;
 	endpoint->retired = 0;
-	endpoint->rnr_count = 0;
+	endpoint->rnr_count = endpoint->stalls = 0;
+	endpoint->key_checked = 0;
+	endpoint->may_send = false;
 }

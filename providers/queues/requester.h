@@ -3,6 +3,10 @@
 
 #include "providers/queues/endpoint.h"
 
+/* log_next(), except that a request that no device could carry out fails here. */
+const struct request *requester_next(struct endpoint *endpoint);
+struct incoming requester_header(const struct log *log, uint64_t number, uint32_t offset);
+
 /*
  * The next part to send: @header, with about @limit bytes of @payload at most. Returns false if
  * there is none now. It counts as issued.
@@ -25,6 +29,8 @@ void requester_answer_placed(struct endpoint *endpoint, uint32_t bytes);
  * to wait before going on, by its code @timer.
  */
 uint64_t requester_not_ready(struct endpoint *endpoint, unsigned int timer);
+
+uint64_t rnr_delay(unsigned int code);
 
 /* Completes all that is left in the log in error. No channel may be using it. */
 void requester_flush(struct endpoint *endpoint);

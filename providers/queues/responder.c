@@ -13,11 +13,6 @@ static bool fail_receive(struct endpoint *endpoint, enum ibv_wc_status here,
 	return fail(endpoint, there);
 }
 
-static bool uses_receive(enum operation operation)
-{
-	return operation_is_send(operation) || operation == OPERATION_WRITE_IMMEDIATE;
-}
-
 static unsigned int access_for(enum operation operation)
 {
 	if (operation_is_send(operation))
@@ -32,12 +27,9 @@ static struct segment segment_of(const struct incoming *header)
 	return (struct segment){ header->address, header->length, header->key };
 }
 
-static bool complete_receive(struct endpoint *endpoint, struct ibv_wc wc, bool solicited)
+bool responder_complete(struct endpoint *endpoint, struct ibv_wc wc, bool solicited)
 {
-	wc.wr_id = receive_queue_head(&endpoint->receives)->id;
-	wc.qp_num = endpoint->number;
-	wc.src_qp = endpoint->remote_number;
-	receive_queue_pop(&endpoint->receives);
+	responder_use_receive(endpoint, &wc);
 	return completion_queue_add(endpoint->receive_completions, &(struct completion){ .wc = wc },
 				    solicited);
 }
@@ -54,7 +46,8 @@ static void finish(struct endpoint *endpoint)
 		.wc_flags = immediate ? IBV_WC_WITH_IMM : 0,
 	};
 
-	if (uses_receive(header->operation) && !complete_receive(endpoint, wc, header->solicited))
+	if (operation_uses_receive(header->operation) &&
+	    !responder_complete(endpoint, wc, header->solicited))
 		fail(endpoint, IBV_WC_REM_OP_ERR);
 	else
 		cursor_finish(&endpoint->cursor);
@@ -137,7 +130,8 @@ static void answer_again(struct endpoint *endpoint, const struct incoming *heade
 
 static bool permitted(const struct endpoint *endpoint, const struct incoming *header, uint32_t size)
 {
-	return well_formed(header, size) && !(access_for(header->operation) & ~endpoint->access) &&
+	return well_formed(header, size) &&
+	       !(access_for(header->operation) & ~endpoint->attributes.qp_access_flags) &&
 	       (!operation_expects_answer(header->operation) ||
 		endpoint->answer_count < MAX_ANSWERS_DUE);
 }
@@ -164,7 +158,7 @@ enum reception responder_begin(struct endpoint *endpoint, const struct incoming 
 		return RECEPTION_DONE;
 	}
 
-	if (uses_receive(header->operation) && !receive)
+	if (operation_uses_receive(header->operation) && !receive)
 		return RECEPTION_NOT_READY;
 	if (operation_is_send(header->operation) && header->length > receive->length) {
 		fail_receive(endpoint, IBV_WC_LOC_LEN_ERR, IBV_WC_REM_INV_REQ_ERR);
@@ -269,7 +263,7 @@ void responder_flush(struct endpoint *endpoint)
 		};
 
 		endpoint->receive_error = IBV_WC_SUCCESS;
-		complete_receive(endpoint, wc, false);
+		responder_complete(endpoint, wc, false);
 	}
 }
 

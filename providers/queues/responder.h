@@ -33,6 +33,18 @@ bool responder_answer(struct endpoint *endpoint, uint32_t limit, struct position
  */
 void responder_settled(struct endpoint *endpoint);
 
+/* Takes the oldest receive, and makes @wc its completion. */
+static inline void responder_use_receive(struct endpoint *endpoint, struct ibv_wc *wc)
+{
+	wc->wr_id = receive_queue_head(&endpoint->receives)->id;
+	wc->qp_num = endpoint->number;
+	wc->src_qp = endpoint->remote_number;
+	receive_queue_pop(&endpoint->receives);
+}
+
+/* The same, and adds it to the queue. Returns false if that has overrun. */
+bool responder_complete(struct endpoint *endpoint, struct ibv_wc wc, bool solicited);
+
 /* Completes all receives in error. No channel may be using them. */
 void responder_flush(struct endpoint *endpoint);
 void responder_reset(struct endpoint *endpoint);

@@ -5,9 +5,9 @@
 #pragma once
 
 #include "common/links.h"
+#include "providers/memory/region.h"
 
 #define WIRE_VERSION 1
-#define MAX_RAILS 16
 #define RAIL_NAME_SIZE 31
 #define RAIL_ADDRESS_SIZE 32
 
@@ -25,7 +25,7 @@ struct rail_card {
 	uint8_t address[RAIL_ADDRESS_SIZE]; /* only a rail of that kind can read it */
 };
 
-/* What a process says of itself. It never changes. */
+/* What a process says of itself. Only the addresses of its rails can change. */
 struct card {
 	uint64_t incarnation;
 	uint64_t host; /* the same for processes in one network namespace */

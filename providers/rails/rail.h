@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "common/config.h"
 #include "failover/failover.h"
 #include "providers/queues/endpoint.h"
 #include "providers/rails/greeting.h"
@@ -12,6 +13,7 @@
 /* On the wire. */
 enum rail_kind {
 	RAIL_TCP = 1,
+	RAIL_VERBS = 2,
 };
 
 /* Whether two rails of a kind can be expected to reach each other. */
@@ -19,22 +21,67 @@ enum affinity {
 	AFFINITY_NONE,
 	AFFINITY_POSSIBLE,
 	AFFINITY_LIKELY,
+	AFFINITY_CHOSEN, /* by the job or by the host itself, so not for a rail to say */
+};
+
+/* A port of an RDMA NIC. */
+struct rdma_port {
+	char device[IBV_SYSFS_NAME_MAX];
+	char place[IBV_SYSFS_PATH_MAX]; /* of the device in sysfs; empty if it is on no bus */
+	unsigned int number;
+	bool alone; /* the device has no other */
+	/* Once its rail is awake: */
+	struct ibv_device_attr device_attributes;
+	struct ibv_port_attr attributes;
 };
 
 struct rail {
 	const struct rail_ops *ops;
 	struct loop *loop;
-	const struct interface *interface;
+	const struct rdma_port *port; /* or NULL */
 	struct rail_card card;
 	enum cause down; /* why, or CAUSE_NONE */
+	/* Set by its creator's caller: */
+	const struct rail_events *events;
+	void *owner;
+	unsigned int index;
 };
 
-struct rail_path;
+/* How packets are marked for the fabric. */
+struct traffic_class {
+	uint8_t known, traffic_class, service_level;
+};
 
-struct path_events {
+/* The caller of open_path() fills in all but @rail. */
+struct rail_path {
+	struct rail *rail;
+	void *owner;
+	int index;
+};
+
+struct channel {
+	const struct rail_ops *ops;
+	struct endpoint *endpoint;
+	void *owner; /* set by the caller of open_channel() */
+};
+
+struct rail_events {
+	/* It has gone down or come up, or has another address. */
+	void (*changed)(struct rail *rail);
+	/* It cannot use @region; and @needed it for a request, which now waits. */
+	void (*region_refused)(struct rail *rail, struct region *region, int error, bool needed);
+
+	/* A peer is opening a path past the door. Returns it if it is open here, or now opening. */
+	struct rail_path *(*offered)(struct rail *rail, uint64_t from, uint64_t to,
+				     unsigned int index, uint64_t generation);
 	void (*opened)(struct rail_path *path);
 	void (*failed)(struct rail_path *path, enum cause cause);
 	void (*received)(struct rail_path *path, const struct message *message);
+
+	/* name_channel() or connect_channel() is worth asking again. */
+	void (*channel_advanced)(struct channel *channel);
+	void (*channel_fenced)(struct channel *channel, const struct token *token);
+	void (*channel_failed)(struct channel *channel, enum cause cause);
 };
 
 enum path_role {
@@ -46,30 +93,42 @@ enum path_role {
 struct path_plan {
 	enum path_role role;
 	bool same_host;
+	struct traffic_class traffic;
 	const struct rail_card *remote;
 	const struct greeting *greeting; /* names the path to the peer */
 };
 
-/* The caller of open_path() fills in all but @rail. */
-struct rail_path {
-	struct rail *rail;
-	const struct path_events *events;
-	void *owner;
-	int index;
-};
+/* Calls an operation that a rail need not have. */
+#define CALL_IF_OFFERED(object, operation, ...)                          \
+	do {                                                             \
+		if ((object)->ops->operation)                            \
+			(object)->ops->operation(object, ##__VA_ARGS__); \
+	} while (0)
 
-struct channel {
-	const struct rail_ops *ops;
-	struct endpoint *endpoint;
-};
-
-/* Those with a namesake in struct actions do what is said there. */
+/*
+ * Those with a namesake in struct actions do what is said there. A rail leaves out wake, collect,
+ * attach_region, detach_domain, join_path, path_mode, update_channel and push_receives if it has
+ * nothing to do for them.
+ */
 struct rail_ops {
+	bool connects_slowly; /* so a channel is kept ready on the backup */
+
+	/* It is about to be used. Returns 0; or an errno, if it has never worked and is down. */
+	int (*wake)(struct rail *rail);
 	void (*destroy)(struct rail *rail);
-	/* Depends on nothing but the two cards, in either order: both ends must agree. */
+	void (*link_changed)(struct rail *rail, const struct interface *interface);
+	/* Failover is about to judge progress: take in what nobody has polled. */
+	void (*collect)(struct rail *rail, uint64_t now);
+	/* Depends on nothing but what never changes in the two cards, in either order. */
 	enum affinity (*affinity)(const struct rail_card *one, const struct rail_card *other);
-	/* A region is about to go: let go of any pointer into it. */
-	void (*detach_region)(struct rail *rail, const struct region *region);
+
+	/* On the region's home rail. It may give the region its key. Returns 0 or an errno. */
+	int (*register_region)(struct rail *rail, struct region *region);
+	/* On any rail, perhaps again. It may finish later, and fail on this rail alone. */
+	void (*attach_region)(struct rail *rail, struct region *region);
+	/* Once this returns, the rail does not touch the region. It need not have been attached. */
+	void (*detach_region)(struct rail *rail, struct region *region);
+	void (*detach_domain)(struct rail *rail, struct domain *domain);
 
 	/* Returns NULL, with errno set, if it fails at once. */
 	struct rail_path *(*open_path)(struct rail *rail, const struct path_plan *plan);
@@ -80,21 +139,49 @@ struct rail_ops {
 	enum motion (*watch_path)(struct rail_path *path);
 	/* Never queued behind data. */
 	void (*send_control)(struct rail_path *path, const struct message *message);
-	/* Whether all that was sent has reached the far host, so that the process may end. */
+	/* Whether all that was sent has left, so that the process may end. */
 	bool (*path_idle)(struct rail_path *path);
+	/* How positions are learnt on it, in a word for the operator; or NULL. */
+	const char *(*path_mode)(const struct rail_path *path);
 
-	struct channel *(*open_channel)(struct rail_path *path, struct endpoint *endpoint,
-					struct blob *blob);
-	void (*start_channel)(struct channel *channel, const struct blob *remote,
-			      struct position resume);
+	struct channel *(*open_channel)(struct rail_path *path, struct endpoint *endpoint);
+	bool (*name_channel)(struct channel *channel, struct blob *blob);
+	/* Until the channel starts, it may be connected anew to another. */
+	bool (*connect_channel)(struct channel *channel, const struct blob *remote);
+	void (*start_channel)(struct channel *channel, struct position resume);
 	void (*resume_channel)(struct channel *channel);
-	/* The log has grown. A rail may stall, and goes on by itself. */
-	void (*push_sends)(struct channel *channel);
-	bool (*fence_channel)(struct channel *channel, struct token *token);
+	/* The endpoint's attributes have changed. */
+	void (*update_channel)(struct channel *channel);
+	/*
+	 * The log has grown. A rail may stall, and goes on by itself. If it grew by one request
+	 * just now, @posted may be the client's own, which a NIC can take as it is.
+	 */
+	void (*push_sends)(struct channel *channel, const struct ibv_send_wr *posted);
+	void (*push_receives)(struct channel *channel);
+	/* With @wait it always finishes, even a fence that is under way, whose event then never
+	 * comes. */
+	bool (*fence_channel)(struct channel *channel, struct token *token, bool wait);
 	bool (*locate)(struct channel *channel, const struct token *token,
 		       struct position *position);
 	void (*close_channel)(struct channel *channel);
 };
 
-/* Returns NULL if memory ran out. */
+/* Why a rail on an interface in @state is down, or CAUSE_NONE. */
+static inline enum cause link_cause(enum link_state state)
+{
+	static const enum cause causes[] = {
+		[LINK_UP] = CAUSE_NONE,
+		[LINK_NO_CARRIER] = CAUSE_CARRIER_LOST,
+		[LINK_NO_ADDRESS] = CAUSE_ADDRESS_LOST,
+		[LINK_DOWN] = CAUSE_LINK_DOWN,
+	};
+
+	return causes[state];
+}
+
+/* Both return NULL if memory ran out. */
 struct rail *tcp_rail_create(struct loop *loop, const struct interface *interface);
+/* @open_device opens the vendor's device of that name, as it is at the time. */
+struct rail *verbs_rail_create(struct loop *loop, const struct links *links,
+			       const struct config *config, const struct rdma_port *port,
+			       struct ibv_context *(*open_device)(const char *name));

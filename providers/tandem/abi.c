@@ -6,7 +6,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/list.h"
 #include "common/say.h"
+#include "providers/tandem/rebind.h"
 
 #define SONAME "libibverbs.so.1"
 #define LAYOUTS 5
@@ -52,8 +54,16 @@ static const struct slot {
 _Static_assert(ARRAY_SIZE(slots) == sizeof(struct abi_operations) / sizeof(void *),
 	       "every operation has a row");
 
+/* An entry of libibverbs' list of providers, which is laid out like Tandem's own lists. */
+struct registration {
+	struct list node;
+	const struct abi_driver *driver;
+};
+
 static struct {
 	unsigned int layout;
+	struct list *drivers;
+	struct registration *registration;
 	void (*register_driver)(const struct abi_driver *driver);
 	void *(*create_context)(struct ibv_device *device, int command_fd, size_t size,
 				void *offset, uint32_t driver_id);
@@ -113,9 +123,44 @@ const struct link_map *abi_bind(void)
 	return map;
 }
 
-void abi_register(const struct abi_driver *driver)
+static __thread void *last_allocation;
+
+static void *note_allocation(size_t size)
 {
+	return last_allocation = malloc(size);
+}
+
+/* The list is private, but registering allocates one thing: the entry, which goes at its end. */
+void abi_register(const struct link_map *libibverbs, const struct abi_driver *driver)
+{
+	struct registration *registration;
+
+	rebind(libibverbs, "malloc", note_allocation);
 	library.register_driver(driver);
+	rebind(libibverbs, "malloc", malloc);
+
+	registration = last_allocation;
+	if (!registration || registration->driver != driver) {
+		say("RDMA NICs are not protected: the list of providers in %s was not found",
+		    libibverbs->l_name);
+		return;
+	}
+	library.registration = registration;
+	library.drivers = registration->node.next;
+	list_remove(&registration->node);
+	list_append(library.drivers->next, &registration->node);
+}
+
+const struct abi_driver *abi_other_driver(unsigned int index)
+{
+	const struct registration *registration;
+
+	if (!library.drivers)
+		return NULL;
+	list_for_each(registration, library.drivers, node)
+		if (registration != library.registration && !index--)
+			return registration->driver;
+	return NULL;
 }
 
 struct ibv_context *abi_context_create(struct ibv_device *device, int command_fd, size_t size,

@@ -11,21 +11,38 @@
 
 #include "common/base.h"
 
+#define ABI_MATCH_DRIVER_ID 3
+
+/* A row of a provider's table of what it drives. A kind of 0 ends the table. */
+struct abi_match {
+	void *data;
+	uint64_t driver_id;
+	uint16_t vendor, device;
+	uint8_t kind;
+};
+
 /* A device that libibverbs has found, and offers to each provider. */
 struct abi_found_device {
 	void *list[2];
 	void *provider_data;
-	const void *match;
+	const struct abi_match *match;
 	unsigned int flags;
 	char cdev_name[IBV_SYSFS_NAME_MAX];
 	dev_t cdev;
 	char name[IBV_SYSFS_NAME_MAX];
 	char path[IBV_SYSFS_PATH_MAX];
 	char modalias[512];
-	uint64_t guid; /* in host order */
+	uint64_t guid;	    /* in host order */
+	uint32_t driver_id; /* the kernel's, from netlink; else 0 */
+	enum ibv_node_type node_type;
+	int index;
+	uint32_t port_count;
+	uint32_t kernel_abi;
+	struct timespec created;
 };
 
 #define ABI_GUID_IS_KNOWN (1U << 1)
+#define ABI_OPTIONAL_ACCESS 1 /* in core_support */
 
 struct abi_device {
 	struct ibv_device device;
@@ -39,7 +56,7 @@ struct abi_device {
 struct abi_driver {
 	const char *name;
 	uint32_t lowest_kernel_abi, highest_kernel_abi;
-	const void *match_table;
+	const struct abi_match *matches;
 	const void *static_providers;
 	bool (*match)(struct abi_found_device *found);
 	/* Takes over @command_fd. Returns abi_context_handle(). */
@@ -85,7 +102,10 @@ struct abi_operations {
 
 /* Returns the process's libibverbs; or NULL, having said why, if its release is unknown. */
 const struct link_map *abi_bind(void);
-void abi_register(const struct abi_driver *driver);
+/* Ahead of every other provider, whenever those were loaded. */
+void abi_register(const struct link_map *libibverbs, const struct abi_driver *driver);
+/* The other providers, from 0; then NULL. Only while libibverbs is offering a device. */
+const struct abi_driver *abi_other_driver(unsigned int index);
 
 /*
  * A context, at the start of @size zeroed bytes that are the caller's. It takes over @command_fd,

@@ -24,37 +24,38 @@ static void path_received(struct rail_path *path, const struct message *message)
 {
 	struct remote *remote = path->owner;
 
-	peer_receive(&remote->peer, path->index, message, clock_now());
+	if (message->kind == MESSAGE_SPARE)
+		spare_offered(remote, message);
+	else if (message->kind == MESSAGE_RAIL_ADDRESS)
+		remote_readdressed(remote, message);
+	else
+		peer_receive(&remote->peer, path->index, message, clock_now());
 	remote_schedule(remote);
 }
-
-static const struct path_events path_events = {
-	.opened = path_opened,
-	.failed = path_failed,
-	.received = path_received,
-};
 
 /* If it fails at once, the attempt just runs out of time. */
 static void open_path_as(struct remote *remote, int index, uint64_t generation, enum path_role role)
 {
 	const struct path *rails = &remote->paths[index];
-	struct rail *rail = remote->engine->host.rails[rails->local_rail];
+	struct rail *rail = remote->station->rails[rails->local_rail];
 	struct greeting greeting;
 	struct rail_path *path;
 
+	station_attach_regions(remote->station, rails->local_rail);
 	remote_greeting(remote, PURPOSE_PATH, &greeting);
 	greeting.path = index;
 	greeting.generation = generation;
 	path = rail->ops->open_path(rail, &(struct path_plan){
 						  .role = role,
 						  .same_host = remote_is_on_this_host(remote),
+						  .traffic = remote->station->traffic,
 						  .remote = &remote->card.rails[rails->remote_rail],
 						  .greeting = &greeting,
 					  });
 	remote->rail_paths[index] = path;
 	if (!path)
 		return;
-	path->events = &path_events;
+
 	path->owner = remote;
 	path->index = index;
 }
@@ -62,25 +63,48 @@ static void open_path_as(struct remote *remote, int index, uint64_t generation, 
 static void open_path(struct peer *peer, int index, uint64_t generation)
 {
 	struct remote *remote = remote_of(peer);
-	bool itself = remote->card.incarnation == remote->engine->host.card.incarnation;
+	bool itself = remote->card.incarnation == remote->station->card.incarnation;
 
 	open_path_as(remote, index, generation, itself ? PATH_LOOPS : PATH_DIALS);
 }
 
-bool remote_join_path(struct remote *remote, struct greeter *greeter, struct greeting *reply)
+/* The leader is opening a path. Returns it, unless that attempt is over or unwelcome. */
+static struct rail_path *take_offer(struct remote *remote, unsigned int index, uint64_t generation)
 {
-	uint64_t generation = greeter->greeting.generation;
-	int index = greeter->greeting.path;
-	struct rail_path *path;
-
-	if (index >= remote->peer.path_count || remote->peer.leader)
-		return false;
+	if (index >= (unsigned int)remote->peer.path_count || remote->peer.leader)
+		return NULL;
 	if (peer_path_offered(&remote->peer, index, generation, clock_now()))
 		open_path_as(remote, index, generation, PATH_WAITS);
 	remote_schedule(remote);
-	path = remote->rail_paths[index];
-	return path && remote->paths[index].generation == generation &&
+	return remote->paths[index].generation == generation ? remote->rail_paths[index] : NULL;
+}
+
+bool remote_join_path(struct remote *remote, struct greeter *greeter, struct greeting *reply)
+{
+	struct rail_path *path =
+		take_offer(remote, greeter->greeting.path, greeter->greeting.generation);
+
+	return path && path->rail->ops->join_path &&
 	       path->rail->ops->join_path(path, greeter, reply);
+}
+
+static struct rail_path *path_offered(struct rail *rail, uint64_t from, uint64_t to,
+				      unsigned int index, uint64_t generation)
+{
+	struct engine *engine = rail->owner;
+	struct station *station;
+	struct remote *remote;
+
+	list_for_each(station, &engine->stations, node) {
+		if (station->card.incarnation != to)
+			continue;
+		list_for_each(remote, &station->remotes, node)
+			if (remote->card.incarnation == from && !remote->peer.dead &&
+			    index < (unsigned int)remote->peer.path_count &&
+			    station->rails[remote->paths[index].local_rail] == rail)
+				return take_offer(remote, index, generation);
+	}
+	return NULL;
 }
 
 static void close_path(struct peer *peer, int index)
@@ -109,26 +133,46 @@ static void send_control(struct peer *peer, int index, const struct message *mes
 
 static struct connection *find(struct peer *peer, uint32_t number)
 {
-	struct qp *qp = table_find(&remote_of(peer)->engine->qps, number);
+	struct qp *qp = table_find(&remote_of(peer)->station->engine->qps, number);
 
 	if (!qp || !qp->connection || qp->connection->connection.peer != peer)
 		return NULL;
 	return &qp->connection->connection;
 }
 
-static struct channel *open_channel(struct connection *connection, int index, struct blob *blob)
+struct channel *remote_open_channel(struct qp_connection *connection, int path)
 {
-	struct rail_path *path = remote_of(connection->peer)->rail_paths[index];
+	struct rail_path *on = remote_of(connection->connection.peer)->rail_paths[path];
+	struct channel *channel = on->rail->ops->open_channel(on, &connection->qp->endpoint);
 
+	if (channel)
+		channel->owner = connection;
+	return channel;
+}
+
+static struct channel *open_channel(struct connection *connection, int index)
+{
+	return spare_take(qp_connection_of(connection), index) ?:
+		       remote_open_channel(qp_connection_of(connection), index);
+}
+
+static bool name_channel(UNUSED struct connection *connection, struct channel *channel,
+			 struct blob *blob)
+{
 	*blob = (struct blob){ 0 };
-	return path->rail->ops->open_channel(path, &qp_connection_of(connection)->qp->endpoint,
-					     blob);
+	return channel->ops->name_channel(channel, blob);
+}
+
+static bool connect_channel(UNUSED struct connection *connection, struct channel *channel,
+			    const struct blob *remote)
+{
+	return channel->ops->connect_channel(channel, remote);
 }
 
 static void start_channel(UNUSED struct connection *connection, struct channel *channel,
-			  const struct blob *remote, struct position resume)
+			  struct position resume)
 {
-	channel->ops->start_channel(channel, remote, resume);
+	channel->ops->start_channel(channel, resume);
 }
 
 static void resume_channel(UNUSED struct connection *connection, struct channel *channel)
@@ -139,7 +183,19 @@ static void resume_channel(UNUSED struct connection *connection, struct channel 
 static bool fence_channel(UNUSED struct connection *connection, struct channel *channel,
 			  struct token *token)
 {
-	return channel->ops->fence_channel(channel, token);
+	return channel->ops->fence_channel(channel, token, false);
+}
+
+void remote_leave(struct connection *connection)
+{
+	enum channel_state state = connection->channel_state;
+	struct token token = { 0 };
+
+	if (state == CHANNEL_STARTED || state == CHANNEL_FENCING)
+		connection->channel->ops->fence_channel(connection->channel, &token, true);
+	connection_leave(connection, clock_now());
+	if (state == CHANNEL_FENCING)
+		connection_fenced(connection, &token, clock_now());
 }
 
 static bool locate(UNUSED struct connection *connection, struct channel *channel,
@@ -177,6 +233,8 @@ const struct actions remote_actions = {
 	.report = remote_report,
 	.find = find,
 	.open_channel = open_channel,
+	.name_channel = name_channel,
+	.connect_channel = connect_channel,
 	.start_channel = start_channel,
 	.resume_channel = resume_channel,
 	.fence_channel = fence_channel,
@@ -185,4 +243,56 @@ const struct actions remote_actions = {
 	.complete = complete,
 	.fail = fail,
 	.release = release,
+};
+
+static void channel_advanced(struct channel *channel)
+{
+	struct qp_connection *owner = channel->owner;
+
+	if (channel == owner->spare.channel)
+		spare_advance(owner);
+	else
+		connection_advance(&owner->connection, clock_now());
+	remote_schedule(remote_of(owner->connection.peer));
+}
+
+static void channel_fenced(struct channel *channel, const struct token *token)
+{
+	struct connection *connection = &((struct qp_connection *)channel->owner)->connection;
+	struct remote *remote = remote_of(connection->peer);
+
+	connection_fenced(connection, token, clock_now());
+	remote_schedule(remote);
+}
+
+static void channel_failed(struct channel *channel, enum cause cause)
+{
+	struct qp_connection *owner = channel->owner;
+	struct remote *remote = remote_of(owner->connection.peer);
+
+	/* If no spare can be had on a path, it is no backup, and must not pass for one. */
+	if (channel == owner->spare.channel) {
+		int path = owner->spare.path;
+
+		if (remote->paths[path].generation == owner->spare.generation &&
+		    !remote->paths[path].connections)
+			peer_path_failed(&remote->peer, path, cause, clock_now());
+		owner->spare.channel = NULL;
+		channel->ops->close_channel(channel);
+	} else if (channel == owner->connection.channel) {
+		connection_channel_failed(&owner->connection, cause, clock_now());
+	}
+	remote_schedule(remote);
+}
+
+const struct rail_events rail_events = {
+	.changed = stations_rail_changed,
+	.region_refused = station_region_refused,
+	.offered = path_offered,
+	.opened = path_opened,
+	.failed = path_failed,
+	.received = path_received,
+	.channel_advanced = channel_advanced,
+	.channel_fenced = channel_fenced,
+	.channel_failed = channel_failed,
 };

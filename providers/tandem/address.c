@@ -10,8 +10,8 @@
 #define GID_ADDRESSES 3
 #define GID_SIZE sizeof(union ibv_gid)
 
-/* A unique local prefix, fd74:616e::/32. */
-static const uint8_t gid_prefix[4] = { 0xfd, 't', 'a', 'n' };
+/* A unique local prefix, fd74:6100::/24. */
+static const uint8_t gid_prefix[3] = { 0xfd, 't', 'a' };
 
 static bool is_tandems(const uint8_t *gid)
 {
@@ -33,12 +33,13 @@ static in_addr_t gid_address(const struct address *address, unsigned int index)
 }
 
 void address_of_host(struct address *address, const struct interface *const *doors,
-		     unsigned int count)
+		     unsigned int count, uint8_t device)
 {
 	const struct interface *best = NULL;
 	unsigned int spare = count - MIN(count, GID_ADDRESSES), used = 0;
 
 	memcpy(address->gid, gid_prefix, sizeof(gid_prefix));
+	address->gid[sizeof(gid_prefix)] = device;
 	for (unsigned int i = 0; i < count && used < GID_ADDRESSES; i++) {
 		bool up = doors[i]->state == LINK_UP;
 

@@ -1,9 +1,9 @@
 /*
  * How a process is found from nothing but what clients exchange.
  *
- *	GID	  a prefix, then up to three of the host's IPv4 addresses, the best one last
- *	LID	  the low 16 bits of the best address whose link was up
- *	QP number the process's place in the port range (8 bits), then a slot (16 bits)
+ *	GID	  a prefix, a byte for the device, then up to three of the host's IPv4 addresses,
+ *the best one last LID	  the low 16 bits of the best address whose link was up QP number the
+ *station's place in the port range (8 bits), then a slot (16 bits)
  */
 #pragma once
 
@@ -17,7 +17,7 @@
 
 /* Fills in the GID and the LID of a host that listens on @doors. */
 void address_of_host(struct address *address, const struct interface *const *doors,
-		     unsigned int count);
+		     unsigned int count, uint8_t device);
 
 /* Returns 0; or an errno, having said why, if a client's attributes name no Tandem process. */
 int address_from_client(struct address *address, const struct ibv_ah_attr *attributes,

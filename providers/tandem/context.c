@@ -134,8 +134,11 @@ static int attach_engine(struct context *context)
 	if (!context->engine)
 		return errno;
 	engine_lock(context->engine);
-	error = event_queue_create(&context->async_events, engine_loop(context->engine),
-				   sizeof(struct event));
+	context->station = station_get(context->engine, context->verbs.device->name);
+	error = !context->station ?
+			errno :
+			event_queue_create(&context->async_events, engine_loop(context->engine),
+					   sizeof(struct event));
 	engine_unlock(context->engine);
 	if (error)
 		engine_put(context->engine);

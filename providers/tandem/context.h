@@ -2,10 +2,10 @@
 #pragma once
 
 #include "providers/tandem/abi.h"
-#include "providers/tandem/engine.h"
-#include "providers/tandem/event_queue.h"
 
-#define PORT_NUMBER 1
+#include "providers/tandem/event_queue.h"
+#include "providers/tandem/station.h"
+
 /* The table has one entry, but job scripts often name another index. All these give the same. */
 #define GID_INDEXES 8
 #define MAX_QPS 65000
@@ -23,6 +23,7 @@ struct completion_channel {
 struct context {
 	struct ibv_context verbs; /* first: libibverbs' own part is right before it */
 	struct engine *engine;
+	struct station *station;
 	struct list node;
 	struct event_queue async_events;
 	struct list channels;
@@ -60,6 +61,8 @@ void await_acknowledgements(pthread_mutex_t *mutex, pthread_cond_t *cond,
 			    const uint32_t *acknowledged, uint32_t delivered);
 
 /* device.c */
+bool port_exists(const struct station *station, uint64_t port);
+struct ibv_device_attr device_limits(const struct station *station);
 int query_device(struct ibv_context *context, const struct ibv_query_device_ex_input *input,
 		 struct ibv_device_attr_ex *attributes, size_t size);
 int query_port(struct ibv_context *context, uint8_t port, struct ibv_port_attr *attributes);

@@ -1,5 +1,7 @@
 #include "providers/tandem/cq.h"
 
+#include <sched.h>
+
 #include "common/ring.h"
 
 static void notify(struct completion_queue *queue, enum completion_event event)
@@ -29,12 +31,14 @@ struct ibv_cq *create_cq(struct ibv_context *context, int size, struct ibv_comp_
 	struct cq *cq;
 	int error = 0;
 
-	if (size < 1 || size > MAX_COMPLETIONS || vector < 0 || vector >= context->num_comp_vectors)
+	if (size < 1 || size > device_limits(context_of(context)->station).max_cqe || vector < 0 ||
+	    vector >= context->num_comp_vectors)
 		return refuse(EINVAL);
 	cq = calloc(1, sizeof(*cq));
 	if (!cq)
 		return NULL;
 	cq->context = context_of(context);
+	cq->progress = &cq->context->engine->progress;
 	if (!completion_queue_create(&cq->queue, size, notify))
 		error = ENOMEM;
 	else if (channel && !join_channel(cq, channel))
@@ -78,24 +82,77 @@ int destroy_cq(struct ibv_cq *verbs)
 	return 0;
 }
 
+/* Feeds take turns at being first. An armed queue must see what passes, to raise its event. */
+static int poll_feeds(struct completion_queue *queue, int count, struct ibv_wc *wc)
+{
+	struct feed *feed;
+
+	list_for_each(feed, &queue->feeds, node) {
+		int taken = feed->poll(
+			feed, queue->arming || !completion_queue_is_clear(queue) ? 0 : count, wc);
+
+		if (taken) {
+			list_remove(&feed->node);
+			list_append(&queue->feeds, &feed->node);
+			return taken;
+		}
+	}
+	return 0;
+}
+
+/* Has the lock, and gives it up. Only a rail in software makes this a system call. */
+static __attribute__((noinline)) int poll_further(struct cq *cq, int count, struct ibv_wc *wc)
+{
+	if (cq->progress->loop.poll_worthy && completion_queue_is_clear(&cq->queue))
+		progress_poll(cq->progress);
+	else
+		progress_release(cq->progress);
+	return completion_queue_take(&cq->queue, wc, count);
+}
+
+static __attribute__((noinline)) int poll_without_lock(struct cq *cq, int count, struct ibv_wc *wc)
+{
+	int taken = completion_queue_take(&cq->queue, wc, count);
+
+	if (!taken)
+		sched_yield(); /* the holder may be waiting for this very core */
+	return taken;
+}
+
 int poll_cq(struct ibv_cq *verbs, int count, struct ibv_wc *wc)
 {
 	struct cq *cq = cq_of(verbs);
-	int taken = completion_queue_take(&cq->queue, wc, count);
+	struct completion_queue *queue = &cq->queue;
+	int taken = 0;
 
-	if (taken)
-		return taken;
-	progress_poll(&cq->context->engine->progress);
-	return completion_queue_take(&cq->queue, wc, count);
+	if (!progress_try(cq->progress))
+		return poll_without_lock(cq, count, wc);
+	if (completion_queue_is_clear(queue) && !list_empty(&queue->feeds)) {
+		struct feed *only = list_first(&queue->feeds, struct feed, node);
+
+		taken = only->node.next == &queue->feeds && !queue->arming ?
+				only->poll(only, count, wc) :
+				poll_feeds(queue, count, wc);
+	}
+	if (!taken)
+		return poll_further(cq, count, wc);
+	progress_release(cq->progress);
+	return taken;
 }
 
 int req_notify_cq(struct ibv_cq *verbs, int solicited_only)
 {
 	struct cq *cq = cq_of(verbs);
+	struct feed *feed;
 	struct engine *engine = cq->context->engine;
 
 	engine_lock(engine);
+	/* What has completed already raises no event. */
+	list_for_each(feed, &cq->queue.feeds, node)
+		feed->poll(feed, 0, NULL);
 	cq->queue.arming = MAX(cq->queue.arming, solicited_only ? ARMED_SOLICITED : ARMED_ALL);
+	list_for_each(feed, &cq->queue.feeds, node)
+		feed->arm(feed);
 	loop_want_watcher(engine_loop(engine)); /* the client is about to sleep */
 	engine_unlock(engine);
 	return 0;

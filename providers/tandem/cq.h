@@ -7,6 +7,7 @@ struct cq {
 	struct ibv_cq verbs;
 	struct completion_queue queue;
 	struct context *context;
+	struct progress *progress;
 	/* Under the engine's lock: */
 	struct completion_channel *channel;
 	uint32_t completion_events, async_events; /* raised */

@@ -10,56 +10,110 @@
 #define SPEED_EDR 32
 #define PHYSICAL_LINK_UP 5
 
+bool port_exists(const struct station *station, uint64_t port)
+{
+	const struct rdma_port *nic = station_home(station)->port;
+
+	return port >= 1 && port <= (nic ? nic->device_attributes.phys_port_cnt : 1);
+}
+
+static void narrow_to_nic(struct ibv_device_attr *limits, const struct ibv_device_attr *nic)
+{
+	memcpy(limits->fw_ver, nic->fw_ver, sizeof(limits->fw_ver));
+	limits->node_guid = nic->node_guid;
+	limits->sys_image_guid = nic->sys_image_guid;
+	limits->hw_ver = nic->hw_ver;
+	limits->max_mr_size = nic->max_mr_size;
+	limits->page_size_cap = nic->page_size_cap;
+	limits->max_pkeys = nic->max_pkeys;
+	limits->local_ca_ack_delay = nic->local_ca_ack_delay;
+	limits->phys_port_cnt = nic->phys_port_cnt;
+	limits->max_qp = MIN(limits->max_qp, nic->max_qp);
+	/* One receive is Tandem's own: its flush ends a fence. */
+	limits->max_qp_wr = MIN(limits->max_qp_wr, nic->max_qp_wr - 1);
+	limits->max_sge = MIN(limits->max_sge, nic->max_sge);
+	limits->max_sge_rd = MIN(limits->max_sge_rd, nic->max_sge_rd);
+	limits->max_cq = nic->max_cq;
+	limits->max_cqe = MIN(limits->max_cqe, nic->max_cqe);
+	limits->max_mr = nic->max_mr;
+	limits->max_pd = nic->max_pd;
+}
+
+/* The vendor stays 0: clients take a known one as a licence to use its extensions. */
+struct ibv_device_attr device_limits(const struct station *station)
+{
+	const struct rdma_port *nic = station_home(station)->port;
+	struct ibv_device_attr limits = {
+		.fw_ver = TANDEM_VERSION,
+		.node_guid = htobe64(station->card.host),
+		.sys_image_guid = htobe64(station->card.host),
+		.max_mr_size = UINT64_MAX,
+		.page_size_cap = ~(uint64_t)(4 * KIB - 1),
+		.max_qp = MAX_QPS,
+		.max_qp_wr = MAX_QUEUE_DEPTH,
+		.device_cap_flags = IBV_DEVICE_SYS_IMAGE_GUID | IBV_DEVICE_RC_RNR_NAK_GEN |
+				    IBV_DEVICE_CURR_QP_STATE_MOD,
+		.max_sge = MAX_SEGMENTS,
+		.max_sge_rd = MAX_SEGMENTS,
+		.max_cq = INT_MAX,
+		.max_cqe = MAX_COMPLETIONS,
+		.max_mr = INT_MAX,
+		.max_pd = INT_MAX,
+		.max_qp_rd_atom = MAX_ANSWERS_DUE,
+		.max_qp_init_rd_atom = MAX_ANSWERS_DUE,
+		.max_res_rd_atom = MAX_ANSWERS_DUE * MAX_QPS,
+		.atomic_cap = IBV_ATOMIC_HCA,
+		.max_pkeys = 1,
+		.local_ca_ack_delay = 15,
+		.phys_port_cnt = 1,
+	};
+
+	if (nic)
+		narrow_to_nic(&limits, &nic->device_attributes);
+	return limits;
+}
+
 int query_device(struct ibv_context *context, const struct ibv_query_device_ex_input *input,
 		 struct ibv_device_attr_ex *attributes, size_t size)
 {
-	__be64 guid = htobe64(engine_of(context)->host.card.host);
-	/* The vendor stays 0: clients take a known one as a licence to use its extensions. */
-	const struct ibv_device_attr_ex all = {
-		.orig_attr = {
-			.fw_ver = TANDEM_VERSION,
-			.node_guid = guid,
-			.sys_image_guid = guid,
-			.max_mr_size = UINT64_MAX,
-			.page_size_cap = ~(uint64_t)(4 * KIB - 1),
-			.max_qp = MAX_QPS,
-			.max_qp_wr = MAX_QUEUE_DEPTH,
-			.device_cap_flags = IBV_DEVICE_SYS_IMAGE_GUID | IBV_DEVICE_RC_RNR_NAK_GEN |
-					    IBV_DEVICE_CURR_QP_STATE_MOD,
-			.max_sge = MAX_SEGMENTS,
-			.max_sge_rd = MAX_SEGMENTS,
-			.max_cq = INT_MAX,
-			.max_cqe = MAX_COMPLETIONS,
-			.max_mr = INT_MAX,
-			.max_pd = INT_MAX,
-			.max_qp_rd_atom = MAX_ANSWERS_DUE,
-			.max_qp_init_rd_atom = MAX_ANSWERS_DUE,
-			.max_res_rd_atom = MAX_ANSWERS_DUE * MAX_QPS,
-			.atomic_cap = IBV_ATOMIC_HCA,
-			.max_pkeys = 1,
-			.local_ca_ack_delay = 15,
-			.phys_port_cnt = 1,
-		},
-		.phys_port_cnt_ex = 1,
-	};
+	struct ibv_device_attr_ex all = { .orig_attr =
+						  device_limits(context_of(context)->station) };
 
 	if ((input && input->comp_mask) || size < sizeof(all.orig_attr))
 		return EINVAL;
+	all.phys_port_cnt_ex = all.orig_attr.phys_port_cnt;
 	memset(attributes, 0, size);
 	memcpy(attributes, &all, MIN(size, sizeof(all)));
 	return 0;
 }
 
+static void narrow_to_port(struct ibv_port_attr *all, const struct ibv_port_attr *nic)
+{
+	all->link_layer = nic->link_layer;
+	all->max_mtu = nic->max_mtu;
+	all->active_mtu = nic->active_mtu;
+	all->max_msg_sz = MIN(all->max_msg_sz, nic->max_msg_sz);
+	all->pkey_tbl_len = nic->pkey_tbl_len;
+	all->max_vl_num = nic->max_vl_num;
+	all->sm_lid = nic->sm_lid;
+	/* A port that was down at launch has no speed to tell. */
+	if (nic->state == IBV_PORT_ACTIVE) {
+		all->active_width = nic->active_width;
+		all->active_speed = nic->active_speed;
+	}
+}
+
 int query_port(struct ibv_context *context, uint8_t port, struct ibv_port_attr *attributes)
 {
-	const struct ibv_port_attr all = {
+	const struct station *station = context_of(context)->station;
+	struct ibv_port_attr all = {
 		.state = IBV_PORT_ACTIVE,
 		.max_mtu = IBV_MTU_4096,
 		.active_mtu = IBV_MTU_4096,
 		.gid_tbl_len = 1,
 		.max_msg_sz = MAX_MESSAGE_SIZE,
 		.pkey_tbl_len = 1,
-		.lid = engine_of(context)->host.card.address.lid,
+		.lid = station->card.address.lid,
 		.max_vl_num = 1,
 		.active_width = WIDTH_4X,
 		.active_speed = SPEED_EDR,
@@ -67,8 +121,10 @@ int query_port(struct ibv_context *context, uint8_t port, struct ibv_port_attr *
 		.link_layer = IBV_LINK_LAYER_ETHERNET,
 	};
 
-	if (port != PORT_NUMBER)
+	if (!port_exists(station, port))
 		return EINVAL;
+	if (station_home(station)->port)
+		narrow_to_port(&all, &station_home(station)->port->attributes);
 	/* libibverbs has zeroed the rest, whose size depends on its release. */
 	memcpy(attributes, &all, offsetof(struct ibv_port_attr, flags));
 	return 0;

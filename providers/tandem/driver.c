@@ -1,40 +1,51 @@
-/* Loading: Tandem registers with libibverbs and claims its device. Nothing else happens yet. */
-#include <stdlib.h>
+/* Loading: Tandem registers with libibverbs and claims its devices. Nothing else happens yet. */
 #include <string.h>
 
 #include "providers/tandem/context.h"
 #include "providers/tandem/kernel.h"
+#include "providers/tandem/shadow.h"
+
+/* Several times as many as Linux has. */
+#define DRIVER_IDS 127
+
+static bool is_virtual(const struct abi_found_device *found)
+{
+	return !found->driver_id && !strcmp(found->name, DEVICE_NAME);
+}
 
 static bool match(struct abi_found_device *found)
 {
-	return !strcmp(found->name, DEVICE_NAME) && engine_config();
+	return is_virtual(found) ? engine_config() != NULL : shadow_match(found);
 }
 
 static struct abi_device *create_device(struct abi_found_device *found)
 {
-	found->guid = host_guid();
-	found->flags |= ABI_GUID_IS_KNOWN;
-	return calloc(1, sizeof(struct abi_device));
+	if (is_virtual(found)) {
+		found->guid = host_guid();
+		found->flags |= ABI_GUID_IS_KNOWN;
+	}
+	return shadow_create(found);
 }
 
-static void destroy_device(struct abi_device *device)
-{
-	free(device);
-}
+/* A provider that names a kernel driver is asked before any that does not, so Tandem names all. */
+static struct abi_match matches[DRIVER_IDS + 1];
 
 static const struct abi_driver driver = {
 	.name = "tandem",
 	.highest_kernel_abi = UINT32_MAX,
+	.matches = matches,
 	.match = match,
 	.open = context_open,
 	.create_device = create_device,
-	.destroy_device = destroy_device,
+	.destroy_device = shadow_destroy,
 };
 
 __attribute__((constructor)) static void register_driver(void)
 {
 	const struct link_map *libibverbs = abi_bind();
 
+	for (unsigned int i = 0; i < DRIVER_IDS; i++)
+		matches[i] = (struct abi_match){ .driver_id = i + 1, .kind = ABI_MATCH_DRIVER_ID };
 	if (libibverbs && kernel_install(libibverbs))
-		abi_register(&driver);
+		abi_register(libibverbs, &driver);
 }

@@ -57,17 +57,13 @@ const struct config *engine_config(void)
 static void link_changed(struct links *links, struct interface *interface)
 {
 	struct engine *engine = container_of(links, struct engine, host.links);
+	struct station *station;
 
-	if (interface->state == LINK_UP)
-		door_rebind(&engine->door, interface);
-	for (unsigned int i = 0; i < engine->host.card.rail_count; i++) {
-		struct rail *rail = engine->host.rails[i];
-
-		if (rail->interface != interface)
-			continue;
-		rail->down = link_cause(interface->state);
-		remotes_rail_changed(engine, i);
-	}
+	list_for_each(station, &engine->stations, node)
+		if (interface->state == LINK_UP)
+			door_rebind(&station->door, interface);
+	for (unsigned int i = 0; i < engine->host.rail_count; i++)
+		engine->host.rails[i]->ops->link_changed(engine->host.rails[i], interface);
 }
 
 static void answer_doorbell(struct progress *progress, uint32_t qp_number)
@@ -79,25 +75,6 @@ static void answer_doorbell(struct progress *progress, uint32_t qp_number)
 		qp_answer_doorbell(qp);
 }
 
-int engine_open_door(struct engine *engine)
-{
-	struct port_range ports = engine->config->ports;
-	struct host *host = &engine->host;
-	int error;
-
-	if (loop_abandoned(engine_loop(engine)))
-		return EIO;
-	if (engine->door.port)
-		return 0;
-	error = door_open(&engine->door, engine_loop(engine), host->doors, host->card.door_count,
-			  ports, remote_greeted);
-	if (error)
-		say("cannot listen on any port of %u-%u (`ports`; each process needs one): %s",
-		    ports.first, ports.first + ports.count - 1, strerror(error));
-	host->card.address.port = engine->door.port;
-	return error;
-}
-
 static int start(struct engine *engine)
 {
 	int error = progress_create(&engine->progress, answer_doorbell);
@@ -105,12 +82,14 @@ static int start(struct engine *engine)
 	if (error)
 		return error;
 	engine->config = &config;
-	engine->policy = (struct policy){ config.grace, config.hold_down, config.probe_misses };
-	list_init(&engine->remotes);
-	error = host_create(&engine->host, engine_loop(engine), &config, link_changed);
+	engine->policy = (struct policy){ config.grace, config.hold_down, config.probe_misses,
+					  config.switch_every };
+	list_init(&engine->stations);
+	error = host_create(&engine->host, engine_loop(engine), &config, link_changed, &rail_events,
+			    engine);
 	if (!error) {
 		/* A process that restarts on the same port gets other queue pair numbers. */
-		engine->last_slot = engine->host.card.incarnation >> 32;
+		engine->last_slot = clock_now() / MICROSECOND;
 		error = progress_start(&engine->progress);
 		if (error)
 			host_destroy(&engine->host);
@@ -143,30 +122,41 @@ struct engine *engine_get(void)
 	return engine;
 }
 
+static bool all_said(struct engine *engine)
+{
+	struct station *station;
+
+	list_for_each(station, &engine->stations, node)
+		if (!remotes_idle(station))
+			return false;
+	return true;
+}
+
 /* A process that ends right after its last receive must not fail its sender. */
 static void take_leave(struct engine *engine)
 {
 	uint64_t deadline = clock_now() + FAREWELL_TIME;
 
 	qps_disconnect(engine, NULL);
-	while (!loop_abandoned(engine_loop(engine)) && !remotes_idle(engine) &&
-	       clock_now() < deadline)
+	while (!loop_abandoned(engine_loop(engine)) && !all_said(engine) && clock_now() < deadline)
 		progress_wait(&engine->progress);
 }
 
 static void stop(struct engine *engine)
 {
+	struct station *station;
+
 	progress_stop(&engine->progress);
 	engine_lock(engine);
 	take_leave(engine);
-	door_close(&engine->door);
-	remotes_destroy(engine);
-	engine_unlock(engine);
-
+	list_for_each_safe(station, &engine->stations, node)
+		station_destroy(station);
+	loop_run_tasks(engine_loop(engine));
 	host_destroy(&engine->host);
+	engine_unlock(engine);
 	progress_destroy(&engine->progress);
 	table_destroy(&engine->qps);
-	table_destroy(&engine->regions.by_key);
+
 	free(engine);
 }
 

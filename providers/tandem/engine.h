@@ -4,7 +4,6 @@
  */
 #pragma once
 
-#include "providers/rails/door.h"
 #include "providers/tandem/host.h"
 #include "providers/tandem/progress.h"
 
@@ -13,12 +12,10 @@ struct engine {
 	const struct config *config;
 	struct policy policy;
 	struct host host;
-	struct door door; /* opens with the first queue pair */
-
-	struct regions regions;
+	struct list stations;
 	struct table qps;
 	uint32_t last_slot;
-	struct list remotes;
+
 	uint64_t last_life;
 	unsigned int users; /* under engine.c's own lock */
 };
@@ -29,9 +26,6 @@ const struct config *engine_config(void);
 /* Returns NULL, with errno set, if the engine cannot start. */
 struct engine *engine_get(void);
 void engine_put(struct engine *engine);
-
-/* Needs the lock. Returns 0; or an errno, having said why. */
-int engine_open_door(struct engine *engine);
 
 static inline struct loop *engine_loop(struct engine *engine)
 {

@@ -79,34 +79,46 @@ static int put(struct ib_uverbs_attr *output, const void *value, size_t size)
 	return 0;
 }
 
-static int put_gid(const struct context *context, uint64_t index, struct ib_uverbs_attr *output)
+static void describe_gid(const struct context *context, uint64_t port, uint64_t index,
+			 struct ibv_gid_entry *entry)
 {
-	struct ibv_gid_entry entry = {
+	const struct rdma_port *nic = station_home(context->station)->port;
+
+	*entry = (struct ibv_gid_entry){
 		.gid_index = index,
-		.port_num = PORT_NUMBER,
-		.gid_type = IBV_GID_TYPE_ROCE_V2,
+		.port_num = port,
+		.gid_type = nic && nic->attributes.link_layer == IBV_LINK_LAYER_INFINIBAND ?
+				    IBV_GID_TYPE_IB :
+				    IBV_GID_TYPE_ROCE_V2,
 	};
 
-	memcpy(&entry.gid, context->engine->host.card.address.gid, sizeof(entry.gid));
-	return put(output, &entry, sizeof(entry));
+	memcpy(&entry->gid, context->station->card.address.gid, sizeof(entry->gid));
 }
 
 static int query_gid(const struct context *context, struct ib_uverbs_ioctl_hdr *command)
 {
+	uint64_t port = attribute(command, UVERBS_ATTR_QUERY_GID_ENTRY_PORT)->data;
 	uint64_t index = attribute(command, UVERBS_ATTR_QUERY_GID_ENTRY_GID_INDEX)->data;
+	struct ibv_gid_entry entry;
 
-	if (attribute(command, UVERBS_ATTR_QUERY_GID_ENTRY_PORT)->data != PORT_NUMBER ||
+	if (!port_exists(context->station, port) ||
 	    attribute(command, UVERBS_ATTR_QUERY_GID_ENTRY_FLAGS)->data || index >= GID_INDEXES)
 		return EINVAL;
-	return put_gid(context, index, attribute(command, UVERBS_ATTR_QUERY_GID_ENTRY_RESP_ENTRY));
+	describe_gid(context, port, index, &entry);
+	return put(attribute(command, UVERBS_ATTR_QUERY_GID_ENTRY_RESP_ENTRY), &entry,
+		   sizeof(entry));
 }
 
 static int query_gid_table(const struct context *context, struct ib_uverbs_ioctl_hdr *command)
 {
-	const uint64_t count = 1;
+	struct ibv_gid_entry entries[MAX_RAILS];
+	uint64_t count = 0;
 
+	for (; count < MAX_RAILS && port_exists(context->station, count + 1); count++)
+		describe_gid(context, count + 1, 0, &entries[count]);
 	if (attribute(command, UVERBS_ATTR_QUERY_GID_TABLE_FLAGS)->data ||
-	    put_gid(context, 0, attribute(command, UVERBS_ATTR_QUERY_GID_TABLE_RESP_ENTRIES)))
+	    put(attribute(command, UVERBS_ATTR_QUERY_GID_TABLE_RESP_ENTRIES), entries,
+		count * sizeof(*entries)))
 		return EINVAL;
 	return put(attribute(command, UVERBS_ATTR_QUERY_GID_TABLE_RESP_NUM_ENTRIES), &count,
 		   sizeof(count));

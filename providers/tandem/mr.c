@@ -1,18 +1,10 @@
 #include "providers/tandem/mr.h"
 
-#include <sys/mman.h>
-#include <unistd.h>
-
 #define WRITES_REMOTELY (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC)
 /* Binding windows and huge pages are only permissions and hints, which do no harm. */
 #define ACCESS_OFFERED                                                                            \
 	(IBV_ACCESS_LOCAL_WRITE | WRITES_REMOTELY | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_MW_BIND | \
-	 IBV_ACCESS_ZERO_BASED | IBV_ACCESS_HUGETLB)
-
-#ifndef MADV_POPULATE_READ
-#define MADV_POPULATE_READ 22
-#define MADV_POPULATE_WRITE 23
-#endif
+	 IBV_ACCESS_ZERO_BASED | IBV_ACCESS_HUGETLB | IBV_ACCESS_OPTIONAL_RANGE)
 
 struct mr {
 	struct abi_mr verbs;
@@ -29,25 +21,16 @@ struct ibv_pd *alloc_pd(UNUSED struct ibv_context *context)
 
 int dealloc_pd(struct ibv_pd *pd)
 {
+	struct engine *engine = engine_of(pd->context);
+
 	if (pd_of(pd)->users)
 		return EBUSY;
+	engine_lock(engine);
+	for (unsigned int i = 0; i < engine->host.rail_count; i++)
+		CALL_IF_OFFERED(engine->host.rails[i], detach_domain, &pd_of(pd)->domain);
+	engine_unlock(engine);
 	free(pd_of(pd));
 	return 0;
-}
-
-/* Faults the pages in, as pinning would: memory that cannot be used is refused now, not later. */
-static int check_memory(void *memory, size_t length, bool written)
-{
-	size_t into_page = (uintptr_t)memory % getpagesize();
-	void *start = (char *)memory - into_page;
-
-	if (!length ||
-	    !madvise(start, into_page + length, written ? MADV_POPULATE_WRITE : MADV_POPULATE_READ))
-		return 0;
-	/* Before Linux 5.14, all that can be learnt is whether it is mapped. */
-	if (madvise(NULL, 0, MADV_POPULATE_READ) && !msync(start, into_page + length, MS_ASYNC))
-		return 0;
-	return EFAULT;
 }
 
 static int check_region(const struct region *region)
@@ -57,15 +40,14 @@ static int check_region(const struct region *region)
 	if ((region->access & WRITES_REMOTELY && !(region->access & IBV_ACCESS_LOCAL_WRITE)) ||
 	    region->length > UINT64_MAX - MAX(region->iova, (uintptr_t)region->memory))
 		return EINVAL;
-	return check_memory(region->memory, region->length,
-			    region->access & IBV_ACCESS_LOCAL_WRITE);
+	return 0;
 }
 
 struct ibv_mr *reg_mr(struct ibv_pd *pd, void *memory, size_t length, uint64_t iova, int access)
 {
 	struct context *context = context_of(pd->context);
 	struct region region = {
-		.domain = pd,
+		.domain = &pd_of(pd)->domain,
 		.memory = memory,
 		.iova = access & IBV_ACCESS_ZERO_BASED ? 0 : iova,
 		.length = length,
@@ -82,7 +64,7 @@ struct ibv_mr *reg_mr(struct ibv_pd *pd, void *memory, size_t length, uint64_t i
 	mr->region = region;
 
 	engine_lock(context->engine);
-	error = regions_add(&context->engine->regions, &mr->region);
+	error = station_add_region(context->station, &mr->region);
 	if (!error)
 		list_append(&context->regions, &mr->node);
 	engine_unlock(context->engine);
@@ -96,11 +78,9 @@ struct ibv_mr *reg_mr(struct ibv_pd *pd, void *memory, size_t length, uint64_t i
 	return &mr->verbs.mr;
 }
 
-static void revoke_mr(struct engine *engine, struct mr *mr)
+static void revoke_mr(struct context *context, struct mr *mr)
 {
-	for (unsigned int i = 0; i < engine->host.card.rail_count; i++)
-		engine->host.rails[i]->ops->detach_region(engine->host.rails[i], &mr->region);
-	regions_remove(&engine->regions, &mr->region);
+	station_remove_region(context->station, &mr->region);
 	list_remove(&mr->node);
 }
 
@@ -110,7 +90,7 @@ int dereg_mr(struct abi_mr *verbs)
 	struct mr *mr = container_of(verbs, struct mr, verbs);
 
 	engine_lock(engine);
-	revoke_mr(engine, mr);
+	revoke_mr(context_of(verbs->mr.context), mr);
 	engine_unlock(engine);
 	pd_of(verbs->mr.pd)->users--;
 	free(mr);
@@ -122,5 +102,5 @@ void mrs_revoke(struct context *context)
 	struct mr *mr;
 
 	list_for_each_safe(mr, &context->regions, node)
-		revoke_mr(context->engine, mr);
+		revoke_mr(context, mr);
 }

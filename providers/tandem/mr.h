@@ -5,6 +5,7 @@
 
 struct pd {
 	struct ibv_pd verbs;
+	struct domain domain;
 	_Atomic unsigned int users;
 };
 

@@ -6,7 +6,7 @@
 /* Rails are numbered by preference. The leader's comes first, at both ends. */
 struct pair {
 	uint8_t leaders, followers;
-	bool crossed;
+	bool crossed, last_resort, internal;
 	enum affinity affinity;
 };
 
@@ -26,31 +26,51 @@ static int by_rank(const void *one, const void *other)
 {
 	const struct pair *a = one, *b = other;
 
-	return a->crossed - b->crossed ?: a->crossed ? by_affinity(a, b) : by_preference(a, b);
+	return a->last_resort - b->last_resort ?:
+		       a->crossed - b->crossed ?:
+		       a->crossed	       ? by_affinity(a, b) :
+						 by_preference(a, b);
 }
 
-static enum affinity affinity_of(const struct rail *rail, const struct rail_card *remote,
-				 bool same_host)
+bool rails_are_one(const struct station *station, unsigned int here, const struct card *remote,
+		   unsigned int there)
 {
-	if (rail->card.kind != remote->kind)
-		return AFFINITY_NONE;
-	if (same_host)
-		return strcmp(rail->card.name, remote->name) ? AFFINITY_POSSIBLE : AFFINITY_LIKELY;
-	return rail->ops->affinity(&rail->card, remote);
+	const struct rail *rail = station->rails[here];
+
+	return !rail->port && remote->host == station->card.host &&
+	       rail->card.kind == remote->rails[there].kind &&
+	       !strcmp(rail->card.name, remote->rails[there].name);
 }
 
-static int list_pairs(const struct host *host, const struct card *remote, bool leader,
+static enum affinity affinity_of(const struct station *station, unsigned int here,
+				 const struct card *remote, unsigned int there)
+{
+	const struct rail *rail = station->rails[here];
+	enum affinity affinity;
+
+	if (rail->card.kind != remote->rails[there].kind ||
+	    (remote->incarnation == station->card.incarnation && here != there))
+		return AFFINITY_NONE;
+	if (rails_are_one(station, here, remote, there))
+		return AFFINITY_CHOSEN;
+	affinity = rail->ops->affinity(&station->card.rails[here], &remote->rails[there]);
+	/* The job has picked those two NICs. */
+	return affinity && rail->port && !here && !there ? AFFINITY_CHOSEN : affinity;
+}
+
+static int list_pairs(const struct station *station, const struct card *remote, bool leader,
 		      struct pair *pairs)
 {
 	int count = 0;
 
-	for (unsigned int here = 0; here < host->card.rail_count; here++) {
+	for (unsigned int here = 0; here < station->card.rail_count; here++) {
 		for (unsigned int there = 0; there < remote->rail_count; there++) {
 			pairs[count] = (struct pair){
 				.leaders = leader ? here : there,
 				.followers = leader ? there : here,
-				.affinity = affinity_of(host->rails[here], &remote->rails[there],
-							remote->host == host->card.host),
+				.last_resort = !station->rails[here]->port,
+				.internal = rails_are_one(station, here, remote, there),
+				.affinity = affinity_of(station, here, remote, there),
 			};
 			count += pairs[count].affinity != AFFINITY_NONE;
 		}
@@ -74,21 +94,24 @@ static void mark_crossed(struct pair *pairs, int count)
 	}
 }
 
-int pair_rails(const struct host *host, const struct card *remote, bool leader,
+int pair_rails(const struct station *station, const struct card *remote, bool leader,
 	       struct path paths[MAX_PATHS])
 {
 	struct pair pairs[MAX_RAILS * MAX_RAILS];
-	int count = list_pairs(host, remote, leader, pairs);
+	int count = list_pairs(station, remote, leader, pairs), kept = 0;
+	int room_for_crossed = MAX_PATHS - MAX_RAILS;
 
 	mark_crossed(pairs, count);
 	qsort(pairs, count, sizeof(*pairs), by_rank);
-
-	/* Within a host no link is crossed, so one path is enough. */
-	count = MIN(count, remote->host == host->card.host ? 1 : MAX_PATHS);
-	for (int i = 0; i < count; i++)
-		paths[i] = (struct path){
-			.local_rail = leader ? pairs[i].leaders : pairs[i].followers,
-			.remote_rail = leader ? pairs[i].followers : pairs[i].leaders,
+	for (const struct pair *pair = pairs; pair < pairs + count; pair++) {
+		if (pair->crossed && room_for_crossed-- <= 0)
+			continue;
+		paths[kept++] = (struct path){
+			.local_rail = leader ? pair->leaders : pair->followers,
+			.remote_rail = leader ? pair->followers : pair->leaders,
 		};
-	return count;
+		if (pair->internal)
+			break; /* it cannot fail, so nothing after it is needed */
+	}
+	return kept;
 }

@@ -4,6 +4,15 @@
 #include "providers/tandem/qp.h"
 
 _Static_assert(sizeof(struct segment) == sizeof(struct ibv_sge), "copied as they are");
+_Static_assert((int)OPERATION_SEND == IBV_WR_SEND &&
+		       (int)OPERATION_WRITE_IMMEDIATE == IBV_WR_RDMA_WRITE_WITH_IMM &&
+		       (int)OPERATION_READ == IBV_WR_RDMA_READ &&
+		       (int)OPERATION_FETCH_ADD == IBV_WR_ATOMIC_FETCH_AND_ADD &&
+		       (int)REQUEST_FENCE == IBV_SEND_FENCE &&
+		       (int)REQUEST_SOLICITED == IBV_SEND_SOLICITED,
+	       "likewise");
+
+#define KEPT_FLAGS (REQUEST_FENCE | REQUEST_SIGNALED | REQUEST_SOLICITED)
 
 /* Too long a request is taken, and completes with IBV_WC_LOC_LEN_ERR. */
 static uint32_t total_length(const struct ibv_sge *list, int count)
@@ -30,34 +39,18 @@ static void copy_inline(uint8_t *data, const struct ibv_sge *list, int count)
 
 static int describe_operation(struct request *request, const struct ibv_send_wr *wr)
 {
-	static const uint8_t operations[] = {
-		[IBV_WR_RDMA_WRITE] = OPERATION_WRITE,
-		[IBV_WR_RDMA_WRITE_WITH_IMM] = OPERATION_WRITE_IMMEDIATE,
-		[IBV_WR_SEND] = OPERATION_SEND,
-		[IBV_WR_SEND_WITH_IMM] = OPERATION_SEND_IMMEDIATE,
-		[IBV_WR_RDMA_READ] = OPERATION_READ,
-		[IBV_WR_ATOMIC_CMP_AND_SWP] = OPERATION_COMPARE_SWAP,
-		[IBV_WR_ATOMIC_FETCH_AND_ADD] = OPERATION_FETCH_ADD,
-	};
-
-	if ((unsigned int)wr->opcode >= ARRAY_SIZE(operations))
+	if ((unsigned int)wr->opcode >= OPERATION_COUNT)
 		return wr->opcode <= IBV_WR_DRIVER1 ? EOPNOTSUPP : EINVAL;
-	request->operation = operations[wr->opcode];
+	request->operation = wr->opcode;
 	if (operation_is_atomic(request->operation)) {
 		request->remote_address = wr->wr.atomic.remote_addr;
 		request->remote_key = wr->wr.atomic.rkey;
 		request->operand = wr->wr.atomic.compare_add;
 		request->swap = wr->wr.atomic.swap;
 	} else {
-		bool one_sided = !operation_is_send(request->operation);
-		bool immediate = wr->opcode == IBV_WR_SEND_WITH_IMM ||
-				 wr->opcode == IBV_WR_RDMA_WRITE_WITH_IMM;
-
-		/* What the operation does not use may be anything, and is not for the wire. */
-		request->remote_address = one_sided ? wr->wr.rdma.remote_addr : 0;
-		request->remote_key = one_sided ? wr->wr.rdma.rkey : 0;
-		request->operand = immediate ? wr->imm_data : 0;
-		request->swap = 0;
+		request->remote_address = wr->wr.rdma.remote_addr;
+		request->remote_key = wr->wr.rdma.rkey;
+		request->operand = wr->imm_data;
 	}
 	return 0;
 }
@@ -66,19 +59,16 @@ static int describe(const struct qp *qp, struct request *request, const struct i
 {
 	int error = describe_operation(request, wr);
 
-	if (error || (unsigned int)wr->num_sge > qp->capacity.max_send_sge)
+	if (error || (unsigned int)wr->num_sge > qp->endpoint.capacity.max_send_sge)
 		return error ?: EINVAL;
 	request->id = wr->wr_id;
 	request->length = total_length(wr->sg_list, wr->num_sge);
 	request->segment_count = wr->num_sge;
-	request->flags =
-		(qp->signal_all || wr->send_flags & IBV_SEND_SIGNALED ? REQUEST_SIGNALED : 0) |
-		(wr->send_flags & IBV_SEND_SOLICITED ? REQUEST_SOLICITED : 0) |
-		(wr->send_flags & IBV_SEND_FENCE ? REQUEST_FENCE : 0);
+	request->flags = (wr->send_flags & KEPT_FLAGS) | qp->signal_all;
 
 	if (!(wr->send_flags & IBV_SEND_INLINE) || operation_expects_answer(request->operation)) {
 		copy_segments(request->segments, wr->sg_list, wr->num_sge);
-	} else if (request->length <= qp->capacity.max_inline_data) {
+	} else if (request->length <= qp->endpoint.capacity.max_inline_data) {
 		request->flags |= REQUEST_INLINE;
 		copy_inline((uint8_t *)request->segments, wr->sg_list, wr->num_sge);
 	} else {
@@ -87,19 +77,25 @@ static int describe(const struct qp *qp, struct request *request, const struct i
 	return 0;
 }
 
-int post_send(struct ibv_qp *verbs, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr)
+/* One more than the last request for which there is a slot. Needs @qp->sending. */
+static uint64_t end_of_room(const struct qp *qp)
 {
-	struct qp *qp = qp_of(verbs);
+	/* Pairs with the store of whoever has polled a completion. */
+	return atomic_load_explicit(&qp->endpoint.retired, memory_order_acquire) +
+	       qp->endpoint.capacity.max_send_wr;
+}
+
+static __attribute__((noinline)) int post_list(struct qp *qp, struct ibv_send_wr *wr,
+					       struct ibv_send_wr **bad_wr)
+{
 	struct log *log = &qp->endpoint.log;
 	uint64_t first, next, end;
 	int error;
 
-	pthread_mutex_lock(&qp->sending);
+	lock_take(&qp->sending);
 	error = qp->state < IBV_QPS_RTS ? EINVAL : 0;
 	first = next = log_posted(log);
-	/* Pairs with completion_queue_take(). */
-	end = atomic_load_explicit(&qp->endpoint.retired, memory_order_acquire) +
-	      qp->capacity.max_send_wr;
+	end = end_of_room(qp);
 	while (wr && !error) {
 		error = next < end ? describe(qp, log_at(log, next), wr) : ENOMEM;
 		if (!error) {
@@ -108,20 +104,68 @@ int post_send(struct ibv_qp *verbs, struct ibv_send_wr *wr, struct ibv_send_wr *
 		}
 	}
 	log_publish(log, next);
-	pthread_mutex_unlock(&qp->sending);
+	lock_release(&qp->sending);
 
 	if (next != first)
-		progress_ring(&qp->engine->progress, verbs->qp_num);
+		progress_ring(&qp->engine->progress, qp->endpoint.number);
 	if (error)
 		*bad_wr = wr;
 	return error;
+}
+
+static __attribute__((noinline)) int ring_after_all(struct qp *qp, bool locked)
+{
+	if (locked)
+		progress_release(&qp->engine->progress);
+	progress_ring(&qp->engine->progress, qp->endpoint.number);
+	return 0;
+}
+
+/* The commonest post, one request with one segment on a busy connection, goes straight through. */
+int post_send(struct ibv_qp *verbs, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr)
+{
+	struct qp *qp = qp_of(verbs);
+	struct progress *progress = &qp->engine->progress;
+	struct log *log = &qp->endpoint.log;
+	const struct connection *connection;
+	struct request *request;
+	uint64_t number;
+
+	if (!wr || wr->next || wr->num_sge != 1 || (unsigned int)wr->opcode > IBV_WR_RDMA_READ ||
+	    wr->send_flags & ~KEPT_FLAGS || !lock_try(&qp->sending))
+		return post_list(qp, wr, bad_wr);
+	number = log_posted(log);
+	if (number >= end_of_room(qp) || qp->state != IBV_QPS_RTS) {
+		lock_release(&qp->sending);
+		return post_list(qp, wr, bad_wr);
+	}
+	request = log_at(log, number);
+	describe_operation(request, wr);
+	request->id = wr->wr_id;
+	request->length = wr->sg_list->length;
+	request->segment_count = 1;
+	request->flags = wr->send_flags | qp->signal_all;
+	memcpy(request->segments, wr->sg_list, sizeof(struct segment));
+	log_publish(log, number + 1);
+	lock_release(&qp->sending);
+
+	if (!progress_try(progress))
+		return ring_after_all(qp, false);
+	connection = qp->connection ? &qp->connection->connection : NULL;
+	if (!connection || !connection->running || !connection_attended(connection))
+		return ring_after_all(qp, true);
+	/* Another thread may have posted, or pushed, in the meantime. */
+	connection->channel->ops->push_sends(connection->channel, log->next == number ? wr : NULL);
+	progress_release(progress);
+	return 0;
 }
 
 static int add_receive(struct qp *qp, const struct ibv_recv_wr *wr)
 {
 	struct receive *receive = receive_queue_tail(&qp->endpoint.receives);
 
-	if (qp->state == IBV_QPS_RESET || (unsigned int)wr->num_sge > qp->capacity.max_recv_sge)
+	if (qp->state == IBV_QPS_RESET ||
+	    (unsigned int)wr->num_sge > qp->endpoint.capacity.max_recv_sge)
 		return EINVAL;
 	if (!receive)
 		return ENOMEM;
@@ -138,14 +182,14 @@ int post_recv(struct ibv_qp *verbs, struct ibv_recv_wr *wr, struct ibv_recv_wr *
 	struct qp *qp = qp_of(verbs);
 	int error = 0;
 
-	pthread_mutex_lock(&qp->receiving);
+	lock_take(&qp->receiving);
 	while (wr && !(error = add_receive(qp, wr)))
 		wr = wr->next;
-	pthread_mutex_unlock(&qp->receiving);
+	lock_release(&qp->receiving);
 
-	/* Pairs with qp_enter_error(). */
+	/* Pairs with whoever sets the flag, and then looks at the queue. */
 	atomic_thread_fence(memory_order_seq_cst);
-	if (qp->state == IBV_QPS_ERR)
+	if (qp->endpoint.wants_receives)
 		progress_ring(&qp->engine->progress, verbs->qp_num);
 	if (error)
 		*bad_wr = wr;

@@ -3,15 +3,11 @@
 #include <errno.h>
 #include <poll.h>
 #include <sched.h>
-#include <signal.h>
 #include <sys/eventfd.h>
-#include <sys/prctl.h>
-#include <sys/resource.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include "common/clock.h"
 #include "common/ring.h"
+#include "common/thread.h"
 
 #define DOORBELLS 1023
 /* While clients poll, the thread only checks this often that they still do. */
@@ -25,7 +21,7 @@ int progress_create(struct progress *progress, void (*answer)(struct progress *,
 	int error;
 
 	*progress = (struct progress){
-		.lock = PTHREAD_MUTEX_INITIALIZER,
+
 		.doorbells = ring_create(DOORBELLS, sizeof(uint32_t), RING_MANY_PRODUCERS),
 		.answer = answer,
 	};
@@ -44,35 +40,23 @@ void progress_destroy(struct progress *progress)
 
 /* The holder makes system calls, at which a client's pthread_cancel() would leave the lock taken.
  */
-static bool locked(struct progress *progress)
+static void shield(struct progress *progress)
 {
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &progress->cancel_state);
-	return true;
 }
 
 void progress_lock(struct progress *progress)
 {
-	progress->waiters++;
-	pthread_mutex_lock(&progress->lock);
-	progress->waiters--;
-	locked(progress);
-}
-
-/* A mutex is not fair: a spinning poller would keep it from those who sleep for it. */
-static bool try_lock(struct progress *progress)
-{
-	return !progress->waiters && !pthread_mutex_trylock(&progress->lock) && locked(progress);
+	lock_take(&progress->lock);
+	shield(progress);
 }
 
 bool progress_lock_within(struct progress *progress, uint64_t timeout)
 {
-	struct timespec deadline = clock_timespec(clock_now() + timeout);
-	int error;
-
-	progress->waiters++;
-	error = pthread_mutex_clocklock(&progress->lock, CLOCK_MONOTONIC, &deadline);
-	progress->waiters--;
-	return !error && locked(progress);
+	if (!lock_take_by(&progress->lock, clock_now() + timeout))
+		return false;
+	shield(progress);
+	return true;
 }
 
 static void catch_up(struct progress *progress)
@@ -87,26 +71,29 @@ static void catch_up(struct progress *progress)
 
 void progress_unlock(struct progress *progress)
 {
-	do {
-		int cancel_state = progress->cancel_state;
+	int cancel_state = progress->cancel_state;
 
+	do
 		catch_up(progress);
-		pthread_mutex_unlock(&progress->lock);
-		pthread_setcancelstate(cancel_state, NULL);
-		/* Pairs with progress_ring(): either it gets the lock, or its doorbell is seen. */
-		atomic_thread_fence(memory_order_seq_cst);
-	} while (ring_count(progress->doorbells) && try_lock(progress));
+	while (!lock_release_unless_rung(&progress->lock));
+	pthread_setcancelstate(cancel_state, NULL);
+}
+
+void progress_release_slowly(struct progress *progress)
+{
+	shield(progress);
+	progress_unlock(progress);
 }
 
 void progress_ring(struct progress *progress, uint32_t doorbell)
 {
-	if (!try_lock(progress)) {
-		if (ring_put(progress->doorbells, &doorbell, sizeof(doorbell))) {
-			atomic_thread_fence(memory_order_seq_cst);
-			if (try_lock(progress))
-				progress_unlock(progress);
-			return;
-		}
+	if (lock_try(&progress->lock)) {
+		shield(progress);
+	} else if (ring_put(progress->doorbells, &doorbell, sizeof(doorbell))) {
+		if (lock_ring(&progress->lock))
+			progress_release_slowly(progress);
+		return;
+	} else {
 		progress_lock(progress);
 	}
 	progress->answer(progress, doorbell);
@@ -115,16 +102,14 @@ void progress_ring(struct progress *progress, uint32_t doorbell)
 
 void progress_poll(struct progress *progress)
 {
-	uint64_t quiet = NEVER;
+	uint64_t quiet;
 
 	atomic_fetch_add_explicit(&progress->polls, 1, memory_order_relaxed);
-	if (try_lock(progress)) {
-		quiet = loop_dispatch(&progress->loop);
-		progress_unlock(progress);
-	}
-	/* The lock's holder, or the peer itself, may be waiting for this very core. */
+	shield(progress);
+	quiet = loop_dispatch(&progress->loop);
+	progress_unlock(progress);
 	if (quiet > SPIN_TIME)
-		sched_yield();
+		sched_yield(); /* the peer may be waiting for this very core */
 }
 
 /* Sleeps until @deadline or loop_wake(); and, if @watching, until a descriptor is ready. */
@@ -156,29 +141,6 @@ static bool clients_poll(struct progress *progress, unsigned int *seen)
 	return *seen - before > 1;
 }
 
-/*
- * Ranks spin on every core. From Linux 6.12 on, a thread that asks for short slices is let in
- * ahead of them when it wakes; it takes no privilege, and older kernels ignore it.
- */
-static void ask_for_prompt_wakeups(void)
-{
-	struct {
-		uint32_t size, policy;
-		uint64_t flags;
-		int32_t nice;
-		uint32_t priority;
-		uint64_t slice, deadline, period;
-	} attributes = {
-		.size = sizeof(attributes),
-		.nice = getpriority(PRIO_PROCESS, 0),
-		.slice = 100 * MICROSECOND,
-	};
-
-	if (sched_getscheduler(0) == SCHED_OTHER)
-		syscall(SYS_sched_setattr, 0, &attributes, 0);
-	prctl(PR_SET_TIMERSLACK, 10 * MICROSECOND);
-}
-
 static void *watch(void *argument)
 {
 	struct progress *progress = argument;
@@ -186,8 +148,7 @@ static void *watch(void *argument)
 	uint64_t vigil_until = 0;
 	unsigned int polls = 0;
 
-	prctl(PR_SET_NAME, "tandem");
-	ask_for_prompt_wakeups();
+	thread_settle("tandem");
 	for (progress_lock(progress); progress->running; progress_lock(progress)) {
 		uint64_t now, deadline;
 		bool standing_by;
@@ -219,17 +180,12 @@ static void *watch(void *argument)
 
 int progress_start(struct progress *progress)
 {
-	sigset_t all, before;
 	int error;
 
-	/* The job's signals are for the job's threads. */
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &before);
 	progress->running = true;
-	error = pthread_create(&progress->thread, NULL, watch, progress);
+	error = thread_start(&progress->thread, watch, progress);
 	if (error)
 		progress->running = false;
-	pthread_sigmask(SIG_SETMASK, &before, NULL);
 	return error;
 }
 
@@ -248,6 +204,6 @@ void progress_abandon(struct progress *progress)
 {
 	loop_abandon(&progress->loop);
 	progress->running = false;
-	progress->waiters = 0;
+	lock_forget_waiters(&progress->lock);
 	progress_unlock(progress);
 }

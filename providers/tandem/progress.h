@@ -1,20 +1,22 @@
 /*
  * Who runs the engine. One lock guards the loop and all that it touches. Whoever polls an empty
- * completion queue dispatches the loop, and a thread does when nobody polls. Posting and polling
- * never wait for the lock: a poster that finds it taken rings a doorbell, which the holder answers.
+ * completion queue dispatches the loop, if data depends on that; a thread does when nobody else
+ * does. Posting and polling never wait for the lock: a poster that finds it taken rings a doorbell,
+ * which the holder answers.
  */
 #pragma once
 
 #include <pthread.h>
 #include <stdatomic.h>
 
+#include "common/lock.h"
 #include "common/loop.h"
 
 struct progress {
 	struct loop loop;
-	pthread_mutex_t lock;
+	struct lock lock;
 	int cancel_state; /* the holder's */
-	_Atomic unsigned int waiters;
+
 	_Atomic unsigned int polls;
 	struct rte_ring *doorbells;
 	void (*answer)(struct progress *progress, uint32_t doorbell);
@@ -35,7 +37,22 @@ bool progress_lock_within(struct progress *progress, uint64_t timeout);
 /* Runs deferred tasks and answers doorbells first. */
 void progress_unlock(struct progress *progress);
 
-/* Dispatches, unless another thread has the lock or waits for it. */
+/* For the hot path: takes the lock if it is free and nobody waits. */
+static inline bool progress_try(struct progress *progress)
+{
+	return lock_try(&progress->lock);
+}
+
+void progress_release_slowly(struct progress *progress);
+
+/* After progress_try(). */
+static inline void progress_release(struct progress *progress)
+{
+	if (!list_empty(&progress->loop.tasks) || !lock_release_quickly(&progress->lock))
+		progress_release_slowly(progress);
+}
+
+/* After progress_try(): dispatches, and gives the lock up. */
 void progress_poll(struct progress *progress);
 /* Has answer() called with @doorbell, here or by the lock's holder. */
 void progress_ring(struct progress *progress, uint32_t doorbell);

@@ -7,6 +7,7 @@
 
 static int check_init(const struct ibv_pd *pd, const struct ibv_qp_init_attr *init)
 {
+	const struct ibv_device_attr limits = device_limits(context_of(pd->context)->station);
 	const struct ibv_qp_cap *asked = &init->cap;
 
 	if (init->qp_type != IBV_QPT_RC || init->srq)
@@ -14,8 +15,8 @@ static int check_init(const struct ibv_pd *pd, const struct ibv_qp_init_attr *in
 	if (!init->send_cq || !init->recv_cq || init->send_cq->context != pd->context ||
 	    init->recv_cq->context != pd->context)
 		return EINVAL;
-	if (asked->max_send_wr > MAX_QUEUE_DEPTH || asked->max_recv_wr > MAX_QUEUE_DEPTH ||
-	    asked->max_send_sge > MAX_SEGMENTS || asked->max_recv_sge > MAX_SEGMENTS ||
+	if (MAX(asked->max_send_wr, asked->max_recv_wr) > (uint32_t)limits.max_qp_wr ||
+	    MAX(asked->max_send_sge, asked->max_recv_sge) > (uint32_t)limits.max_sge ||
 	    asked->max_inline_data > MAX_INLINE)
 		return EINVAL;
 	return 0;
@@ -46,13 +47,14 @@ static int take_number(struct qp *qp)
 {
 	struct engine *engine = qp->engine;
 	uint32_t slot, number;
-	int error = engine_open_door(engine);
+	int error = station_open_door(qp->station);
 
 	if (error || engine->qps.count >= MAX_QPS)
 		return error ?: ENOMEM;
 	do {
 		slot = ++engine->last_slot & UINT16_MAX;
-		number = (engine->door.port - engine->config->ports.first) << QP_SLOT_BITS | slot;
+		number = (qp->station->door.port - engine->config->ports.first) << QP_SLOT_BITS |
+			 slot;
 	} while (slot < 2 || slot == UINT16_MAX || table_find(&engine->qps, number));
 	qp->verbs.qp.qp_num = qp->endpoint.number = number;
 	return table_insert(&engine->qps, number, qp) ? 0 : ENOMEM;
@@ -73,19 +75,22 @@ static bool build(struct qp *qp, struct ibv_pd *pd, const struct ibv_qp_init_att
 		.cond = PTHREAD_COND_INITIALIZER,
 	};
 	qp->engine = engine_of(pd->context);
-	qp->capacity = grant(init->cap);
-	qp->signal_all = init->sq_sig_all;
-	pthread_mutex_init(&qp->sending, NULL);
-	pthread_mutex_init(&qp->receiving, NULL);
+	qp->station = context_of(pd->context)->station;
+	qp->endpoint.capacity = grant(init->cap);
+	endpoint->inline_asked = init->cap.max_inline_data;
+	qp->signal_all = init->sq_sig_all ? REQUEST_SIGNALED : 0;
+
 	qp_init_state(qp);
 
-	endpoint->regions = &qp->engine->regions;
-	endpoint->domain = pd;
+	endpoint->home = station_home(qp->station);
+	endpoint->regions = &qp->station->regions;
+	endpoint->domain = &pd_of(pd)->domain;
 	endpoint->send_completions = &cq_of(init->send_cq)->queue;
 	endpoint->receive_completions = &cq_of(init->recv_cq)->queue;
-	return log_create(&endpoint->log, qp->capacity.max_send_wr, qp->capacity.max_inline_data) &&
-	       receive_queue_create(&endpoint->receives, qp->capacity.max_recv_wr,
-				    qp->capacity.max_recv_sge);
+	return log_create(&endpoint->log, qp->endpoint.capacity.max_send_wr,
+			  qp->endpoint.capacity.max_inline_data) &&
+	       receive_queue_create(&endpoint->receives, qp->endpoint.capacity.max_recv_wr,
+				    qp->endpoint.capacity.max_recv_sge);
 }
 
 static void count_user(const struct ibv_qp *qp, int change)
@@ -117,7 +122,7 @@ struct ibv_qp *create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *init)
 		free_qp(qp);
 		return refuse(error);
 	}
-	init->cap = qp->capacity;
+	init->cap = qp->endpoint.capacity;
 	return &qp->verbs.qp;
 }
 
@@ -148,19 +153,19 @@ int query_qp(struct ibv_qp *verbs, struct ibv_qp_attr *attributes, UNUSED int ma
 	const struct log *log = &qp->endpoint.log;
 
 	engine_lock(qp->engine);
-	*attributes = qp->attributes;
+	*attributes = qp->endpoint.attributes;
 	attributes->qp_state = attributes->cur_qp_state = qp->state;
 	attributes->sq_draining = qp->state == IBV_QPS_SQD && log->answered < log->limit;
 	engine_unlock(qp->engine);
 
-	attributes->cap = qp->capacity;
+	attributes->cap = qp->endpoint.capacity;
 	*init = (struct ibv_qp_init_attr){
 		.qp_context = verbs->qp_context,
 		.send_cq = verbs->send_cq,
 		.recv_cq = verbs->recv_cq,
-		.cap = qp->capacity,
+		.cap = qp->endpoint.capacity,
 		.qp_type = verbs->qp_type,
-		.sq_sig_all = qp->signal_all,
+		.sq_sig_all = qp->signal_all != 0,
 	};
 	return 0;
 }

@@ -3,27 +3,37 @@
 
 #include "providers/tandem/context.h"
 
+/* A channel on the backup, connected ahead of need. */
+struct spare {
+	struct channel *channel;
+	int path;
+	uint64_t generation;
+	struct blob remote;
+	bool matched, offer_due;
+};
+
 /* From RTR on. It outlives its queue pair, until the peer has heard the last position. */
 struct qp_connection {
 	struct connection connection;
 	struct qp *qp;
 	struct address address;
+	struct spare spare;
 };
 
 /* Locks are taken in this order: @sending, @receiving, the engine's, a completion queue's. */
 struct qp {
 	union abi_qp verbs;
 	struct engine *engine;
+	struct station *station;
 	struct endpoint endpoint;
-	struct ibv_qp_cap capacity;
-	bool signal_all;
+	uint8_t signal_all; /* REQUEST_SIGNALED or 0 */
 	/* Each makes one poster at a time of a queue. modify_qp() holds both. */
-	pthread_mutex_t sending, receiving;
+	struct lock sending, receiving;
 	/* Changed under the engine's lock; posters read it without. */
 	_Atomic enum ibv_qp_state state;
 
 	/* Under the engine's lock: */
-	struct ibv_qp_attr attributes;
+
 	struct qp_connection *connection;
 	struct task failure;
 	bool tell_drained;
@@ -52,6 +62,12 @@ int modify_qp(struct ibv_qp *verbs, struct ibv_qp_attr *attributes, int mask);
 /* post.c */
 int post_send(struct ibv_qp *verbs, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr);
 int post_recv(struct ibv_qp *verbs, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr);
+
+/* spares.c: all of these need the engine's lock. */
+/* The spare, if it is on @path. It is then the caller's. */
+struct channel *spare_take(struct qp_connection *connection, int path);
+void spare_advance(struct qp_connection *connection);
+void spare_drop(struct qp_connection *connection);
 
 /* qp_state.c: all of these need the engine's lock. */
 void qp_init_state(struct qp *qp);

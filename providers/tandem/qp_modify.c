@@ -45,8 +45,8 @@ static const struct field {
 } fields[] = {
 	FIELD(IBV_QP_EN_SQD_ASYNC_NOTIFY, en_sqd_async_notify, 0, UINT8_MAX),
 	FIELD(IBV_QP_ACCESS_FLAGS, qp_access_flags, 0, UINT32_MAX),
-	FIELD(IBV_QP_PKEY_INDEX, pkey_index, 0, 0),
-	FIELD(IBV_QP_PORT, port_num, PORT_NUMBER, PORT_NUMBER),
+	FIELD(IBV_QP_PKEY_INDEX, pkey_index, 0, UINT16_MAX),
+	FIELD(IBV_QP_PORT, port_num, 1, UINT8_MAX),
 	FIELD(IBV_QP_PATH_MTU, path_mtu, IBV_MTU_256, IBV_MTU_4096),
 	FIELD(IBV_QP_TIMEOUT, timeout, 0, 31),
 	FIELD(IBV_QP_RETRY_CNT, retry_cnt, 0, 7),
@@ -90,7 +90,7 @@ static bool merge(struct ibv_qp_attr *next, const struct ibv_qp_attr *asked, int
 	if (!(mask & IBV_QP_AV))
 		return true;
 	next->ah_attr = asked->ah_attr;
-	return next->ah_attr.port_num == PORT_NUMBER &&
+	return next->ah_attr.port_num == next->port_num &&
 	       (!next->ah_attr.is_global || next->ah_attr.grh.sgid_index < GID_INDEXES);
 }
 
@@ -102,29 +102,43 @@ static uint64_t patience(const struct ibv_qp_attr *attributes)
 	return MAX((UINT64_C(4096) << attributes->timeout) * (attributes->retry_cnt + 1), SECOND);
 }
 
-static void apply(struct qp *qp, const struct ibv_qp_attr *attributes)
+/* The table of partitions is the device's own, which libibverbs reads from sysfs. */
+static bool find_partition(struct qp *qp, const struct ibv_qp_attr *attributes)
+{
+	return port_exists(qp->station, attributes->port_num) &&
+	       !ibv_query_pkey(qp->verbs.qp.context, attributes->port_num, attributes->pkey_index,
+			       &qp->endpoint.partition_key);
+}
+
+static void apply(struct qp *qp, const struct ibv_qp_attr *attributes, enum ibv_qp_state state)
 {
 	struct endpoint *endpoint = &qp->endpoint;
+	struct connection *connection = qp->connection ? &qp->connection->connection : NULL;
 
-	qp->attributes = *attributes;
-	endpoint->access = attributes->qp_access_flags;
-	endpoint->rnr_timer = attributes->min_rnr_timer;
-	endpoint->rnr_retry = attributes->rnr_retry;
+	endpoint->attributes = *attributes;
+	endpoint->may_send = state >= IBV_QPS_RTS;
 	endpoint->log.answers_due_limit = MAX(attributes->max_rd_atomic, 1);
-	if (qp->connection)
-		qp->connection->connection.patience = patience(attributes);
+	qp->state = state;
+	if (!connection)
+		return;
+	connection->patience = patience(attributes);
+	if (connection->channel)
+		CALL_IF_OFFERED(connection->channel, update_channel);
+	if (qp->connection->spare.channel)
+		CALL_IF_OFFERED(qp->connection->spare.channel, update_channel);
 }
 
 static int modify(struct qp *qp, const struct ibv_qp_attr *asked, int mask)
 {
 	enum ibv_qp_state from = qp->state, to = mask & IBV_QP_STATE ? asked->qp_state : from;
-	struct ibv_qp_attr next = qp->attributes;
+	struct ibv_qp_attr next = qp->endpoint.attributes;
 	int error;
 
 	if (mask & NOT_OFFERED)
 		return EOPNOTSUPP;
 	if (!may_go(from, to, mask) || (mask & IBV_QP_CUR_STATE && asked->cur_qp_state != from) ||
-	    !merge(&next, asked, mask))
+	    !merge(&next, asked, mask) ||
+	    (mask & (IBV_QP_PORT | IBV_QP_PKEY_INDEX) && !find_partition(qp, &next)))
 		return EINVAL;
 
 	if (to == IBV_QPS_RESET) {
@@ -138,8 +152,7 @@ static int modify(struct qp *qp, const struct ibv_qp_attr *asked, int mask)
 	error = to == IBV_QPS_RTR ? qp_connect(qp, &next) : 0;
 	if (error)
 		return error;
-	apply(qp, &next);
-	qp->state = to;
+	apply(qp, &next, to);
 
 	if (from == IBV_QPS_RTS && to == IBV_QPS_SQD) {
 		qp_drain(qp, mask & IBV_QP_EN_SQD_ASYNC_NOTIFY && asked->en_sqd_async_notify);
@@ -155,12 +168,12 @@ int modify_qp(struct ibv_qp *verbs, struct ibv_qp_attr *attributes, int mask)
 	struct qp *qp = qp_of(verbs);
 	int error;
 
-	pthread_mutex_lock(&qp->sending);
-	pthread_mutex_lock(&qp->receiving);
+	lock_take(&qp->sending);
+	lock_take(&qp->receiving);
 	engine_lock(qp->engine);
 	error = modify(qp, attributes, mask);
 	engine_unlock(qp->engine);
-	pthread_mutex_unlock(&qp->receiving);
-	pthread_mutex_unlock(&qp->sending);
+	lock_release(&qp->receiving);
+	lock_release(&qp->sending);
 	return error;
 }

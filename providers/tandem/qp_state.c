@@ -21,11 +21,13 @@ int qp_connect(struct qp *qp, const struct ibv_qp_attr *attributes)
 	struct address address;
 	struct remote *remote;
 	int error = address_from_client(&address, &attributes->ah_attr, attributes->dest_qp_num,
-					&engine->host.card.address, engine->config->ports);
+					&qp->station->card.address, engine->config->ports);
 
 	if (error)
 		return error;
-	remote = remote_at(engine, &address);
+	qp->station->traffic = (struct traffic_class){ true, attributes->ah_attr.grh.traffic_class,
+						       attributes->ah_attr.sl };
+	remote = remote_at(qp->station, &address);
 	connection = remote ? malloc(sizeof(*connection)) : NULL;
 	if (!connection)
 		return ENOMEM;
@@ -48,9 +50,10 @@ static void disconnect(struct qp *qp)
 	if (connection) {
 		struct remote *remote = remote_of(connection->connection.peer);
 
+		spare_drop(connection);
 		qp->connection = NULL;
 		connection->qp = NULL;
-		connection_leave(&connection->connection, clock_now());
+		remote_leave(&connection->connection);
 		remote_schedule(remote);
 	}
 	task_cancel(&qp->failure);
@@ -79,8 +82,12 @@ void qp_answer_doorbell(struct qp *qp)
 		flush(qp);
 	if (!connection)
 		return;
+	if (connection->channel_state == CHANNEL_STARTED)
+		CALL_IF_OFFERED(connection->channel, push_receives);
+	if (!log_busy(&qp->endpoint.log))
+		return;
 	if (connection->running)
-		connection->channel->ops->push_sends(connection->channel);
+		connection->channel->ops->push_sends(connection->channel, NULL);
 	if (!connection->running || !connection_attended(connection)) {
 		connection_posted(connection, clock_now());
 		remote_schedule(remote_of(connection->peer));
@@ -91,7 +98,8 @@ void qp_enter_error(struct qp *qp)
 {
 	disconnect(qp);
 	qp->state = IBV_QPS_ERR;
-	/* Pairs with post_recv(): either it sees the state, or its receive is flushed here. */
+	qp->endpoint.wants_receives = true;
+	/* Pairs with post_recv(): either it sees that, or its receive is flushed here. */
 	atomic_thread_fence(memory_order_seq_cst);
 	flush(qp);
 }
@@ -160,8 +168,9 @@ void qp_reset(struct qp *qp)
 	completion_queue_purge(endpoint->receive_completions, endpoint->number);
 	requester_reset(endpoint);
 	responder_reset(endpoint);
-	qp->attributes = (struct ibv_qp_attr){ 0 };
+	qp->endpoint.attributes = (struct ibv_qp_attr){ 0 };
 	qp->state = IBV_QPS_RESET;
+	endpoint->wants_receives = false;
 }
 
 void qps_disconnect(struct engine *engine, const struct ibv_context *context)

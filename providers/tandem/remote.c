@@ -9,6 +9,8 @@
 #include "providers/tandem/pairing.h"
 #include "providers/tandem/qp.h"
 
+#define READDRESS_INTERVAL (100 * MILLISECOND)
+
 static bool is_met(const struct remote *remote)
 {
 	return remote->card.incarnation;
@@ -16,14 +18,14 @@ static bool is_met(const struct remote *remote)
 
 void remote_schedule(struct remote *remote)
 {
-	timer_set(engine_loop(remote->engine), &remote->timer, remote->peer.deadline);
+	timer_set(engine_loop(remote->station->engine), &remote->timer, remote->peer.deadline);
 }
 
 static void destroy(struct remote *remote)
 {
 	call_cancel(&remote->call);
 	peer_close(&remote->peer, clock_now());
-	timer_cancel(engine_loop(remote->engine), &remote->timer);
+	timer_cancel(engine_loop(remote->station->engine), &remote->timer);
 	list_remove(&remote->node);
 	free(remote);
 }
@@ -41,56 +43,107 @@ static bool is_needed(struct remote *remote, uint64_t now)
 	return is_met(remote) && !peer->dead && now - remote->needed_at < peer->policy->grace;
 }
 
+/* A NIC that was down at launch, or has been replaced, is not where the peer looks for it. */
+static void tell_new_addresses(struct remote *remote, uint64_t now)
+{
+	const struct station *station = remote->station;
+	uint32_t untold = station->readdressed;
+	int way = NO_PATH;
+
+	if (!untold || now - remote->readdressed_at < READDRESS_INTERVAL)
+		return;
+	remote->readdressed_at = now;
+	for (int i = remote->peer.path_count - 1; i >= 0; i--) {
+		if (remote->paths[i].state == PATH_UP) {
+			untold &= ~(1U << remote->paths[i].local_rail);
+			way = i;
+		}
+	}
+	for (unsigned int rail = 0; way != NO_PATH && rail < station->card.rail_count; rail++) {
+		struct message message = { .kind = MESSAGE_RAIL_ADDRESS, .path = rail };
+
+		memcpy(message.blob.bytes, station->card.rails[rail].address, RAIL_ADDRESS_SIZE);
+		if (untold >> rail & 1 && !station->rails[rail]->down)
+			remote_actions.send(&remote->peer, way, &message);
+	}
+}
+
+void remote_readdressed(struct remote *remote, const struct message *message)
+{
+	if (message->path < remote->card.rail_count)
+		memcpy(remote->card.rails[message->path].address, message->blob.bytes,
+		       RAIL_ADDRESS_SIZE);
+}
+
+bool remote_path_is_internal(const struct remote *remote, int index)
+{
+	const struct path *path = &remote->paths[index];
+
+	return rails_are_one(remote->station, path->local_rail, &remote->card, path->remote_rail);
+}
+
+static void tell_rail(struct remote *remote, unsigned int rail, uint64_t now)
+{
+	for (int i = 0; i < remote->peer.path_count; i++)
+		if (remote->paths[i].local_rail == rail && remote_path_is_internal(remote, i))
+			return;
+	peer_rail_changed(&remote->peer, rail, station_rail_down(remote->station, rail), now);
+}
+
 static void tick(struct timer *timer)
 {
 	struct remote *remote = container_of(timer, struct remote, timer);
 	uint64_t now = clock_now();
 
+	for (unsigned int i = 0; i < remote->station->card.rail_count; i++)
+		CALL_IF_OFFERED(remote->station->rails[i], collect, now);
 	peer_tick(&remote->peer, now);
+	spares_tend(remote, now);
+	tell_new_addresses(remote, now);
 	if (is_needed(remote, now))
 		remote_schedule(remote);
 	else
 		destroy(remote);
 }
 
-static struct remote *create(struct engine *engine, const struct card *card)
+static struct remote *create(struct station *station, const struct card *card)
 {
-	bool leader = engine->host.card.incarnation <= card->incarnation;
+	bool leader = station->card.incarnation <= card->incarnation;
 	struct path paths[MAX_PATHS];
-	int count = pair_rails(&engine->host, card, leader, paths);
+	int count = pair_rails(station, card, leader, paths);
 	struct remote *remote = calloc(1, sizeof(*remote) + count * sizeof(*paths));
 	uint64_t now = clock_now();
 
 	if (!remote)
 		return NULL;
-	remote->engine = engine;
+	remote->station = station;
 	remote->card = *card;
 	remote->timer.fire = tick;
 	remote->needed_at = now;
 	memcpy(remote->paths, paths, count * sizeof(*paths));
 	/* The clock outruns the generations, so they grow even if this peer was once forgotten. */
-	peer_init(&remote->peer, &remote_actions, &engine->policy, remote->paths, count, leader,
-		  now, engine->host.card.incarnation ^ card->incarnation, now);
-	for (unsigned int i = 0; i < engine->host.card.rail_count; i++)
-		if (engine->host.rails[i]->down && !remote_is_on_this_host(remote))
-			peer_rail_changed(&remote->peer, i, engine->host.rails[i]->down, now);
-	list_append(&engine->remotes, &remote->node);
+	peer_init(&remote->peer, &remote_actions, &station->engine->policy, remote->paths, count,
+		  leader, now, station->card.incarnation ^ card->incarnation, now);
+	for (unsigned int i = 0; i < station->card.rail_count; i++)
+		if (station_rail_down(station, i))
+			tell_rail(remote, i, now);
+	list_append(&station->remotes, &remote->node);
 	remote_schedule(remote);
 	return remote;
 }
 
-struct remote *remote_at(struct engine *engine, const struct address *address)
+struct remote *remote_at(struct station *station, const struct address *address)
 {
 	struct remote *remote;
 
-	list_for_each(remote, &engine->remotes, node)
+	list_for_each(remote, &station->remotes, node)
 		if (!remote->peer.dead &&
 		    (is_met(remote) ? address_matches(address, &remote->card.address) :
 				      !memcmp(address, &remote->card.address, sizeof(*address))))
 			return remote;
-	if (address_matches(address, &engine->host.card.address))
-		return create(engine, &engine->host.card);
-	return create(engine, &(struct card){ .address = *address });
+	if (address_matches(address, &station->card.address))
+		return create(station, &station->card);
+	return create(station, &(struct card){ .address = *address });
 }
 
 /* Queue pairs that never got through to @from were meant for whoever has its address now. */
@@ -103,7 +156,7 @@ static void hand_over(struct remote *from)
 
 		if (connection->established || connection->state == CONNECTION_FAILED)
 			continue;
-		to = remote_at(from->engine, &qp_connection_of(connection)->address);
+		to = remote_at(from->station, &qp_connection_of(connection)->address);
 		if (to) {
 			connection_attach(connection, &to->peer, clock_now());
 			remote_schedule(to);
@@ -112,15 +165,20 @@ static void hand_over(struct remote *from)
 	remote_schedule(from);
 }
 
-static struct remote *meet(struct engine *engine, const struct card *card)
+static struct remote *meet(struct station *station, const struct card *card)
 {
 	char text[ADDRESS_TEXT_SIZE];
 	struct remote *remote, *other;
 
-	list_for_each(remote, &engine->remotes, node)
-		if (remote->card.incarnation == card->incarnation && !remote->peer.dead)
-			return remote;
-	remote = create(engine, card);
+	list_for_each(remote, &station->remotes, node) {
+		if (remote->card.incarnation != card->incarnation || remote->peer.dead)
+			continue;
+		for (unsigned int i = 0; i < MIN(card->rail_count, remote->card.rail_count); i++)
+			memcpy(remote->card.rails[i].address, card->rails[i].address,
+			       RAIL_ADDRESS_SIZE);
+		return remote;
+	}
+	remote = create(station, card);
 	if (!remote)
 		return NULL;
 	if (!remote->peer.path_count)
@@ -128,13 +186,13 @@ static struct remote *meet(struct engine *engine, const struct card *card)
 		    address_text(&card->address, text));
 
 	/* Those who were looking for this address have found it, and its last owner is dead. */
-	list_for_each(other, &engine->remotes, node) {
+	list_for_each(other, &station->remotes, node) {
 		if (other == remote || !address_matches(&other->card.address, &card->address))
 			continue;
 		call_cancel(&other->call);
 		peer_close(&other->peer, clock_now());
 	}
-	list_for_each(other, &engine->remotes, node)
+	list_for_each(other, &station->remotes, node)
 		if (other->peer.dead && address_matches(&other->card.address, &card->address))
 			hand_over(other);
 	return remote;
@@ -146,7 +204,7 @@ void remote_greeting(const struct remote *remote, enum purpose purpose, struct g
 		.purpose = purpose,
 		.to_incarnation = remote->card.incarnation,
 		.to = remote->card.address,
-		.from = remote->engine->host.card,
+		.from = remote->station->card,
 	};
 }
 
@@ -156,7 +214,7 @@ static void called(struct call *call, enum call_result result, const struct card
 
 	peer_called(&remote->peer, result, clock_now());
 	if (card)
-		meet(remote->engine, card);
+		meet(remote->station, card);
 	else if (remote->peer.dead && is_met(remote))
 		hand_over(remote);
 	remote_schedule(remote);
@@ -165,19 +223,18 @@ static void called(struct call *call, enum call_result result, const struct card
 void remote_call(struct peer *peer)
 {
 	struct remote *remote = remote_of(peer);
-	const struct host *host = &remote->engine->host;
+	const struct host *host = &remote->station->engine->host;
 	struct call_targets targets = { 0 };
 	struct greeting greeting;
 
 	if (!is_met(remote))
-		address_targets(&remote->card.address, host->doors, host->card.door_count,
-				&targets);
+		address_targets(&remote->card.address, host->doors, host->door_count, &targets);
 	for (unsigned int i = 0; i < remote->card.door_count; i++)
 		call_targets_add(&targets, remote->card.doors[i], true);
 	remote_greeting(remote, PURPOSE_CALL, &greeting);
 	call_cancel(&remote->call);
-	call_start(&remote->call, engine_loop(remote->engine), &host->links, host->doors,
-		   host->card.door_count, &targets, &greeting, called);
+	call_start(&remote->call, engine_loop(remote->station->engine), &host->links, host->doors,
+		   host->door_count, &targets, &greeting, called);
 }
 
 /*
@@ -204,15 +261,15 @@ static bool arrived_well(const struct remote *remote, const struct greeter *gree
 
 void remote_greeted(struct door *door, struct greeter *greeter, const struct listener *listener)
 {
-	struct engine *engine = container_of(door, struct engine, door);
+	struct station *station = container_of(door, struct station, door);
 	const struct greeting *greeting = &greeter->greeting;
-	const struct card *own = &engine->host.card;
+	const struct card *own = &station->card;
 	struct greeting reply = { .purpose = PURPOSE_WRONG_PROCESS, .from = *own };
 	struct remote *remote;
 
 	if (greeting->to_incarnation ? greeting->to_incarnation == own->incarnation :
 				       address_matches(&greeting->to, &own->address)) {
-		remote = meet(engine, &greeting->from);
+		remote = meet(station, &greeting->from);
 		reply.purpose = PURPOSE_ACCEPTED;
 		if (remote && greeting->purpose == PURPOSE_PATH &&
 		    arrived_well(remote, greeter, listener) &&
@@ -224,24 +281,23 @@ void remote_greeted(struct door *door, struct greeter *greeter, const struct lis
 	greeting_send(greeter->source.fd, &reply);
 }
 
-void remotes_rail_changed(struct engine *engine, unsigned int rail)
+void remotes_rail_changed(struct station *station, unsigned int rail)
 {
 	uint64_t now = clock_now();
 	struct remote *remote;
 
-	list_for_each(remote, &engine->remotes, node) {
-		if (remote_is_on_this_host(remote))
-			continue;
-		peer_rail_changed(&remote->peer, rail, engine->host.rails[rail]->down, now);
+	list_for_each(remote, &station->remotes, node) {
+		tell_rail(remote, rail, now);
+		remote->readdressed_at = 0;
 		remote_schedule(remote);
 	}
 }
 
-bool remotes_idle(struct engine *engine)
+bool remotes_idle(struct station *station)
 {
 	struct remote *remote;
 
-	list_for_each(remote, &engine->remotes, node) {
+	list_for_each(remote, &station->remotes, node) {
 		if (!list_empty(&remote->peer.leaving))
 			return false;
 		for (int i = 0; i < remote->peer.path_count; i++) {
@@ -254,10 +310,10 @@ bool remotes_idle(struct engine *engine)
 	return true;
 }
 
-void remotes_destroy(struct engine *engine)
+void remotes_destroy(struct station *station)
 {
 	struct remote *remote;
 
-	list_for_each_safe(remote, &engine->remotes, node)
+	list_for_each_safe(remote, &station->remotes, node)
 		destroy(remote);
 }

@@ -1,20 +1,20 @@
 /*
- * Another process that runs Tandem, and the glue between its failover state and the rails. Until
+ * Another process's station, and the glue between its failover state and the rails. Until
  * it has been met, a remote is only an address to call. Everything here needs the engine's lock.
  */
 #pragma once
 
 #include "providers/rails/call.h"
-#include "providers/tandem/engine.h"
+#include "providers/tandem/station.h"
 
 struct remote {
 	struct peer peer;
-	struct engine *engine;
+	struct station *station;
 	struct list node;
 	struct card card; /* no more than an address while its incarnation is 0 */
 	struct timer timer;
 	struct call call;
-	uint64_t needed_at;
+	uint64_t needed_at, swept_at, offered_at, readdressed_at;
 	struct rail_path *rail_paths[MAX_PATHS];
 	struct path paths[];
 };
@@ -26,26 +26,40 @@ static inline struct remote *remote_of(const struct peer *peer)
 
 static inline bool remote_is_on_this_host(const struct remote *remote)
 {
-	return remote->card.host == remote->engine->host.card.host;
+	return remote->card.host == remote->station->card.host;
 }
+
+/* Whether the path never leaves the kernel, so that no link matters to it. */
+bool remote_path_is_internal(const struct remote *remote, int index);
 
 /* remote.c */
 /* The process at @address, met or not. NULL if memory ran out. */
-struct remote *remote_at(struct engine *engine, const struct address *address);
+struct remote *remote_at(struct station *station, const struct address *address);
 /* Must follow every event given to the remote's peer. */
 void remote_schedule(struct remote *remote);
 void remote_greeted(struct door *door, struct greeter *greeter, const struct listener *listener);
-void remotes_rail_changed(struct engine *engine, unsigned int rail);
+void remotes_rail_changed(struct station *station, unsigned int rail);
 /* Whether every peer has all that this process had to say. */
-bool remotes_idle(struct engine *engine);
-void remotes_destroy(struct engine *engine);
+bool remotes_idle(struct station *station);
+void remotes_destroy(struct station *station);
+void remote_readdressed(struct remote *remote, const struct message *message);
 void remote_call(struct peer *peer);
 void remote_greeting(const struct remote *remote, enum purpose purpose, struct greeting *greeting);
 
 /* actions.c */
+struct qp_connection;
+
 extern const struct actions remote_actions;
+extern const struct rail_events rail_events;
+struct channel *remote_open_channel(struct qp_connection *connection, int path);
+/* connection_leave(), but the channel is fenced by the time that it returns. */
+void remote_leave(struct connection *connection);
 /* The leader has dialled a path. Returns whether the connection is taken. */
 bool remote_join_path(struct remote *remote, struct greeter *greeter, struct greeting *reply);
+
+/* spares.c */
+void spares_tend(struct remote *remote, uint64_t now);
+void spare_offered(struct remote *remote, const struct message *message);
 
 /* report.c */
 void remote_report(struct peer *peer, const struct report *report);

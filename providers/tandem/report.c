@@ -1,20 +1,31 @@
 /* failover/'s reports, as lines on standard error. */
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "common/say.h"
 #include "providers/tandem/address.h"
 #include "providers/tandem/remote.h"
 
-#define PATH_TEXT_SIZE (2 * RAIL_NAME_SIZE + 2)
+#define PATH_TEXT_SIZE (2 * RAIL_NAME_SIZE + 32)
 
 static const char *path_text(const struct remote *remote, int index, char text[PATH_TEXT_SIZE])
 {
 	const struct path *path = &remote->paths[index];
 
-	snprintf(text, PATH_TEXT_SIZE, "%s->%s",
-		 remote->engine->host.card.rails[path->local_rail].name,
+	snprintf(text, PATH_TEXT_SIZE, "%s->%s", remote->station->card.rails[path->local_rail].name,
 		 remote->card.rails[path->remote_rail].name);
+	return text;
+}
+
+static const char *path_and_mode(const struct remote *remote, int index, char text[PATH_TEXT_SIZE])
+{
+	const struct rail_path *path = remote->rail_paths[index];
+	size_t length = strlen(path_text(remote, index, text));
+
+	if (path && path->rail->ops->path_mode)
+		snprintf(text + length, PATH_TEXT_SIZE - length, " (%s mode)",
+			 path->rail->ops->path_mode(path));
 	return text;
 }
 
@@ -39,12 +50,12 @@ void remote_report(struct peer *peer, const struct report *report)
 		say("%s: peer %s: %s to %s, cause: %s; %s, %" PRIu64
 		    " request%s replayed, pause %.2f ms",
 		    report->kind == REPORT_FAILOVER ? "failover" : "failback", name,
-		    path_text(remote, report->from, from), path_text(remote, report->to, to), cause,
-		    pairs, report->replayed, plural(report->replayed),
+		    path_text(remote, report->from, from), path_and_mode(remote, report->to, to),
+		    cause, pairs, report->replayed, plural(report->replayed),
 		    (double)report->pause / MILLISECOND);
 		break;
 	case REPORT_UNPROTECTED:
-		if (remote_is_on_this_host(remote))
+		if (remote_path_is_internal(remote, report->to))
 			break; /* there is no link to lose */
 		if (report->from == NO_PATH)
 			say("unprotected: peer %s: %s on %s with no backup, cause: one end has only one rail",

@@ -191,10 +191,17 @@ static void a_bad_value_gets_one_message(void)
 		{ "rails", "!", "! eth0", "^eth0", "eth0; eth1", "10.0.0.0/8", "eth[0", "eth0]",
 		  "[eth0, eth1]", "%s%n",
 		  "a123456789b123456789c123456789d123456789e123456789f123456789g123456789h1" },
+		{ "backups", "mlx5_0", "mlx5_0/", "/mlx5_0", "a/b, c", "a/b, b/c", "a/a",
+		  "mlx5_*/b", "a//b" },
+		{ "contact", "!", "10.0.0.0/8" },
+		{ "gid", "", "256", "-1", "10.1.0.0", "10.1.0.0/33", "fd00::/129", "10.1/16",
+		  "10.1.0.0/" },
+		{ "mode", "", "fast" },
 		{ "grace", "", "30", "0", "99ms", "24.001h", "-2s", "0,5s", "1e3ms", "s", ".s",
 		  "2s 5ms", "2 days", "18446744073709551617s", "5124096h" },
 		{ "hold_down", "2", "61min" },
 		{ "probe_misses", "", "1", "1001", "6.5", "-6", "six", "4294967302" },
+		{ "switch_every", "", "5", "9ms", "2h" },
 		{ "ports", "", "0", "0-9", "9-8", "1000-1256", "1-65535", "65535-65536", "1000-",
 		  "1000,1001" },
 		{ "disable", "", "2", "maybe" },
@@ -222,7 +229,7 @@ static void stray_keys_are_reported_and_ignored(void)
 	CU_ASSERT(load("grace = 1s\n[tandem]\ngraze = 2s\n[other]\nports = none\n"));
 	CHECK_TEXT(summary(), DEFAULTS);
 	CHECK_CONTAINS(said, ":1: ignoring \"grace\", which is not under [tandem]\n");
-	CHECK_CONTAINS(said, ":3: ignoring unknown key \"graze\"; the keys are rails, grace, ");
+	CHECK_CONTAINS(said, ":3: ignoring unknown key \"graze\"; the keys are rails, backups, ");
 	CHECK_CONTAINS(said, ":5: ignoring \"ports\"");
 	CHECK_NUMBER(lines_said(), 3);
 }

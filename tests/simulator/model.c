@@ -1,10 +1,5 @@
 #include "tests/simulator/model.h"
 
-static bool needs_receive(enum operation operation)
-{
-	return operation_is_send(operation) || operation == OPERATION_WRITE_IMMEDIATE;
-}
-
 static uint64_t apply_atomic(const struct expectation *atomic, uint64_t *word)
 {
 	uint64_t before = *word;
@@ -35,7 +30,7 @@ void model_post(struct flow *flow, struct request *request, bool faulty)
 	} else if (chance(90)) {
 		expected->length = between(1, chance(50) ? 64 : 3000);
 	}
-	if (faulty && needs_receive(expected->operation) && chance(50)) {
+	if (faulty && operation_uses_receive(expected->operation) && chance(50)) {
 		expected->error = RNR_EXHAUSTED;
 		expected->receive_at = NEVER;
 	} else if (faulty) {
@@ -81,7 +76,7 @@ bool model_accepts(struct flow *flow, const struct frame *frame, uint32_t *error
 {
 	const struct expectation *expected = flow_at(flow, frame->number);
 	bool takes_receive = operation_is_send(frame->operation) ||
-			     (needs_receive(frame->operation) && frame->last);
+			     (operation_uses_receive(frame->operation) && frame->last);
 
 	*error = 0;
 	if (expected->error == ACCESS_ERROR &&

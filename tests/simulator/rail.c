@@ -10,7 +10,7 @@
 static struct channel *channels[MAX_CHANNELS];
 static uint32_t channel_count;
 
-struct channel *channel_open(struct connection *connection, int path, struct blob *blob)
+struct channel *channel_open(struct connection *connection, int path)
 {
 	struct queue_pair *pair = container_of(connection, struct queue_pair, connection);
 	const struct link *link = &network.links[path];
@@ -33,13 +33,19 @@ struct channel *channel_open(struct connection *connection, int path, struct blo
 	channel->generation = link->sessions[side].generation;
 	if (link->rail->open)
 		link->rail->open(channel);
-	memcpy(blob->bytes, &channel_count, sizeof(channel_count));
+	channel->index = channel_count;
 	channels[channel_count++] = channel;
 	return channel;
 }
 
-void channel_start(struct connection *connection UNUSED, struct channel *channel,
-		   const struct blob *remote, struct position resume)
+bool channel_name(struct connection *connection UNUSED, struct channel *channel, struct blob *blob)
+{
+	memcpy(blob->bytes, &channel->index, sizeof(channel->index));
+	return true;
+}
+
+bool channel_connect(struct connection *connection UNUSED, struct channel *channel,
+		     const struct blob *remote)
 {
 	struct queue_pair *pair = channel->pair;
 	uint32_t index;
@@ -52,8 +58,14 @@ void channel_start(struct connection *connection UNUSED, struct channel *channel
 	EXPECT(!pair->partner || pair->partner == channel->remote->pair, EXACTLY_ONCE,
 	       "%s changes partners", pair->flow.name);
 	pair->partner = channel->remote->pair;
+	return true;
+}
+
+void channel_start(struct connection *connection UNUSED, struct channel *channel,
+		   struct position resume)
+{
 	channel->started = true;
-	cursor_resume(&pair->cursor, resume);
+	cursor_resume(&channel->pair->cursor, resume);
 	if (channel->link->rail->start)
 		channel->link->rail->start(channel);
 }

@@ -16,6 +16,7 @@ struct channel {
 	struct channel *remote;
 	const struct link *link;
 	int path, side;
+	uint32_t index;
 	uint64_t generation;
 	bool started, issuing, fencing, fenced, closed;
 	bool awake;
@@ -54,9 +55,11 @@ struct rail {
 extern const struct rail stream_rail, packet_rail;
 
 /* The actions of failover.h. */
-struct channel *channel_open(struct connection *connection, int path, struct blob *blob);
-void channel_start(struct connection *connection, struct channel *channel,
-		   const struct blob *remote, struct position resume);
+struct channel *channel_open(struct connection *connection, int path);
+bool channel_name(struct connection *connection, struct channel *channel, struct blob *blob);
+bool channel_connect(struct connection *connection, struct channel *channel,
+		     const struct blob *remote);
+void channel_start(struct connection *connection, struct channel *channel, struct position resume);
 void channel_resume(struct connection *connection, struct channel *channel);
 bool channel_fence(struct connection *connection, struct channel *channel, struct token *token);
 bool channel_locate(struct connection *connection, struct channel *channel,

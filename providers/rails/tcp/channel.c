@@ -26,8 +26,7 @@ static void rnr_wait_over(struct timer *timer)
 	tcp_schedule(container_of(timer, struct tcp_channel, rnr_timer));
 }
 
-struct channel *tcp_open_channel(struct rail_path *base, struct endpoint *endpoint,
-				 struct blob *blob)
+struct channel *tcp_open_channel(struct rail_path *base, struct endpoint *endpoint)
 {
 	struct tcp_path *path = tcp_path_of(base);
 	struct tcp_channel *channel = calloc(1, sizeof(*channel));
@@ -47,17 +46,26 @@ struct channel *tcp_open_channel(struct rail_path *base, struct endpoint *endpoi
 	channel->path = path;
 	channel->rnr_timer.fire = rnr_wait_over;
 	list_append(&path->channel_list, &channel->node);
-	memcpy(blob->bytes, &channel->number, sizeof(channel->number));
+	path->loop->poll_worthy++;
 	return &channel->channel;
 }
 
-void tcp_start_channel(struct channel *base, const struct blob *remote, struct position resume)
+bool tcp_name_channel(struct channel *base, struct blob *blob)
 {
-	struct tcp_channel *channel = tcp_channel_of(base);
+	memcpy(blob->bytes, &tcp_channel_of(base)->number, sizeof(uint32_t));
+	return true;
+}
 
-	memcpy(&channel->remote_number, remote->bytes, sizeof(channel->remote_number));
+bool tcp_connect_channel(struct channel *base, const struct blob *remote)
+{
+	memcpy(&tcp_channel_of(base)->remote_number, remote->bytes, sizeof(uint32_t));
+	return true;
+}
+
+void tcp_start_channel(struct channel *base, struct position resume)
+{
 	cursor_resume(&base->endpoint->cursor, resume);
-	channel->started = true;
+	tcp_channel_of(base)->started = true;
 }
 
 void tcp_resume_channel(struct channel *base)
@@ -66,7 +74,7 @@ void tcp_resume_channel(struct channel *base)
 	tcp_schedule(tcp_channel_of(base));
 }
 
-void tcp_push_sends(struct channel *base)
+void tcp_push_sends(struct channel *base, UNUSED const struct ibv_send_wr *posted)
 {
 	struct tcp_channel *channel = tcp_channel_of(base);
 	const struct log *log = &base->endpoint->log;
@@ -97,9 +105,10 @@ void tcp_detach_channel(struct tcp_channel *channel)
 	list_remove(&channel->ready);
 	timer_cancel(channel->loop, &channel->rnr_timer);
 	channel->path = NULL;
+	channel->loop->poll_worthy--;
 }
 
-bool tcp_fence_channel(struct channel *base, struct token *token)
+bool tcp_fence_channel(struct channel *base, struct token *token, UNUSED bool wait)
 {
 	tcp_detach_channel(tcp_channel_of(base));
 	responder_settled(base->endpoint);

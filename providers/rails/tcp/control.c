@@ -82,7 +82,7 @@ bool tcp_receive_control(struct tcp_path *path)
 		/* The peer may be waiting to exit until its last data is acknowledged. */
 		if (messages[i].kind == MESSAGE_GONE)
 			socket_set(path->lanes[LANE_DATA].fd, IPPROTO_TCP, TCP_QUICKACK, 1);
-		path->path.events->received(&path->path, &messages[i]);
+		path->path.rail->events->received(&path->path, &messages[i]);
 	}
 	return size == sizeof(messages);
 }

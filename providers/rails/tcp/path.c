@@ -30,7 +30,7 @@ static void announce(struct task *task)
 		path->open = true;
 		source_watch(path->loop, &path->lanes[LANE_CONTROL], EPOLLIN);
 		source_watch(path->loop, &path->lanes[LANE_DATA], EPOLLIN);
-		path->path.events->opened(&path->path);
+		path->path.rail->events->opened(&path->path);
 		return;
 	}
 
@@ -42,7 +42,7 @@ static void announce(struct task *task)
 			;
 	}
 	if (!path->closed)
-		path->path.events->failed(&path->path, path->broken);
+		path->path.rail->events->failed(&path->path, path->broken);
 }
 
 static void control_ready(struct source *source, uint32_t events)
@@ -122,7 +122,7 @@ static int dial(struct tcp_path *path, const struct path_plan *plan)
 	for (greeting.lane = 0; greeting.lane < LANE_COUNT && !error; greeting.lane++) {
 		path->dials[greeting.lane].path = path;
 		error = greeter_dial(&path->dials[greeting.lane].greeter, path->loop,
-				     plan->same_host ? NULL : path->path.rail->interface,
+				     plan->same_host ? NULL : tcp_rail_of(path)->interface,
 				     tcp_address_of(plan->remote).address, greeting.to.port,
 				     &greeting, dialled);
 	}

@@ -23,7 +23,20 @@ static enum affinity affinity(const struct rail_card *one, const struct rail_car
 								   AFFINITY_LIKELY;
 }
 
-static void detach_region(struct rail *rail, UNUSED const struct region *region)
+static void link_changed(struct rail *rail, const struct interface *interface)
+{
+	if (interface != container_of(rail, struct tcp_rail, rail)->interface)
+		return;
+	rail->down = link_cause(interface->state);
+	rail->events->changed(rail);
+}
+
+static int register_region(UNUSED struct rail *rail, struct region *region)
+{
+	return region_check_memory(region);
+}
+
+static void detach_region(struct rail *rail, UNUSED struct region *region)
 {
 	struct tcp_path *path;
 
@@ -41,7 +54,9 @@ static void destroy(struct rail *rail)
 
 static const struct rail_ops tcp_ops = {
 	.destroy = destroy,
+	.link_changed = link_changed,
 	.affinity = affinity,
+	.register_region = register_region,
 	.detach_region = detach_region,
 	.open_path = tcp_open_path,
 	.join_path = tcp_join_path,
@@ -50,6 +65,8 @@ static const struct rail_ops tcp_ops = {
 	.send_control = tcp_send_control,
 	.path_idle = tcp_path_idle,
 	.open_channel = tcp_open_channel,
+	.name_channel = tcp_name_channel,
+	.connect_channel = tcp_connect_channel,
 	.start_channel = tcp_start_channel,
 	.resume_channel = tcp_resume_channel,
 	.push_sends = tcp_push_sends,
@@ -66,8 +83,12 @@ struct rail *tcp_rail_create(struct loop *loop, const struct interface *interfac
 	if (!tcp)
 		return NULL;
 	tcp->rail = (struct rail){
-		.ops = &tcp_ops, .loop = loop, .interface = interface, .card.kind = RAIL_TCP
+		.ops = &tcp_ops,
+		.loop = loop,
+		.card.kind = RAIL_TCP,
+		.down = link_cause(interface->state),
 	};
+	tcp->interface = interface;
 	snprintf(tcp->rail.card.name, sizeof(tcp->rail.card.name), "%s", interface->name);
 	memcpy(tcp->rail.card.address, &address, sizeof(address));
 	list_init(&tcp->blocked);

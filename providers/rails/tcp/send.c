@@ -78,7 +78,7 @@ static void add_position(struct batch *batch, struct tcp_channel *channel)
 	const struct endpoint *endpoint = channel->channel.endpoint;
 	struct frame frame = {
 		.type = channel->not_ready_due ? FRAME_NOT_READY : FRAME_POSITION,
-		.rnr_timer = endpoint->rnr_timer,
+		.rnr_timer = endpoint->attributes.min_rnr_timer,
 	};
 
 	frame.position = endpoint->cursor.position;

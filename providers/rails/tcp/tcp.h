@@ -43,6 +43,7 @@ enum lane {
 
 struct tcp_rail {
 	struct rail rail;
+	const struct interface *interface;
 	struct list blocked; /* paths whose batch the socket has not taken yet */
 	struct batch *spare_batch;
 	uint32_t last_channel;
@@ -129,12 +130,13 @@ void tcp_flush_control(struct tcp_path *path);
 bool tcp_receive_control(struct tcp_path *path);
 
 /* channel.c */
-struct channel *tcp_open_channel(struct rail_path *base, struct endpoint *endpoint,
-				 struct blob *blob);
-void tcp_start_channel(struct channel *base, const struct blob *remote, struct position resume);
+struct channel *tcp_open_channel(struct rail_path *base, struct endpoint *endpoint);
+bool tcp_name_channel(struct channel *base, struct blob *blob);
+bool tcp_connect_channel(struct channel *base, const struct blob *remote);
+void tcp_start_channel(struct channel *base, struct position resume);
 void tcp_resume_channel(struct channel *base);
-void tcp_push_sends(struct channel *base);
-bool tcp_fence_channel(struct channel *base, struct token *token);
+void tcp_push_sends(struct channel *base, const struct ibv_send_wr *posted);
+bool tcp_fence_channel(struct channel *base, struct token *token, bool wait);
 bool tcp_locate(struct channel *base, const struct token *token, struct position *position);
 void tcp_close_channel(struct channel *base);
 void tcp_detach_channel(struct tcp_channel *channel);

@@ -1,0 +1,52 @@
+#include "common/lock.h"
+
+#include <linux/futex.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "common/clock.h"
+
+bool lock_take_by(struct lock *lock, uint64_t deadline)
+{
+	const struct timespec limit = clock_timespec(deadline);
+	uint32_t word = lock->word += LOCK_WAITER;
+
+	for (;;) {
+		if (!(word & LOCK_HELD)) {
+			if (atomic_compare_exchange_weak(&lock->word, &word,
+							 word - LOCK_WAITER + LOCK_HELD))
+				return true;
+		} else if (deadline != NEVER && clock_now() >= deadline) {
+			/* Only while it is held, so that the holder still wakes the others. */
+			if (atomic_compare_exchange_weak(&lock->word, &word, word - LOCK_WAITER))
+				return false;
+		} else {
+			syscall(SYS_futex, &lock->word, FUTEX_WAIT_BITSET_PRIVATE, word,
+				deadline == NEVER ? NULL : &limit, NULL, FUTEX_BITSET_MATCH_ANY);
+			word = lock->word;
+		}
+	}
+}
+
+bool lock_release_unless_rung(struct lock *lock)
+{
+	uint32_t word = lock->word;
+
+	while (!atomic_compare_exchange_weak(&lock->word, &word,
+					     word & ~(word & LOCK_BELL ?: LOCK_HELD)))
+		;
+	if (word & LOCK_BELL)
+		return false;
+	if (word >= LOCK_WAITER)
+		syscall(SYS_futex, &lock->word, FUTEX_WAKE_PRIVATE, 1);
+	return true;
+}
+
+bool lock_ring(struct lock *lock)
+{
+	uint32_t word = lock->word;
+
+	while (!atomic_compare_exchange_weak(&lock->word, &word, word | LOCK_BELL | !word * LOCK_HELD))
+		;
+	return !word;
+}

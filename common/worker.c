@@ -1,0 +1,167 @@
+#include "common/worker.h"
+
+#include <errno.h>
+#include <sys/eventfd.h>
+
+#include "common/thread.h"
+
+/* Needs the mutex, and gives it up meanwhile. */
+static void run_first(struct worker *worker)
+{
+	struct job *job = list_first(&worker->queued, struct job, node);
+
+	list_remove(&job->node);
+	job->started = true;
+	worker->running = job;
+	pthread_mutex_unlock(&worker->mutex);
+	job->run(job);
+	pthread_mutex_lock(&worker->mutex);
+	worker->running = NULL;
+	list_append(&worker->finished, &job->node);
+	pthread_cond_broadcast(&worker->changed);
+	eventfd_write(worker->source.fd, 1);
+}
+
+static void *work(void *argument)
+{
+	struct worker *worker = argument;
+
+	thread_settle("tandem-worker");
+	pthread_mutex_lock(&worker->mutex);
+	while (!worker->stopping) {
+		if (list_empty(&worker->queued))
+			pthread_cond_wait(&worker->changed, &worker->mutex);
+		else
+			run_first(worker);
+	}
+	pthread_mutex_unlock(&worker->mutex);
+	return NULL;
+}
+
+static void forget(struct job *job)
+{
+	job->worker->jobs--;
+	job->worker = NULL;
+}
+
+static struct job *first_of(struct worker *worker, struct list *jobs)
+{
+	struct job *job;
+
+	pthread_mutex_lock(&worker->mutex);
+	job = list_empty(jobs) ? NULL : list_first(jobs, struct job, node);
+	pthread_mutex_unlock(&worker->mutex);
+	return job;
+}
+
+static void handle_ends(struct source *source, UNUSED uint32_t events)
+{
+	struct worker *worker = container_of(source, struct worker, source);
+	struct job *job;
+	eventfd_t count;
+
+	eventfd_read(source->fd, &count);
+	while ((job = first_of(worker, &worker->finished)))
+		job_finish(job);
+}
+
+int worker_create(struct worker *worker, struct loop *loop)
+{
+	int fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+
+	*worker = (struct worker){
+		.loop = loop,
+		.mutex = PTHREAD_MUTEX_INITIALIZER,
+		.changed = PTHREAD_COND_INITIALIZER,
+	};
+	list_init(&worker->queued);
+	list_init(&worker->finished);
+	return fd < 0 ? errno : source_open(loop, &worker->source, fd, EPOLLIN, handle_ends);
+}
+
+/* In the child of a fork there is no thread, and its jobs are the parent's. */
+static bool orphaned(const struct worker *worker)
+{
+	return loop_abandoned(worker->loop);
+}
+
+bool worker_drain(struct worker *worker)
+{
+	bool any = worker->jobs && !orphaned(worker);
+
+	while (any && worker->jobs) {
+		pthread_mutex_lock(&worker->mutex);
+		while (list_empty(&worker->finished))
+			pthread_cond_wait(&worker->changed, &worker->mutex);
+		pthread_mutex_unlock(&worker->mutex);
+		handle_ends(&worker->source, EPOLLIN);
+	}
+	return any;
+}
+
+void worker_destroy(struct worker *worker)
+{
+	if (worker->has_thread && !orphaned(worker)) {
+		pthread_mutex_lock(&worker->mutex);
+		worker->stopping = true;
+		pthread_cond_broadcast(&worker->changed);
+		pthread_mutex_unlock(&worker->mutex);
+		pthread_join(worker->thread, NULL);
+	}
+	source_close(worker->loop, &worker->source);
+}
+
+void job_submit(struct worker *worker, struct job *job, void (*run)(struct job *),
+		void (*done)(struct job *))
+{
+	*job = (struct job){ .run = run, .done = done, .worker = worker };
+	worker->jobs++;
+	if (orphaned(worker))
+		return;
+	if (!worker->has_thread)
+		worker->has_thread = !thread_start(&worker->thread, work, worker);
+
+	pthread_mutex_lock(&worker->mutex);
+	list_append(&worker->queued, &job->node);
+	if (worker->has_thread)
+		pthread_cond_broadcast(&worker->changed);
+	else
+		run_first(worker); /* blocking is better than failing */
+	pthread_mutex_unlock(&worker->mutex);
+}
+
+bool job_cancel(struct job *job)
+{
+	struct worker *worker = job->worker;
+	bool started;
+
+	if (!worker || orphaned(worker))
+		return !worker;
+	pthread_mutex_lock(&worker->mutex);
+	started = job->started;
+	if (!started)
+		list_remove(&job->node);
+	pthread_mutex_unlock(&worker->mutex);
+	if (!started)
+		forget(job);
+	return !started;
+}
+
+void job_finish(struct job *job)
+{
+	struct worker *worker = job->worker;
+
+	if (!worker || orphaned(worker))
+		return;
+	if (job_cancel(job)) {
+		job->run(job);
+	} else {
+		pthread_mutex_lock(&worker->mutex);
+		while (worker->running == job)
+			pthread_cond_wait(&worker->changed, &worker->mutex);
+		list_remove(&job->node);
+		pthread_mutex_unlock(&worker->mutex);
+		forget(job);
+	}
+	job->done(job);
+}

@@ -1,0 +1,93 @@
+/*
+ * Atomics on a verbs rail. A NIC forgets its results with its queue pair, so an atomic whose answer
+ * was lost could be neither repeated nor completed. The responder's software executes them instead,
+ * from datagrams. One waits until all before it is done, and the NIC's requests wait for its
+ * answer; a run of atomics is pipelined.
+ */
+#include <string.h>
+
+#include "providers/queues/requester.h"
+#include "providers/queues/responder.h"
+#include "providers/rails/verbs/nic.h"
+
+static void send_atomic(struct verbs_channel *channel, struct incoming request)
+{
+	struct datagram datagram = { .kind = DATAGRAM_ATOMIC };
+
+	datagram.atomic.request = request;
+	datagram.atomic.answered = channel->channel.endpoint->log.answered;
+	channel_send(channel, &datagram);
+	channel_await_answer(channel);
+}
+
+bool atomic_issue(struct verbs_channel *channel)
+{
+	struct incoming request;
+	struct span nothing;
+
+	if (!requester_issue(channel->channel.endpoint, 0, &request, &nothing))
+		return false;
+	send_atomic(channel, request);
+	return true;
+}
+
+/* The responder drops what follows a gap, so all go again. */
+void atomics_resend(struct verbs_channel *channel)
+{
+	const struct log *log = &channel->channel.endpoint->log;
+
+	for (uint64_t number = log->answered; log->answers_due && number < log->next; number++)
+		if (operation_is_atomic(log_at(log, number)->operation))
+			send_atomic(
+				channel,
+				requester_header(log, number,
+						 number == log->answered ? log->answer_offset : 0));
+}
+
+void atomic_execute(struct verbs_channel *channel, const struct datagram *datagram)
+{
+	const struct incoming *request = &datagram->atomic.request;
+	struct endpoint *endpoint = channel->channel.endpoint;
+	const struct position *position = &endpoint->cursor.position;
+	struct datagram reply = { .kind = DATAGRAM_ANSWER };
+	struct span result;
+
+	/* A late copy may ask for a result that has rightly been forgotten. */
+	channel->answered_there = MAX(channel->answered_there, datagram->atomic.answered);
+	if (request->number < channel->answered_there || !operation_is_atomic(request->operation))
+		return;
+	/* The cursor has not seen what the NIC executed. */
+	if (channel->answered_there > position->number)
+		cursor_resume(&endpoint->cursor,
+			      (struct position){ .number = channel->answered_there });
+
+	responder_begin(endpoint, request, 0);
+	if (responder_answer(endpoint, sizeof(uint64_t), &reply.answer.start, &result)) {
+		memcpy(reply.answer.bytes, result.pieces[0].iov_base, result.size);
+		channel_send(channel, &reply);
+	} else if (position->error) {
+		reply.answer.start = *position;
+		channel_send(channel, &reply);
+	}
+	responder_settled(endpoint);
+}
+
+void atomic_answered(struct verbs_channel *channel, const struct datagram *datagram)
+{
+	struct endpoint *endpoint = channel->channel.endpoint;
+	struct position start = datagram->answer.start;
+	struct log *log = &endpoint->log;
+	struct target target;
+
+	if (!channel->issuing || !log->answers_due)
+		return;
+	if (start.error && start.number >= log->answered && start.number < log->next) {
+		log_fail(log, start.number, start.error);
+		requester_complete(endpoint);
+	} else if (!start.error && log_expect_answer(log, start.number, start.offset) &&
+		   requester_answer_target(endpoint, sizeof(uint64_t) - start.offset, &target)) {
+		requester_answer_placed(
+			endpoint, target_fill(&target, datagram->answer.bytes, target.span.size));
+		channel_answered(channel);
+	}
+}

@@ -1,0 +1,318 @@
+/* A verbs channel's life, its events, and its datagrams. */
+#include <string.h>
+
+#include "common/clock.h"
+#include "common/random.h"
+#include "providers/queues/responder.h"
+#include "providers/rails/verbs/nic.h"
+
+#define FIRST_RESEND (10 * MILLISECOND)
+#define LONGEST_RESEND (200 * MILLISECOND)
+
+_Static_assert(sizeof(struct nic_blob) <= sizeof(struct blob), "it travels in one");
+
+void channel_announce(struct verbs_channel *channel)
+{
+	if (!channel->closed)
+		task_defer(channel->rail->rail.loop, &channel->announce);
+}
+
+void channel_fail(struct verbs_channel *channel, enum cause cause)
+{
+	channel->direct = false;
+	if (channel->fault || channel->fencing)
+		return;
+	channel->fault = cause;
+	channel->fault_due = true;
+	channel_announce(channel);
+}
+
+static void announce_fault(struct verbs_channel *channel)
+{
+	struct rail *rail = &channel->rail->rail;
+	struct region *region =
+		regions_find(channel->channel.endpoint->regions, channel->unregistered_key);
+
+	/* A port that goes down flushes its queue pairs before it says so. */
+	if (channel->fault == CAUSE_CHANNEL_FAILED)
+		rail_review_soon(channel->rail);
+	if (region)
+		rail->events->region_refused(rail, region, channel->unregistered_error, true);
+	else
+		rail->events->channel_failed(&channel->channel, channel->fault);
+}
+
+/* One event at a time, since the channel may be closed in any. */
+static void announce(struct task *task)
+{
+	struct verbs_channel *channel = container_of(task, struct verbs_channel, announce);
+	const struct rail_events *events = channel->rail->rail.events;
+	struct token token = { 0 };
+
+	if (channel->fencing) {
+		if (!channel->fence_due || !verbs_fence_channel(&channel->channel, &token, false))
+			return;
+		events->channel_fenced(&channel->channel, &token);
+	} else if (channel->fault_due) {
+		channel->fault_due = false;
+		announce_fault(channel);
+	} else if (channel->advance_due) {
+		channel->advance_due = false;
+		events->channel_advanced(&channel->channel);
+	}
+}
+
+static void push(struct task *task)
+{
+	verbs_push_sends(&container_of(task, struct verbs_channel, push)->channel, NULL);
+}
+
+void channel_send(struct verbs_channel *channel, struct datagram *datagram)
+{
+	datagram->channel = channel->remote.id;
+	if (channel->path)
+		datagram_send(channel->path, datagram);
+}
+
+void channel_await_answer(struct verbs_channel *channel)
+{
+	if (!channel->resend.when)
+		timer_set(channel->rail->rail.loop, &channel->resend,
+			  clock_now() + channel->resend_interval);
+}
+
+void channel_answered(struct verbs_channel *channel)
+{
+	timer_cancel(channel->rail->rail.loop, &channel->resend);
+	channel->resend_interval = FIRST_RESEND;
+	if (channel->channel.endpoint->log.answers_due)
+		channel_await_answer(channel);
+	task_defer(channel->rail->rail.loop, &channel->push);
+}
+
+/* While a fence is under way, this timer is its time limit. */
+static void resend(struct timer *timer)
+{
+	struct verbs_channel *channel = container_of(timer, struct verbs_channel, resend);
+
+	if (channel->fencing) {
+		channel_announce(channel);
+		return;
+	}
+	channel->resend_interval = MIN(2 * channel->resend_interval, LONGEST_RESEND);
+	atomics_resend(channel);
+	verbs_push_sends(&channel->channel, NULL);
+}
+
+static void refused(struct verbs_channel *channel, uint32_t status)
+{
+	struct endpoint *endpoint = channel->channel.endpoint;
+
+	/* If a receive was the cause, its own completion says more. */
+	if (!channel->fenced)
+		feeds_drain(channel);
+	cursor_fail(&endpoint->cursor, status);
+	responder_settled(endpoint);
+}
+
+void channel_receive(struct verbs_channel *channel, const struct datagram *datagram)
+{
+	if (datagram->kind == DATAGRAM_REFUSED && channel->started)
+		refused(channel, datagram->status);
+	if (!channel->started || channel->fencing)
+		return;
+
+	switch (datagram->kind) {
+	case DATAGRAM_KEY_QUERY:
+		key_queried(channel, datagram);
+		break;
+	case DATAGRAM_KEY:
+		key_learnt(channel, datagram);
+		break;
+	case DATAGRAM_ATOMIC:
+		atomic_execute(channel, datagram);
+		break;
+	case DATAGRAM_ANSWER:
+		atomic_answered(channel, datagram);
+		break;
+	case DATAGRAM_TALLY_QUERY:
+		stall_queried(channel);
+		break;
+	case DATAGRAM_TALLY:
+		stall_reported(channel, datagram);
+		break;
+	default:
+		break;
+	}
+}
+
+static void describe(struct verbs_channel *channel, struct verbs_path *path)
+{
+	const struct endpoint *endpoint = channel->channel.endpoint;
+	const struct ibv_ah_attr *asked = &endpoint->attributes.ah_attr;
+	const struct ibv_device_attr *device = &channel->rail->port.device_attributes;
+	const struct nic *nic = channel->nic;
+
+	/* Packets carry no epoch, so those of an old one must fall far outside the new window. */
+	random_fill(&channel->own.first_psn, sizeof(channel->own.first_psn));
+	channel->own.first_psn %= 1U << PSN_BITS;
+	channel->own.mtu = MIN(endpoint->attributes.path_mtu, nic->attributes.active_mtu);
+	channel->own.reads =
+		MIN(MAX_ANSWERS_DUE, MIN(device->max_qp_rd_atom, device->max_qp_init_rd_atom));
+	channel->own.native = nic->native && endpoint->home == &channel->rail->rail;
+
+	channel->way =
+		nic_way_to(nic, &path->remote,
+			   (struct traffic_class){ true, asked->grh.traffic_class, asked->sl });
+	channel->way.grh.flow_label = asked->is_global ? asked->grh.flow_label : 0;
+	channel->wiring.pd = domain_pd(channel->domain);
+	channel->wiring.capacity = endpoint->capacity;
+	channel->wiring.capacity.max_inline_data = endpoint->inline_asked;
+}
+
+struct channel *verbs_open_channel(struct rail_path *base, struct endpoint *endpoint)
+{
+	struct verbs_path *path = container_of(base, struct verbs_path, path);
+	struct verbs_rail *rail = verbs_rail_of(base->rail);
+	struct verbs_channel *channel = calloc(1, sizeof(*channel));
+
+	if (!channel || work_channel((uintptr_t)channel) != channel) {
+		free(channel);
+		return NULL;
+	}
+	channel->channel = (struct channel){ .ops = base->rail->ops, .endpoint = endpoint };
+	channel->last_posted = channel->last_reaped = channel->refused = NOTHING;
+	channel->quiet_since = NEVER;
+	channel->announce.run = announce;
+	channel->push.run = push;
+	channel->resend.fire = resend;
+	channel->resend_interval = FIRST_RESEND;
+	channel->rail = rail;
+	channel->nic = rail->nic;
+	channel->nic->references++;
+	channel->path = path;
+	channel->by_psn = path->by_psn;
+	list_append(&channel->nic->channels, &channel->node);
+	list_append(&path->channels, &channel->path_node);
+
+	channel->own.id = rail_name(rail, &rail->channels, channel);
+	channel->domain = domain_get(channel->nic, endpoint->domain);
+	if (!channel->own.id || !channel->domain || !feeds_reserve(channel)) {
+		verbs_close_channel(&channel->channel);
+		return NULL;
+	}
+	describe(channel, path);
+	wire_pump(channel);
+	return &channel->channel;
+}
+
+bool verbs_name_channel(struct channel *base, struct blob *blob)
+{
+	struct verbs_channel *channel = verbs_channel_of(base);
+	const struct log *log = &base->endpoint->log;
+	struct position resume = log->executed;
+
+	if (!channel->created)
+		return false;
+	channel->own.placed_before = resume.offset && log_at(log, resume.number)->operation ==
+							      OPERATION_WRITE_IMMEDIATE ?
+					     resume.offset :
+					     0;
+	memcpy(blob->bytes, &channel->own, sizeof(channel->own));
+	return true;
+}
+
+bool verbs_connect_channel(struct channel *base, const struct blob *remote)
+{
+	struct verbs_channel *channel = verbs_channel_of(base);
+
+	if (channel->fault)
+		return false;
+	memcpy(&channel->remote, remote->bytes, sizeof(channel->remote));
+	wire_pump(channel);
+	return channel->connected;
+}
+
+void verbs_start_channel(struct channel *base, struct position resume)
+{
+	struct verbs_channel *channel = verbs_channel_of(base);
+	struct endpoint *endpoint = base->endpoint;
+	bool ready = wire_update(channel);
+
+	cursor_resume(&endpoint->cursor, resume);
+	channel->started = true;
+	channel->psn = channel->own.first_psn;
+	channel->mtu_shift = 7 + channel->wiring.attributes.path_mtu; /* IBV_MTU_256 is 1 */
+	feeds_activate(channel, true);
+	for (int i = 0; ready && !channel->by_psn && i < STAMP_DEPTH; i++)
+		ready = post_empty_receive(channel, LANE_STAMPS, WORK_STAMP);
+	if (!ready)
+		channel_fail(channel, CAUSE_CHANNEL_FAILED);
+
+	channel->receives_pushed = endpoint->receives.used;
+	endpoint->wants_receives = true;
+	/* Pairs with post_recv(): either it sees that, or its receive is pushed here. */
+	atomic_thread_fence(memory_order_seq_cst);
+	verbs_push_receives(base);
+}
+
+void verbs_resume_channel(struct channel *base)
+{
+	struct verbs_channel *channel = verbs_channel_of(base);
+	struct log *log = &base->endpoint->log;
+
+	log_restart_send(log);
+	channel->issuing = true;
+	channel->replay_end = log->begun;
+	task_defer(channel->rail->rail.loop, &channel->push);
+}
+
+void verbs_update_channel(struct channel *base)
+{
+	struct verbs_channel *channel = verbs_channel_of(base);
+
+	channel->direct = false;
+	if (channel->started && !channel->fencing && !wire_update(channel))
+		channel_fail(channel, CAUSE_CHANNEL_FAILED);
+}
+
+static void wreck(struct verbs_channel *channel)
+{
+	list_remove(&channel->node);
+	list_remove(&channel->path_node);
+	channel->path = NULL;
+	if (channel->log_mr)
+		ibv_dereg_mr(channel->log_mr);
+	channel->log_mr = NULL;
+	if (!channel->wrecking)
+		job_cancel(&channel->job);
+	channel->wrecking = true;
+	wire_pump(channel);
+}
+
+void channel_abandon(struct verbs_channel *channel)
+{
+	bool awaited = channel->fence_due;
+	struct token token;
+
+	channel->fault = channel->fault ?: CAUSE_DEVICE_GONE;
+	if (channel->started)
+		verbs_fence_channel(&channel->channel, &token, true);
+	channel->fence_due = awaited;
+	channel_announce(channel);
+	wreck(channel);
+}
+
+void verbs_close_channel(struct channel *base)
+{
+	struct verbs_channel *channel = verbs_channel_of(base);
+
+	channel->closed = true;
+	task_cancel(&channel->announce);
+	task_cancel(&channel->push);
+	timer_cancel(channel->rail->rail.loop, &channel->resend);
+	if (channel->own.id)
+		table_remove(&channel->rail->channels, channel->own.id);
+	if (!loop_abandoned(channel->rail->rail.loop))
+		wreck(channel);
+}

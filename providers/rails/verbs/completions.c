@@ -1,0 +1,231 @@
+/* What a NIC's completions mean: a client's success, a client's error, or a fault of the path. */
+#include "providers/queues/requester.h"
+#include "providers/queues/responder.h"
+#include "providers/rails/verbs/nic.h"
+
+#define BURST 32
+
+static bool is_refusal(enum ibv_wc_status status)
+{
+	return status == IBV_WC_REM_ACCESS_ERR || status == IBV_WC_REM_INV_REQ_ERR ||
+	       status == IBV_WC_REM_OP_ERR;
+}
+
+static bool is_clients_error(enum ibv_wc_status status)
+{
+	return is_refusal(status) || status == IBV_WC_LOC_LEN_ERR ||
+	       status == IBV_WC_LOC_PROT_ERR || status == IBV_WC_LOC_QP_OP_ERR ||
+	       status == IBV_WC_RNR_RETRY_EXC_ERR;
+}
+
+/* A key that was translated may have been given to another region since: ask once more. */
+static bool key_may_be_stale(struct verbs_channel *channel, uint64_t number)
+{
+	struct endpoint *endpoint = channel->channel.endpoint;
+	uint32_t key = log_at(&endpoint->log, number)->remote_key;
+
+	if (channel->remote.native || !key || key == channel->invalid_key ||
+	    endpoint->key_checked == number + 1)
+		return false;
+	endpoint->key_checked = number + 1;
+	if (channel->path)
+		table_destroy(&channel->path->keys);
+	return true;
+}
+
+/* Only a queue pair's first error says anything; the rest is its flush. */
+static void send_failed(struct verbs_channel *channel, uint64_t number, enum ibv_wc_status status)
+{
+	struct endpoint *endpoint = channel->channel.endpoint;
+	struct datagram refusal = { .kind = DATAGRAM_REFUSED };
+
+	channel->errored = true;
+	channel->direct = false;
+	if (!is_clients_error(status)) {
+		channel_fail(channel, status == IBV_WC_RETRY_EXC_ERR ? CAUSE_DATA_STUCK :
+								       CAUSE_CHANNEL_FAILED);
+		return;
+	}
+
+	if (number > endpoint->log.answered)
+		log_finished(&endpoint->log, number - 1);
+	channel->refused = number;
+	if (status == IBV_WC_REM_ACCESS_ERR && key_may_be_stale(channel, number)) {
+		channel_fail(channel, CAUSE_STALE_KEY);
+	} else {
+		log_fail(&endpoint->log, number, status);
+		refusal.status = status;
+		if (is_refusal(status))
+			channel_send(channel, &refusal);
+	}
+	requester_complete(endpoint);
+}
+
+static void send_completed(struct verbs_channel *channel, const struct ibv_wc *wc)
+{
+	struct endpoint *endpoint = channel->channel.endpoint;
+
+	channel->last_reaped = work_number(wc->wr_id, &endpoint->log);
+	if (channel->errored)
+		return;
+	if (wc->status) {
+		send_failed(channel, channel->last_reaped, wc->status);
+		return;
+	}
+	log_finished(&endpoint->log, channel->last_reaped);
+	requester_complete(endpoint);
+	if (!channel->direct)
+		task_defer(loop_of(channel->nic), &channel->push);
+}
+
+static void describe_receive(struct verbs_channel *channel, struct ibv_wc *wc)
+{
+	*wc = (struct ibv_wc){
+		.opcode = wc->opcode,
+		.byte_len = wc->byte_len + channel->remote.placed_before,
+		.imm_data = wc->wc_flags & IBV_WC_WITH_IMM ? wc->imm_data : 0,
+		.wc_flags = wc->wc_flags & IBV_WC_WITH_IMM,
+	};
+	channel->remote.placed_before = 0;
+	channel->tally.receives++;
+}
+
+/* rxe names the first two errors by what the requester gets. */
+static void receive_failed(struct verbs_channel *channel, enum ibv_wc_status status)
+{
+	struct endpoint *endpoint = channel->channel.endpoint;
+
+	if (status == IBV_WC_LOC_LEN_ERR || status == IBV_WC_REM_INV_REQ_ERR) {
+		endpoint->receive_error = IBV_WC_LOC_LEN_ERR;
+		cursor_fail(&endpoint->cursor, IBV_WC_REM_INV_REQ_ERR);
+	} else if (status == IBV_WC_LOC_PROT_ERR || status == IBV_WC_LOC_QP_OP_ERR) {
+		endpoint->receive_error = IBV_WC_LOC_PROT_ERR;
+		cursor_fail(&endpoint->cursor, IBV_WC_REM_OP_ERR);
+	} else {
+		channel_fail(channel, CAUSE_CHANNEL_FAILED);
+	}
+	responder_settled(endpoint);
+}
+
+static void receive_completed(struct verbs_channel *channel, struct ibv_wc *wc)
+{
+	struct endpoint *endpoint = channel->channel.endpoint;
+
+	if (wc->status) {
+		receive_failed(channel, wc->status);
+		return;
+	}
+	describe_receive(channel, wc);
+	if (!responder_complete(endpoint, *wc, false))
+		endpoint->notify(endpoint, ENDPOINT_FAILED);
+}
+
+static void stamp_completed(struct verbs_channel *channel, const struct ibv_wc *wc)
+{
+	channel->tally.stamps += !wc->status;
+	if (wc->status ||
+	    (!channel->fencing && !post_empty_receive(channel, LANE_STAMPS, WORK_STAMP)))
+		channel_fail(channel, CAUSE_CHANNEL_FAILED);
+}
+
+static void handle(struct ibv_wc *wc)
+{
+	struct verbs_channel *channel = work_channel(wc->wr_id);
+
+	if (channel->fenced)
+		return; /* its fence ran out of time, and its endpoint may be gone */
+	switch (wc->wr_id & WORK_KIND_MASK) {
+	case WORK_SEND:
+		send_completed(channel, wc);
+		break;
+	case WORK_RECEIVE:
+		receive_completed(channel, wc);
+		break;
+	case WORK_STAMP:
+		stamp_completed(channel, wc);
+		break;
+	default:
+		channel->markers_due--;
+		break;
+	}
+	if (channel->fencing)
+		channel_announce(channel);
+}
+
+static __attribute__((noinline)) int drain(struct nic_feed *feed)
+{
+	struct ibv_wc wc[BURST];
+	int got = BURST;
+
+	/* All that was there at the start, however fast more comes. */
+	for (int64_t left = feed->size; left > 0 && got == BURST; left -= got) {
+		got = ibv_poll_cq(feed->cq, BURST, wc);
+		for (int i = 0; i < got; i++)
+			handle(&wc[i]);
+	}
+	return 0;
+}
+
+/* A direct channel's send has finished. Returns whether the client asked to hear of it. */
+static inline bool pass_send(struct verbs_channel *channel, struct ibv_wc *wc)
+{
+	struct endpoint *endpoint = channel->channel.endpoint;
+	struct log *log = &endpoint->log;
+	uint64_t number = work_number(wc->wr_id, log);
+	const struct request *request = log_at(log, number);
+
+	channel->last_reaped = number++;
+	endpoint->completed = log->answered = log->executed.number = number;
+	log->progress++;
+	if (!(request->flags & REQUEST_SIGNALED))
+		return false;
+	wc->wr_id = request->id;
+	wc->byte_len = request->length;
+	wc->qp_num = endpoint->number;
+	/* Pairs with post_send(), which then writes to the slots. */
+	atomic_store_explicit(&endpoint->retired, number, memory_order_release);
+	return true;
+}
+
+static inline bool is_direct_send(const struct ibv_wc *wc)
+{
+	return !((wc->wr_id & WORK_KIND_MASK) | wc->status) && work_channel(wc->wr_id)->direct;
+}
+
+/* Once one has gone through the virtual queue, the rest must follow it there. */
+static __attribute__((noinline)) int pass_all(struct ibv_wc *wc, int got)
+{
+	int kept = 0, i;
+
+	for (i = 0; i < got; i++) {
+		struct verbs_channel *channel = work_channel(wc[i].wr_id);
+
+		if (is_direct_send(&wc[i])) {
+			if (!pass_send(channel, &wc[i]))
+				continue;
+		} else if ((wc[i].wr_id & WORK_KIND_MASK) == WORK_RECEIVE && !wc[i].status &&
+			   !channel->fencing) {
+			describe_receive(channel, &wc[i]);
+			responder_use_receive(channel->channel.endpoint, &wc[i]);
+		} else {
+			break;
+		}
+		wc[kept++] = wc[i];
+	}
+	for (; i < got; i++)
+		handle(&wc[i]);
+	return kept;
+}
+
+int completions_poll(struct feed *base, int count, struct ibv_wc *wc)
+{
+	struct nic_feed *feed = container_of(base, struct nic_feed, feed);
+	int got;
+
+	if (!count)
+		return drain(feed);
+	got = ibv_poll_cq(feed->cq, count, wc);
+	if (got == 1 && is_direct_send(wc))
+		return pass_send(work_channel(wc->wr_id), wc);
+	return got > 0 ? pass_all(wc, got) : 0;
+}

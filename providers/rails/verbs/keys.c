@@ -1,0 +1,268 @@
+/*
+ * Regions on a NIC, and their keys. A client's key is its home NIC's real one, so the healthy path
+ * translates nothing. Backups register in the background; a requester asks the peer for a key there
+ * when it first needs it.
+ */
+#include "providers/rails/verbs/nic.h"
+
+#define MOST_REMOTE_KEYS 65536
+/* A table cannot hold NULL, and a real key may be 0. */
+#define KEY_IS_THERE (UINT64_C(1) << 32)
+
+struct nic_domain {
+	struct ibv_pd *pd;
+	struct nic *nic;
+	struct domain *domain; /* NULL once detached */
+	struct list node;
+	unsigned int references;
+};
+
+struct registration {
+	struct job job;
+	struct list node;
+	struct region *region;
+	struct nic_domain *domain;
+	struct ibv_mr *mr;
+	int error;
+};
+
+struct nic_domain *domain_get(struct nic *nic, struct domain *domain)
+{
+	void **attachment = &domain->attachments[nic->rail->rail.index];
+	struct nic_domain *real = *attachment;
+
+	if (!real) {
+		real = calloc(1, sizeof(*real));
+		if (!real)
+			return NULL;
+		real->pd = ibv_alloc_pd(nic->context);
+		if (!real->pd) {
+			free(real);
+			return NULL;
+		}
+		real->nic = nic;
+		real->domain = domain;
+		real->references = 1;
+		nic->references++;
+		list_append(&nic->domains, &real->node);
+		*attachment = real;
+	}
+	real->references++;
+	return real;
+}
+
+struct ibv_pd *domain_pd(const struct nic_domain *domain)
+{
+	return domain->pd;
+}
+
+void domain_put(struct nic_domain *domain)
+{
+	if (--domain->references)
+		return;
+	ibv_dealloc_pd(domain->pd);
+	nic_put(domain->nic);
+	free(domain);
+}
+
+void verbs_detach_domain(struct rail *base, struct domain *domain)
+{
+	struct nic_domain *real = domain->attachments[base->index];
+
+	if (!real || loop_abandoned(base->loop))
+		return;
+	domain->attachments[base->index] = NULL;
+	list_remove(&real->node);
+	domain_put(real);
+}
+
+static void register_now(struct job *job)
+{
+	struct registration *registration = container_of(job, struct registration, job);
+	const struct region *region = registration->region;
+
+	/* The iova says all that "zero-based" would, and not every NIC knows the flag. */
+	registration->mr = ibv_reg_mr_iova2(
+		registration->domain->pd, region->memory, region->length, region->iova,
+		region->access & ~(IBV_ACCESS_ZERO_BASED | IBV_ACCESS_MW_BIND));
+	registration->error = registration->mr ? 0 : errno;
+}
+
+static void registered(struct job *job)
+{
+	struct registration *registration = container_of(job, struct registration, job);
+	struct rail *rail = &registration->domain->nic->rail->rail;
+
+	if (!registration->mr && registration->region->attachments[rail->index] &&
+	    registration->error != EIO)
+		rail->events->region_refused(rail, registration->region, registration->error,
+					     false);
+}
+
+static struct registration *begin_registration(struct nic *nic, struct region *region)
+{
+	struct registration *registration = calloc(1, sizeof(*registration));
+
+	if (!registration)
+		return NULL;
+	registration->region = region;
+	registration->domain = domain_get(nic, region->domain);
+	if (!registration->domain) {
+		free(registration);
+		return NULL;
+	}
+	list_append(&nic->registrations, &registration->node);
+	region->attachments[nic->rail->rail.index] = registration;
+	return registration;
+}
+
+/* Registers it here and now, if the worker has not. Returns NULL with errno set. */
+static const struct ibv_mr *real_region(struct nic *nic, struct region *region)
+{
+	struct registration *registration =
+		region->attachments[nic->rail->rail.index] ?: begin_registration(nic, region);
+
+	if (!registration)
+		return NULL;
+	job_finish(&registration->job);
+	if (!registration->mr) {
+		register_now(&registration->job);
+		errno = registration->error;
+	}
+	return registration->mr;
+}
+
+int verbs_register_region(struct rail *base, struct region *region)
+{
+	struct nic *nic = verbs_rail_of(base)->nic;
+	struct verbs_channel *channel;
+	const struct ibv_mr *mr;
+
+	if (!nic)
+		return region_check_memory(region);
+	mr = real_region(nic, region);
+	if (!mr)
+		return errno;
+	if (nic->native)
+		region->key = mr->rkey;
+	if (mr->lkey != mr->rkey && nic->direct_keys) {
+		nic->direct_keys = false;
+		list_for_each(channel, &nic->channels, node)
+			channel->direct = false;
+	}
+	return 0;
+}
+
+void verbs_attach_region(struct rail *base, struct region *region)
+{
+	struct verbs_rail *rail = verbs_rail_of(base);
+	struct registration *registration;
+
+	if (!rail->nic || region->attachments[base->index])
+		return;
+	registration = begin_registration(rail->nic, region);
+	if (registration)
+		job_submit(&rail->builder, &registration->job, register_now, registered);
+}
+
+void verbs_detach_region(struct rail *base, struct region *region)
+{
+	struct registration *registration = region->attachments[base->index];
+
+	if (!registration || loop_abandoned(base->loop))
+		return;
+	region->attachments[base->index] = NULL;
+	if (!job_cancel(&registration->job))
+		job_finish(&registration->job);
+	if (registration->mr)
+		ibv_dereg_mr(registration->mr);
+	list_remove(&registration->node);
+	domain_put(registration->domain);
+	free(registration);
+}
+
+void keys_retire(struct nic *nic)
+{
+	struct registration *registration;
+	struct nic_domain *domain;
+
+	list_for_each_safe(registration, &nic->registrations, node)
+		verbs_detach_region(&nic->rail->rail, registration->region);
+	list_for_each_safe(domain, &nic->domains, node)
+		verbs_detach_domain(&nic->rail->rail, domain->domain);
+}
+
+/* The NIC itself checks domain, bounds and rights. */
+static enum lookup look_up(struct verbs_channel *channel, uint32_t key, const struct ibv_mr **mr)
+{
+	struct region *region = regions_find(channel->channel.endpoint->regions, key);
+
+	if (!region)
+		return KEY_INVALID;
+	*mr = real_region(channel->nic, region);
+	if (*mr)
+		return KEY_FOUND;
+	channel->unregistered_key = key;
+	channel->unregistered_error = errno;
+	channel_fail(channel, CAUSE_UNREGISTERED);
+	return KEY_AWAITED;
+}
+
+enum lookup key_local(struct verbs_channel *channel, uint32_t key, uint32_t *real)
+{
+	const struct ibv_mr *mr;
+	enum lookup result = look_up(channel, key, &mr);
+
+	*real = result == KEY_FOUND ? mr->lkey : 0;
+	return result;
+}
+
+enum lookup key_remote(struct verbs_channel *channel, uint32_t key, uint32_t *real)
+{
+	struct datagram query = { .kind = DATAGRAM_KEY_QUERY };
+	uintptr_t known;
+
+	*real = channel->remote.native ? key : 0;
+	if (channel->remote.native)
+		return KEY_FOUND;
+	if (!key || key == channel->invalid_key)
+		return KEY_INVALID;
+	known = channel->path ? (uintptr_t)table_find(&channel->path->keys, key) : 0;
+	*real = known;
+	if (known)
+		return KEY_FOUND;
+
+	if (!channel->resend.when) {
+		query.key.key = key;
+		channel_send(channel, &query);
+		channel_await_answer(channel);
+	}
+	return KEY_AWAITED;
+}
+
+void key_queried(struct verbs_channel *channel, const struct datagram *query)
+{
+	struct datagram answer = { .kind = DATAGRAM_KEY };
+	const struct ibv_mr *mr;
+	enum lookup result = look_up(channel, query->key.key, &mr);
+
+	answer.key.key = query->key.key;
+	answer.key.valid = result == KEY_FOUND;
+	answer.key.real = result == KEY_FOUND ? mr->rkey : 0;
+	if (result != KEY_AWAITED)
+		channel_send(channel, &answer);
+}
+
+void key_learnt(struct verbs_channel *channel, const struct datagram *answer)
+{
+	struct table *keys = &channel->path->keys;
+	uint32_t key = answer->key.key;
+
+	if (keys->count >= MOST_REMOTE_KEYS)
+		table_destroy(keys);
+	if (!answer->key.valid)
+		channel->invalid_key = key;
+	else if (key && !table_find(keys, key))
+		table_insert(keys, key, (void *)(uintptr_t)(KEY_IS_THERE | answer->key.real));
+	channel_answered(channel);
+}

@@ -1,0 +1,161 @@
+/* An opened device: what is made on it once, and its events. */
+#include "providers/rails/verbs/nic.h"
+
+#include <fcntl.h>
+
+#define HOP_LIMIT 255
+#define EVENTS_PER_TURN 64
+
+static void async_event(struct source *source, uint32_t events)
+{
+	struct nic *nic = container_of(source, struct nic, async_events);
+	struct ibv_async_event event;
+
+	if (ibv_get_async_event(nic->context, &event)) {
+		if (errno != EAGAIN || events & (EPOLLHUP | EPOLLERR))
+			rail_lose_nic(nic->rail);
+		return;
+	}
+	ibv_ack_async_event(&event);
+
+	/* A queue pair's own troubles show in its completions, and in the peer's. */
+	switch (event.event_type) {
+	case IBV_EVENT_DEVICE_FATAL:
+		rail_lose_nic(nic->rail);
+		break;
+	case IBV_EVENT_PORT_ACTIVE:
+	case IBV_EVENT_PORT_ERR:
+	case IBV_EVENT_LID_CHANGE:
+	case IBV_EVENT_GID_CHANGE:
+		if (event.element.port_num == (int)nic->rail->port.number)
+			rail_review_soon(nic->rail);
+		break;
+	default:
+		break;
+	}
+}
+
+static void completion_event(struct source *source, uint32_t events)
+{
+	struct nic *nic = container_of(source, struct nic, completion_events);
+	struct ibv_cq *cq;
+	void *feed;
+
+	for (int i = 0; i < EVENTS_PER_TURN; i++) {
+		if (ibv_get_cq_event(nic->notifier, &cq, &feed)) {
+			if (errno != EAGAIN || events & (EPOLLHUP | EPOLLERR))
+				rail_lose_nic(nic->rail);
+			return;
+		}
+		ibv_ack_cq_events(cq, 1);
+		if (feed)
+			feed_notified(feed);
+		else
+			datagrams_receive(nic);
+	}
+}
+
+/* The loop and libibverbs each close their own descriptor. */
+static int watch(struct nic *nic, struct source *source, int fd,
+		 void (*ready)(struct source *, uint32_t))
+{
+	if (fcntl(fd, F_SETFL, O_NONBLOCK))
+		return errno;
+	fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+	return fd < 0 ? errno : source_open(loop_of(nic), source, fd, EPOLLIN, ready);
+}
+
+static void release(struct task *task)
+{
+	struct nic *nic = container_of(task, struct nic, release);
+
+	if (nic->pd)
+		ibv_dealloc_pd(nic->pd);
+	if (nic->notifier)
+		ibv_destroy_comp_channel(nic->notifier);
+	ibv_close_device(nic->context);
+	free(nic);
+}
+
+void nic_put(struct nic *nic)
+{
+	if (!--nic->references)
+		task_defer(loop_of(nic), &nic->release);
+}
+
+static int furnish(struct nic *nic)
+{
+	nic->pd = ibv_alloc_pd(nic->context);
+	if (!nic->pd)
+		return errno;
+	nic->notifier = ibv_create_comp_channel(nic->context);
+	if (!nic->notifier)
+		return errno;
+	return watch(nic, &nic->async_events, nic->context->async_fd, async_event)		?:
+		       watch(nic, &nic->completion_events, nic->notifier->fd, completion_event) ?:
+		       datagrams_create(nic);
+}
+
+struct nic *nic_create(struct verbs_rail *rail, struct ibv_context *context)
+{
+	struct nic *nic = calloc(1, sizeof(*nic));
+	int error;
+
+	if (!nic) {
+		ibv_close_device(context);
+		errno = ENOMEM;
+		return NULL;
+	}
+	nic->rail = rail;
+	nic->context = context;
+	nic->references = 1;
+	nic->release.run = release;
+	list_init(&nic->feeds);
+	list_init(&nic->active_feeds);
+	list_init(&nic->channels);
+	list_init(&nic->domains);
+	list_init(&nic->registrations);
+	error = furnish(nic);
+	if (!error)
+		return nic;
+	nic_retire(nic);
+	errno = error;
+	return NULL;
+}
+
+void nic_retire(struct nic *nic)
+{
+	struct verbs_channel *channel;
+
+	list_for_each_safe(channel, &nic->channels, node)
+		channel_abandon(channel);
+	keys_retire(nic);
+	datagrams_destroy(nic);
+	source_close(loop_of(nic), &nic->async_events);
+	source_close(loop_of(nic), &nic->completion_events);
+	nic_put(nic);
+}
+
+struct ibv_ah_attr nic_way_to(const struct nic *nic, const struct nic_address *remote,
+			      struct traffic_class traffic)
+{
+	/* Within an InfiniBand subnet the LID is enough. */
+	bool global = nic->attributes.link_layer == IBV_LINK_LAYER_ETHERNET ||
+		      nic->attributes.flags & IBV_QPF_GRH_REQUIRED ||
+		      remote->gid.global.subnet_prefix != nic->gid.gid.global.subnet_prefix;
+	struct ibv_ah_attr way = {
+		.dlid = remote->lid,
+		.sl = traffic.service_level,
+		.is_global = global,
+		.port_num = nic->rail->port.number,
+	};
+
+	if (global)
+		way.grh = (struct ibv_global_route){
+			.dgid = remote->gid,
+			.sgid_index = nic->gid.gid_index,
+			.hop_limit = HOP_LIMIT,
+			.traffic_class = traffic.traffic_class,
+		};
+	return way;
+}

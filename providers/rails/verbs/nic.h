@@ -1,0 +1,457 @@
+/*
+ * The verbs rail: one port of a real NIC, driven through public verbs alone.
+ *
+ * A channel is a real RC queue pair that holds the client's own requests and receives, so SEND,
+ * WRITE and READ are zero-copy and need no CPU at the target. All else travels as datagrams, on one
+ * UD queue pair for the rail: probes, control messages, keys, and atomics, which the responder's
+ * software executes so that it can remember their results.
+ *
+ * What a NIC has executed is learnt in one of two modes. In PSN mode it is read from the fenced
+ * queue pair. In count mode completions are counted: plain WRITEs, which have none, go over a
+ * second queue pair, the stamp lane, each with an immediate. Only one lane has requests in flight
+ * at a time.
+ */
+#pragma once
+
+#include "common/worker.h"
+#include "failover/locate.h"
+#include "providers/rails/rail.h"
+
+/* What a rail's card holds. */
+struct nic_address {
+	union ibv_gid gid;
+	uint32_t qp_number;
+	uint16_t lid;
+	/* These never change; either is 0 if it was not known at launch. */
+	uint8_t link_layer, reserved;
+	uint32_t network;
+	uint32_t reserved_too;
+};
+
+_Static_assert(sizeof(struct nic_address) == RAIL_ADDRESS_SIZE, "a wire format");
+
+struct verbs_rail {
+	struct rail rail;
+	struct rdma_port port;
+	const struct links *links;
+	const struct config *config;
+	struct ibv_context *(*open_device)(const char *name);
+
+	bool awake;
+	struct nic *nic; /* NULL while the device is gone */
+	struct nic_address address;
+	struct timer review;
+	bool review_port;
+	struct job reopening;
+	struct ibv_context *reopened;
+	uint64_t collected_at;
+
+	/* What can block on a cut link does not hold up what a failover needs. */
+	struct worker builder, resolver, wrecker;
+	struct table paths, channels;
+	uint32_t last_id;
+};
+
+#define SEND_SLOTS 256
+#define RECEIVE_SLOTS 768
+
+enum verdict {
+	VERDICT_PENDING,
+	VERDICT_PSN,
+	VERDICT_COUNT,
+};
+
+/* One opening of the device. It lasts until all that was made on it is gone. */
+struct nic {
+	struct verbs_rail *rail;
+	struct ibv_context *context;
+	unsigned int references;
+	struct task release;
+	struct source async_events, completion_events;
+	struct ibv_comp_channel *notifier;
+	struct ibv_pd *pd; /* for Tandem's own traffic */
+
+	struct ibv_port_attr attributes;
+	struct ibv_gid_entry gid;
+	bool native;	  /* the keys of the regions whose home it is are its own */
+	bool direct_keys; /* and so are their local keys */
+	enum verdict verdict;
+	struct probe *probe;
+
+	struct list feeds, active_feeds, channels, domains, registrations;
+
+	/* datagram.c */
+	struct ibv_qp *datagrams;
+	struct ibv_cq *sent, *received;
+	struct ibv_mr *slots_mr;
+	struct slot *slots;
+	struct route *sending[SEND_SLOTS];
+	uint64_t send_count, sent_count;
+	bool datagrams_work;
+};
+
+/* The way to a remote rail. Resolving it can block, and datagrams in flight still need it. */
+struct route {
+	struct job job;
+	struct nic *nic;
+	struct verbs_path *path; /* NULL once that is closed */
+	struct ibv_ah_attr attributes;
+	struct ibv_ah *handle;
+	unsigned int references;
+};
+
+struct verbs_path {
+	struct rail_path path;
+	enum path_role role;
+	uint32_t id, remote_id;
+	uint64_t own, peer, generation; /* the two incarnations */
+	uint8_t index;
+	struct nic_address remote;
+	struct traffic_class traffic;
+	struct route *route;
+	bool open, remote_by_psn, by_psn;
+	struct timer hello;
+	uint64_t created_at, watched_at;
+
+	struct table keys; /* the peer's, to what they are on its rail */
+	struct list channels;
+};
+
+enum lane {
+	LANE_MAIN,
+	LANE_STAMPS,
+	LANE_COUNT,
+};
+
+#define STAMP_DEPTH 256
+
+/* A wire format. */
+struct nic_blob {
+	uint32_t id;
+	uint32_t qp_numbers[LANE_COUNT];
+	uint32_t first_psn;
+	uint8_t mtu, reads, native, reserved;
+	/* What the first WRITE with immediate lacks, because an earlier channel placed it. */
+	uint32_t placed_before;
+};
+
+/* A real completion queue, shared by channels that complete into one virtual one. */
+struct nic_feed {
+	struct feed feed;
+	struct ibv_cq *cq;
+	struct nic *nic;
+	struct completion_queue *queue; /* NULL for stamps */
+	struct list node, active_node;
+	uint32_t size, reserved; /* it has room for a flush of everything */
+	unsigned int active;	 /* started channels */
+	unsigned int impatient;	 /* those that cannot wait for the client to poll */
+	enum arming arming;
+	struct task drain;
+};
+
+enum feed_use {
+	FEED_SENDS,
+	FEED_RECEIVES,
+	FEED_STAMPS,
+	FEED_USES,
+};
+
+/* What a worker needs in order to make and connect the queue pairs: it cannot look at the rest. */
+struct wiring {
+	struct ibv_pd *pd;
+	struct ibv_qp_cap capacity;
+	struct ibv_qp_attr attributes;
+	__be16 partition_key;
+	bool sending; /* in RTS, not only RTR */
+	struct nic_blob remote;
+	int error;
+};
+
+#define NOTHING UINT64_MAX
+
+struct verbs_channel {
+	struct channel channel;
+	struct ibv_qp *lanes[LANE_COUNT];
+	/* Requests go to the NIC, and completions to the client, just as they are. */
+	bool direct;
+	uint8_t mtu_shift;
+	uint32_t psn; /* of the next request */
+	uint64_t last_posted, last_reaped;
+
+	struct verbs_rail *rail;
+	struct nic *nic;	 /* NULL once the queue pairs are destroyed */
+	struct verbs_path *path; /* NULL once that is closed */
+	struct list node, path_node;
+	bool by_psn;
+	struct nic_blob own, remote;
+	struct nic_domain *domain;
+	struct nic_feed *feeds[FEED_USES];
+	uint32_t reserved[FEED_USES];
+
+	/* wire.c */
+	struct job job;
+	struct wiring wiring;
+	struct ibv_ah_attr way;
+	bool created, connected, wrecking, closed;
+
+	bool started, issuing, fencing, fenced;
+	enum cause fault;
+	bool advance_due, fault_due, fence_due; /* events */
+	struct task announce, push;
+	bool impatient;
+	unsigned int markers_due;
+	uint64_t fence_deadline;
+	struct tally tally; /* this responder's */
+	uint64_t receives_pushed;
+
+	/* post.c */
+	enum lane lane;
+	uint32_t receives_used, stamps_sent; /* at the other end, by what has been issued */
+	uint64_t replay_end;
+	uint64_t refused;	   /* the request that the other end has refused, or NOTHING */
+	uint32_t invalid_key;	   /* as the peer has said */
+	struct ibv_mr *log_mr;	   /* for inline data that the NIC cannot take inline */
+	uint32_t unregistered_key; /* of a region that this rail has refused, and the errno */
+	int unregistered_error;
+	bool errored;	      /* a send has failed */
+	bool unsure_of_sends; /* a post has, so the last completion may never come */
+	struct timer resend;
+	uint64_t resend_interval;
+
+	/* atomics.c */
+	uint64_t answered_there; /* the other requester needs no answer below this */
+
+	/* stall.c */
+	uint64_t watched_reaped, reported_for, quiet_since, excused_until;
+	struct tally last_report;
+};
+
+/* A real work request's id: its channel, what it is, and the low bits of its number. */
+enum work_kind {
+	WORK_SEND,
+	WORK_RECEIVE,
+	WORK_STAMP,
+	WORK_MARKER, /* a receive whose flush ends a fence */
+};
+
+#define WORK_KIND_MASK 3
+#define WORK_NUMBER_SHIFT 48
+
+static inline uint64_t work_id(const struct verbs_channel *channel, enum work_kind kind,
+			       uint64_t number)
+{
+	return (uintptr_t)channel | kind | number << WORK_NUMBER_SHIFT;
+}
+
+static inline struct verbs_channel *work_channel(uint64_t id)
+{
+	return (void *)(uintptr_t)(id & ((UINT64_C(1) << WORK_NUMBER_SHIFT) - 1 - WORK_KIND_MASK));
+}
+
+static inline uint64_t work_number(uint64_t id, const struct log *log)
+{
+	return log->answered + (uint16_t)((id >> WORK_NUMBER_SHIFT) - log->answered);
+}
+
+enum datagram_kind {
+	DATAGRAM_HELLO,
+	DATAGRAM_WELCOME,
+	DATAGRAM_CONTROL,
+	/* These are for a channel. */
+	DATAGRAM_KEY_QUERY,
+	DATAGRAM_KEY,
+	DATAGRAM_ATOMIC,
+	DATAGRAM_ANSWER,
+	DATAGRAM_TALLY_QUERY,
+	DATAGRAM_TALLY,
+	DATAGRAM_REFUSED, /* the receiver's NIC has refused a request, and told only the sender */
+};
+
+/* A wire format. */
+struct datagram {
+	uint8_t kind;
+	uint8_t reserved[3];
+	uint32_t path, channel; /* the receiver's ids */
+	uint32_t reserved_too;
+	uint64_t generation;
+	union {
+		struct message control;
+		struct {
+			uint64_t from, to;
+			struct nic_address address;
+			uint32_t id;
+			uint8_t index, by_psn;
+			struct traffic_class traffic;
+		} hello;
+		struct {
+			uint32_t key, real, valid;
+		} key;
+		struct {
+			struct incoming request;
+			uint64_t answered;
+		} atomic;
+		struct {
+			struct position start;
+			uint8_t bytes[sizeof(uint64_t)];
+		} answer;
+		struct {
+			struct tally tally;
+			uint8_t has_receives, rnr_timer;
+		} report;
+		uint32_t status;
+	};
+};
+
+_Static_assert(sizeof(struct datagram) == 160, "a wire format");
+
+static inline struct verbs_rail *verbs_rail_of(const struct rail *rail)
+{
+	return container_of(rail, struct verbs_rail, rail);
+}
+
+static inline struct verbs_channel *verbs_channel_of(const struct channel *channel)
+{
+	return container_of(channel, struct verbs_channel, channel);
+}
+
+static inline struct loop *loop_of(const struct nic *nic)
+{
+	return nic->rail->rail.loop;
+}
+
+static inline bool sends_in_flight(const struct verbs_channel *channel)
+{
+	return channel->last_posted != channel->last_reaped;
+}
+
+/* rail.c */
+/* Has the port's state looked at, from the loop. */
+void rail_review_soon(struct verbs_rail *rail);
+void rail_lose_nic(struct verbs_rail *rail);
+/* Enters @object in @table under a new id, and returns it; or 0 if memory ran out. */
+uint32_t rail_name(struct verbs_rail *rail, struct table *table, void *object);
+
+/* nic.c */
+/* Takes @context over. Returns NULL with errno set. */
+struct nic *nic_create(struct verbs_rail *rail, struct ibv_context *context);
+/* Ends all that uses the device, and drops the rail's reference. */
+void nic_retire(struct nic *nic);
+void nic_put(struct nic *nic);
+/* How to reach @remote from this port. */
+struct ibv_ah_attr nic_way_to(const struct nic *nic, const struct nic_address *remote,
+			      struct traffic_class traffic);
+
+/* gid.c: returns whether any of the @count entries will do. */
+bool gid_choose(const struct ibv_gid_entry *entries, size_t count, unsigned int port,
+		const struct gid_rule *rule, struct ibv_gid_entry *chosen);
+bool gid_find(struct ibv_context *context, const struct rdma_port *port,
+	      const struct gid_rule *rule, struct ibv_gid_entry *chosen);
+
+/* probe.c: sets the NIC's verdict, now or later. */
+void probe_start(struct nic *nic);
+
+/* datagram.c */
+int datagrams_create(struct nic *nic);
+void datagrams_destroy(struct nic *nic);
+/* Also after an error; the queue pair keeps its number. */
+void datagrams_restart(struct nic *nic);
+void datagrams_receive(struct nic *nic);
+void datagrams_reap(struct nic *nic);
+/* Fills in the path's part. It may be lost, here or on the way. */
+void datagram_send(struct verbs_path *path, struct datagram *datagram);
+
+/* path.c */
+struct rail_path *verbs_open_path(struct rail *base, const struct path_plan *plan);
+void verbs_close_path(struct rail_path *base);
+enum motion verbs_watch_path(struct rail_path *base);
+void verbs_send_control(struct rail_path *base, const struct message *message);
+bool verbs_path_idle(struct rail_path *base);
+const char *verbs_path_mode(const struct rail_path *base);
+void paths_receive(struct verbs_rail *rail, const struct datagram *datagram);
+void route_put(struct route *route);
+
+/* keys.c */
+int verbs_register_region(struct rail *base, struct region *region);
+void verbs_attach_region(struct rail *base, struct region *region);
+void verbs_detach_region(struct rail *base, struct region *region);
+void verbs_detach_domain(struct rail *base, struct domain *domain);
+void keys_retire(struct nic *nic);
+/* The real domain for @domain, with a reference; or NULL. */
+struct nic_domain *domain_get(struct nic *nic, struct domain *domain);
+struct ibv_pd *domain_pd(const struct nic_domain *domain);
+void domain_put(struct nic_domain *domain);
+
+enum lookup {
+	KEY_FOUND,
+	KEY_INVALID,
+	KEY_AWAITED,
+};
+
+enum lookup key_local(struct verbs_channel *channel, uint32_t key, uint32_t *real);
+enum lookup key_remote(struct verbs_channel *channel, uint32_t key, uint32_t *real);
+void key_queried(struct verbs_channel *channel, const struct datagram *query);
+void key_learnt(struct verbs_channel *channel, const struct datagram *answer);
+
+/* feed.c */
+bool feeds_reserve(struct verbs_channel *channel);
+void feeds_release(struct verbs_channel *channel);
+void feeds_activate(struct verbs_channel *channel, bool active);
+void feeds_set_impatient(struct verbs_channel *channel, bool impatient);
+void feeds_drain(struct verbs_channel *channel);
+void feed_drain(struct nic_feed *feed);
+void feed_notified(struct nic_feed *feed);
+
+/* completions.c: a feed's poll(). */
+int completions_poll(struct feed *base, int count, struct ibv_wc *wc);
+
+/* wire.c */
+/* Starts whatever a worker should do next for the channel. */
+void wire_pump(struct verbs_channel *channel);
+/* Brings the queue pairs of a started channel in line with the endpoint's attributes. */
+bool wire_update(struct verbs_channel *channel);
+/* Returns 0 or an errno, and may block. */
+int wire_connect(struct ibv_qp *qp, const struct wiring *wiring, enum lane lane);
+
+/* channel.c */
+struct channel *verbs_open_channel(struct rail_path *base, struct endpoint *endpoint);
+bool verbs_name_channel(struct channel *base, struct blob *blob);
+bool verbs_connect_channel(struct channel *base, const struct blob *remote);
+void verbs_start_channel(struct channel *base, struct position resume);
+void verbs_resume_channel(struct channel *base);
+void verbs_update_channel(struct channel *base);
+void verbs_close_channel(struct channel *base);
+void channel_fail(struct verbs_channel *channel, enum cause cause);
+void channel_announce(struct verbs_channel *channel);
+/* Its NIC is gone. */
+void channel_abandon(struct verbs_channel *channel);
+void channel_receive(struct verbs_channel *channel, const struct datagram *datagram);
+void channel_send(struct verbs_channel *channel, struct datagram *datagram);
+/* What was just sent is sent again, unless an answer comes. */
+void channel_await_answer(struct verbs_channel *channel);
+void channel_answered(struct verbs_channel *channel);
+
+/* fence.c */
+bool verbs_fence_channel(struct channel *base, struct token *token, bool wait);
+bool verbs_locate(struct channel *base, const struct token *token, struct position *position);
+
+/* Reads the responder's counters as they are now. Returns false if the NIC does not answer. */
+bool tally_update(struct verbs_channel *channel);
+bool tally_locate(const struct verbs_channel *channel, const struct tally *tally,
+		  struct position *position);
+
+/* post.c */
+void verbs_push_sends(struct channel *base, const struct ibv_send_wr *posted);
+void verbs_push_receives(struct channel *base);
+/* An empty receive of Tandem's own. Returns whether the NIC took it. */
+bool post_empty_receive(struct verbs_channel *channel, enum lane lane, enum work_kind kind);
+
+/* atomics.c */
+bool atomic_issue(struct verbs_channel *channel);
+void atomics_resend(struct verbs_channel *channel);
+void atomic_execute(struct verbs_channel *channel, const struct datagram *datagram);
+void atomic_answered(struct verbs_channel *channel, const struct datagram *datagram);
+
+/* stall.c */
+void stall_watch(struct verbs_channel *channel, uint64_t now);
+void stall_queried(struct verbs_channel *channel);
+void stall_reported(struct verbs_channel *channel, const struct datagram *datagram);

@@ -1,0 +1,247 @@
+/* A verbs path: a route to the peer's UD queue pair, and a hello each way. */
+#include <string.h>
+
+#include "common/clock.h"
+#include "providers/rails/verbs/nic.h"
+
+#define HELLO_INTERVAL (10 * MILLISECOND)
+/* The job's own pair of NICs is worth waiting for, before it starts on a backup. */
+#define PATIENCE_FOR_BEST (500 * MILLISECOND)
+#define PATIENCE_FOR_ROUTE (300 * MILLISECOND)
+#define WATCH_INTERVAL (25 * MILLISECOND)
+
+static struct verbs_path *verbs_path_of(const struct rail_path *path)
+{
+	return container_of(path, struct verbs_path, path);
+}
+
+static struct verbs_rail *rail_of(const struct verbs_path *path)
+{
+	return verbs_rail_of(path->path.rail);
+}
+
+void route_put(struct route *route)
+{
+	if (--route->references)
+		return;
+	if (route->handle)
+		ibv_destroy_ah(route->handle);
+	nic_put(route->nic);
+	free(route);
+}
+
+static void say_hello(struct verbs_path *path, enum datagram_kind kind)
+{
+	struct datagram datagram = { .kind = kind };
+
+	datagram.hello.from = path->own;
+	datagram.hello.to = path->peer;
+	datagram.hello.address = rail_of(path)->address;
+	datagram.hello.id = path->id;
+	datagram.hello.index = path->index;
+	datagram.hello.by_psn = path->route->nic->verdict == VERDICT_PSN;
+	datagram.hello.traffic = path->traffic;
+	datagram_send(path, &datagram);
+}
+
+static bool can_speak(const struct verbs_path *path)
+{
+	return path->route && !job_busy(&path->route->job) && path->route->handle &&
+	       path->route->nic->verdict != VERDICT_PENDING;
+}
+
+static void become_open(struct verbs_path *path)
+{
+	timer_cancel(path->path.rail->loop, &path->hello);
+	path->open = true;
+	path->by_psn = path->remote_by_psn && path->route->nic->verdict == VERDICT_PSN;
+	path->path.rail->events->opened(&path->path);
+}
+
+/* Goes on once the route and the NIC's verdict are there. */
+static void greet(struct timer *timer)
+{
+	struct verbs_path *path = container_of(timer, struct verbs_path, hello);
+
+	if (!job_busy(&path->route->job) && !path->route->handle) {
+		path->path.rail->events->failed(&path->path, CAUSE_UNREACHABLE);
+		return;
+	}
+	timer_set(path->path.rail->loop, timer, clock_now() + HELLO_INTERVAL);
+	if (!can_speak(path))
+		return;
+	if (path->role != PATH_LOOPS)
+		say_hello(path, path->role == PATH_DIALS ? DATAGRAM_HELLO : DATAGRAM_WELCOME);
+	if (path->role != PATH_DIALS)
+		become_open(path);
+}
+
+static void resolve(struct job *job)
+{
+	struct route *route = container_of(job, struct route, job);
+
+	route->handle = ibv_create_ah(route->nic->pd, &route->attributes);
+}
+
+static void resolved(struct job *job)
+{
+	struct route *route = container_of(job, struct route, job);
+
+	if (route->path)
+		timer_set(loop_of(route->nic), &route->path->hello, clock_now());
+	route_put(route);
+}
+
+static bool find_route(struct verbs_path *path)
+{
+	struct verbs_rail *rail = rail_of(path);
+	struct route *route = path->remote.qp_number ? calloc(1, sizeof(*route)) : NULL;
+
+	if (!route)
+		return false;
+	route->nic = rail->nic;
+	route->nic->references++;
+	route->path = path;
+	route->attributes = nic_way_to(rail->nic, &path->remote, path->traffic);
+	route->references = 2; /* the path's and the job's */
+	path->route = route;
+	job_submit(&rail->resolver, &route->job, resolve, resolved);
+	return true;
+}
+
+struct rail_path *verbs_open_path(struct rail *base, const struct path_plan *plan)
+{
+	struct verbs_rail *rail = verbs_rail_of(base);
+	struct verbs_path *path = base->down ? NULL : calloc(1, sizeof(*path));
+
+	if (!path)
+		return NULL;
+	path->id = rail_name(rail, &rail->paths, path);
+	if (!path->id) {
+		free(path);
+		return NULL;
+	}
+	path->path.rail = base;
+	path->role = plan->role;
+	path->own = plan->greeting->from.incarnation;
+	path->peer = plan->greeting->to_incarnation;
+	path->generation = plan->greeting->generation;
+	path->index = plan->greeting->path;
+	path->traffic = plan->traffic;
+	path->hello.fire = greet;
+	path->created_at = clock_now();
+	list_init(&path->channels);
+	memcpy(&path->remote, plan->remote->address, sizeof(path->remote));
+	if (plan->role == PATH_LOOPS) {
+		path->remote = rail->address;
+		path->remote_id = path->id;
+		path->remote_by_psn = true;
+	}
+	if (plan->role == PATH_WAITS || find_route(path))
+		return &path->path;
+	verbs_close_path(&path->path);
+	return NULL;
+}
+
+void verbs_close_path(struct rail_path *base)
+{
+	struct verbs_path *path = verbs_path_of(base);
+	struct route *route = path->route;
+	struct verbs_channel *channel;
+
+	list_for_each_safe(channel, &path->channels, path_node) {
+		list_remove(&channel->path_node);
+		channel->path = NULL;
+	}
+	if (route) {
+		route->path = NULL;
+		if (job_busy(&route->job) && job_cancel(&route->job))
+			route->references--;
+		route_put(route);
+	}
+	timer_cancel(base->rail->loop, &path->hello);
+	table_remove(&rail_of(path)->paths, path->id);
+	table_destroy(&path->keys);
+	free(path);
+}
+
+static void hear_hello(struct verbs_rail *rail, const struct datagram *datagram)
+{
+	struct rail_path *offered =
+		rail->rail.events->offered(&rail->rail, datagram->hello.from, datagram->hello.to,
+					   datagram->hello.index, datagram->generation);
+	struct verbs_path *path = offered ? verbs_path_of(offered) : NULL;
+
+	if (path && path->open) {
+		say_hello(path, DATAGRAM_WELCOME);
+	} else if (path && !path->route) {
+		path->remote = datagram->hello.address;
+		path->remote_id = datagram->hello.id;
+		path->remote_by_psn = datagram->hello.by_psn;
+		if (!path->traffic.known)
+			path->traffic = datagram->hello.traffic;
+		find_route(path);
+	}
+}
+
+void paths_receive(struct verbs_rail *rail, const struct datagram *datagram)
+{
+	struct verbs_path *path = table_find(&rail->paths, datagram->path);
+	struct verbs_channel *channel = table_find(&rail->channels, datagram->channel);
+
+	if (datagram->kind == DATAGRAM_HELLO) {
+		hear_hello(rail, datagram);
+	} else if (!path || path->generation != datagram->generation) {
+		return;
+	} else if (datagram->kind == DATAGRAM_WELCOME && !path->open && path->role == PATH_DIALS &&
+		   can_speak(path)) {
+		path->remote_id = datagram->hello.id;
+		path->remote_by_psn = datagram->hello.by_psn;
+		become_open(path);
+	} else if (datagram->kind == DATAGRAM_CONTROL && path->open) {
+		rail->rail.events->received(&path->path, &datagram->control);
+	} else if (channel && channel->path == path) {
+		channel_receive(channel, datagram);
+	}
+}
+
+void verbs_send_control(struct rail_path *base, const struct message *message)
+{
+	if (verbs_path_of(base)->open)
+		datagram_send(verbs_path_of(base),
+			      &(struct datagram){ .kind = DATAGRAM_CONTROL, .control = *message });
+}
+
+enum motion verbs_watch_path(struct rail_path *base)
+{
+	struct verbs_path *path = verbs_path_of(base);
+	uint64_t now = clock_now(), age = now - path->created_at;
+	struct verbs_channel *channel;
+
+	if (!path->open)
+		return (!path->index && age < PATIENCE_FOR_BEST) ||
+				       (!can_speak(path) && age < PATIENCE_FOR_ROUTE) ?
+			       MOTION_MOVING :
+			       MOTION_QUIET;
+	if (now - path->watched_at < WATCH_INTERVAL)
+		return MOTION_QUIET;
+	path->watched_at = now;
+	list_for_each(channel, &path->channels, path_node)
+		stall_watch(channel, now);
+	return MOTION_QUIET;
+}
+
+bool verbs_path_idle(struct rail_path *base)
+{
+	struct verbs_path *path = verbs_path_of(base);
+
+	if (!path->open)
+		return true;
+	datagrams_reap(path->route->nic);
+	return path->route->references == 1;
+}
+
+const char *verbs_path_mode(const struct rail_path *base)
+{
+	return verbs_path_of(base)->by_psn ? "PSN" : "count";
+}

@@ -1,0 +1,263 @@
+/* Handing the log and the receives to the NIC. */
+#include <string.h>
+
+#include "providers/queues/requester.h"
+#include "providers/rails/verbs/nic.h"
+
+#define CHAIN 16
+/* Few enough that a whole queue of such requests fits in a quarter of the PSNs. */
+#define DIRECT_PACKETS 64
+/* Larger requests are always signaled, so that a long queue shows its progress. */
+#define SIGNALED_SIZE (4 * KIB)
+
+struct chain {
+	struct ibv_send_wr requests[CHAIN];
+	struct ibv_sge segments[CHAIN][MAX_SEGMENTS];
+	unsigned int count;
+	uint64_t last;
+};
+
+/* What was issued and never taken is, to the peer, like what was lost on the way. */
+static __attribute__((noinline)) void post_failed(struct verbs_channel *channel)
+{
+	channel->unsure_of_sends = true;
+	channel_fail(channel, CAUSE_CHANNEL_FAILED);
+}
+
+/* The last of each post is signaled, so that a queue that is done is known to be. */
+static void post_chain(struct verbs_channel *channel, struct chain *chain)
+{
+	struct ibv_send_wr *refused;
+
+	if (!chain->count)
+		return;
+	chain->requests[chain->count - 1].next = NULL;
+	chain->requests[chain->count - 1].send_flags |= IBV_SEND_SIGNALED;
+	chain->count = 0;
+	channel->last_posted = chain->last;
+	if (ibv_post_send(channel->lanes[channel->lane], chain->requests, &refused))
+		post_failed(channel);
+}
+
+/* From byte @offset on. Empty segments are left out: to some NICs a length of 0 means 2 GiB. */
+static enum lookup translate(struct verbs_channel *channel, const struct segment *segments,
+			     unsigned int count, uint32_t offset, struct ibv_sge *list, int *used)
+{
+	enum lookup worst = KEY_FOUND;
+
+	*used = 0;
+	for (const struct segment *segment = segments; segment < segments + count; segment++) {
+		uint32_t skipped = MIN(offset, segment->length);
+		struct ibv_sge *piece = &list[*used];
+
+		offset -= skipped;
+		if (skipped == segment->length)
+			continue;
+		*piece = (struct ibv_sge){ segment->address + skipped, segment->length - skipped,
+					   0 };
+		worst = MAX(key_local(channel, segment->key, &piece->lkey), worst);
+		++*used;
+	}
+	return worst;
+}
+
+static enum lookup describe_inline(struct verbs_channel *channel, const struct request *request,
+				   uint32_t offset, struct ibv_send_wr *wr)
+{
+	const struct log *log = &channel->channel.endpoint->log;
+
+	wr->sg_list[0] = (struct ibv_sge){ (uintptr_t)request->segments + offset,
+					   request->length - offset, 0 };
+	wr->num_sge = !!wr->sg_list->length;
+	if (wr->sg_list->length <= channel->wiring.capacity.max_inline_data) {
+		wr->send_flags |= IBV_SEND_INLINE;
+		return KEY_FOUND;
+	}
+	if (!channel->log_mr)
+		channel->log_mr = ibv_reg_mr(channel->wiring.pd, log->entries,
+					     (size_t)(log->mask + 1) * log->stride, 0);
+	if (!channel->log_mr) {
+		channel_fail(channel, CAUSE_RESOURCES);
+		return KEY_AWAITED;
+	}
+	wr->sg_list->lkey = channel->log_mr->lkey;
+	return KEY_FOUND;
+}
+
+/* Returns false if the request cannot go now. */
+static bool describe(struct verbs_channel *channel, const struct request *request,
+		     struct ibv_send_wr *wr)
+{
+	struct endpoint *endpoint = channel->channel.endpoint;
+	struct log *log = &endpoint->log;
+	uint32_t offset = log->next_offset;
+	enum lookup lookup;
+
+	/* A READ's success is not inferred: running it again could see what a FENCE held back. */
+	if (request->operation == OPERATION_READ || request->length > SIGNALED_SIZE)
+		wr->send_flags |= IBV_SEND_SIGNALED;
+	wr->send_flags |= request->flags & ~REQUEST_INLINE;
+	wr->opcode = request->operation;
+	wr->imm_data = request->operand;
+	wr->wr.rdma.remote_addr = request->remote_address + offset;
+
+	lookup = request->flags & REQUEST_INLINE ?
+			 describe_inline(channel, request, offset, wr) :
+			 translate(channel, request->segments, request->segment_count, offset,
+				   wr->sg_list, &wr->num_sge);
+	if (lookup == KEY_INVALID) {
+		log_fail(log, log->next, IBV_WC_LOC_PROT_ERR);
+		requester_complete(endpoint);
+	}
+	/* A remote key that is invalid goes out as 0, for the other NIC to refuse in its turn. */
+	return lookup == KEY_FOUND &&
+	       (operation_is_send(request->operation) || !request->length ||
+		key_remote(channel, request->remote_key, &wr->wr.rdma.rkey) != KEY_AWAITED);
+}
+
+static void mark(struct verbs_channel *channel, struct request *request, uint32_t packets,
+		 struct ibv_send_wr *wr)
+{
+	if (channel->by_psn) {
+		request->mark = channel->psn;
+		channel->psn += packets;
+	} else if (request->operation == OPERATION_WRITE) {
+		request->mark = channel->stamps_sent++;
+		wr->opcode = IBV_WR_RDMA_WRITE_WITH_IMM;
+		wr->imm_data = htobe32(request->mark);
+	} else if (request->operation != OPERATION_READ) {
+		request->mark = channel->receives_used++;
+	}
+}
+
+static enum lane lane_for(const struct verbs_channel *channel, enum operation operation)
+{
+	if (channel->by_psn || operation == OPERATION_READ)
+		return channel->lane;
+	return operation == OPERATION_WRITE ? LANE_STAMPS : LANE_MAIN;
+}
+
+/* Returns false if the request cannot go now. */
+static bool add_to_chain(struct verbs_channel *channel, struct chain *chain,
+			 struct request *request)
+{
+	struct log *log = &channel->channel.endpoint->log;
+	uint32_t packets = packet_count(request->length - log->next_offset, channel->mtu_shift);
+	struct ibv_send_wr *wr = &chain->requests[chain->count];
+	enum lane lane = lane_for(channel, request->operation);
+	bool in_flight = chain->count || sends_in_flight(channel);
+
+	/* There is no order between lanes, nor between the NIC and the responder's software. */
+	if (log->answers_due || (in_flight && lane != channel->lane))
+		return false;
+	if (in_flight && channel->by_psn &&
+	    channel->psn - log_at(log, log->answered)->mark + packets > PSN_WINDOW / 2)
+		return false;
+
+	*wr = (struct ibv_send_wr){
+		.wr_id = work_id(channel, WORK_SEND, log->next),
+		.next = wr + 1,
+		.sg_list = chain->segments[chain->count],
+	};
+	if (!describe(channel, request, wr))
+		return false;
+	mark(channel, request, packets, wr);
+	channel->lane = lane;
+	chain->last = log->next;
+	log_handed_over(log);
+	if (++chain->count == CHAIN)
+		post_chain(channel, chain);
+	return true;
+}
+
+static bool may_be_direct(const struct verbs_channel *channel)
+{
+	const struct log *log = &channel->channel.endpoint->log;
+
+	return channel->by_psn && channel->own.native && channel->remote.native &&
+	       channel->nic->direct_keys && !channel->fault && !channel->errored &&
+	       !log->answers_due && log->answered >= channel->replay_end &&
+	       log->limit == UINT64_MAX && !log->failure.error;
+}
+
+static __attribute__((noinline)) void push_log(struct verbs_channel *channel)
+{
+	struct endpoint *endpoint = channel->channel.endpoint;
+	struct log *log = &endpoint->log;
+	bool held = false;
+	struct chain chain;
+
+	if (!channel->issuing || channel->fencing || channel->errored)
+		return;
+	chain.count = 0;
+	while (!held && !channel->fault && requester_next(endpoint)) {
+		struct request *request = log_at(log, log->next);
+
+		if (operation_is_atomic(request->operation))
+			held = chain.count || sends_in_flight(channel) || !atomic_issue(channel);
+		else
+			held = !add_to_chain(channel, &chain, request);
+	}
+	post_chain(channel, &chain);
+	channel->direct = !held && may_be_direct(channel);
+	/* The client need not be polling when that which holds the next request back is done. */
+	feeds_set_impatient(channel, (held || log->failure.error || log->limit != UINT64_MAX) &&
+					     sends_in_flight(channel));
+}
+
+void verbs_push_sends(struct channel *base, const struct ibv_send_wr *posted)
+{
+	struct verbs_channel *channel = verbs_channel_of(base);
+	struct log *log = &base->endpoint->log;
+	uint64_t number = log->next;
+	struct ibv_send_wr wr, *refused;
+	uint32_t more_packets;
+
+	/* An empty request wraps round here, and takes the long way too. */
+	if (!posted || !channel->direct ||
+	    (more_packets = (posted->sg_list->length - 1) >> channel->mtu_shift) >=
+		    DIRECT_PACKETS) {
+		push_log(channel);
+		return;
+	}
+	log_at(log, number)->mark = channel->psn;
+	channel->psn += more_packets + 1;
+	channel->last_posted = number;
+	log->begun = log->next = number + 1;
+
+	/* The rest of the structure is for other operations. */
+	memcpy(&wr, posted, offsetof(struct ibv_send_wr, wr) + sizeof(wr.wr.rdma));
+	wr.wr_id = work_id(channel, WORK_SEND, number);
+	wr.send_flags |= IBV_SEND_SIGNALED;
+	if (ibv_post_send(channel->lanes[LANE_MAIN], &wr, &refused))
+		post_failed(channel);
+}
+
+bool post_empty_receive(struct verbs_channel *channel, enum lane lane, enum work_kind kind)
+{
+	struct ibv_recv_wr *refused, wr = { .wr_id = work_id(channel, kind, 0) };
+
+	return !ibv_post_recv(channel->lanes[lane], &wr, &refused);
+}
+
+/* A receive with a bad key is no error until it is used, so the NIC gets it, with a key of 0. */
+void verbs_push_receives(struct channel *base)
+{
+	struct verbs_channel *channel = verbs_channel_of(base);
+	const struct receive_queue *queue = &base->endpoint->receives;
+	struct ibv_sge list[MAX_SEGMENTS];
+	struct ibv_recv_wr *refused,
+		wr = { .wr_id = work_id(channel, WORK_RECEIVE, 0), .sg_list = list };
+
+	while (!channel->fencing && !channel->fault && channel->receives_pushed != queue->posted) {
+		const struct receive *receive = receive_queue_at(queue, channel->receives_pushed);
+
+		if (translate(channel, receive->segments, receive->segment_count, 0, list,
+			      &wr.num_sge) == KEY_AWAITED)
+			return;
+		if (ibv_post_recv(channel->lanes[LANE_MAIN], &wr, &refused))
+			channel_fail(channel, CAUSE_CHANNEL_FAILED);
+		else
+			channel->receives_pushed++;
+	}
+}

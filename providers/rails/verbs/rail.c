@@ -1,0 +1,312 @@
+/* The verbs rail's table of operations, and the state of its port: up, down, gone and back. */
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "common/clock.h"
+#include "common/say.h"
+#include "providers/rails/verbs/nic.h"
+
+/* Not every change has an event: rxe's removal has none, nor has the return of any device. */
+#define REVIEW_INTERVAL SECOND
+#define REVIEW_INTERVAL_WHILE_DOWN (200 * MILLISECOND)
+#define COLLECT_INTERVAL (250 * MICROSECOND)
+
+uint32_t rail_name(struct verbs_rail *rail, struct table *table, void *object)
+{
+	while (!++rail->last_id || table_find(table, rail->last_id))
+		;
+	return table_insert(table, rail->last_id, object) ? rail->last_id : 0;
+}
+
+static void set_state(struct verbs_rail *rail, enum cause down)
+{
+	if (!down == !rail->rail.down && (down != CAUSE_DEVICE_GONE || rail->rail.down == down))
+		return;
+	rail->rail.down = down;
+	memcpy(rail->rail.card.address, &rail->address, sizeof(rail->address));
+	rail->rail.events->changed(&rail->rail);
+}
+
+void rail_review_soon(struct verbs_rail *rail)
+{
+	rail->review_port = true;
+	timer_set(rail->rail.loop, &rail->review, MIN(rail->review.when ?: NEVER, clock_now()));
+}
+
+void rail_lose_nic(struct verbs_rail *rail)
+{
+	struct nic *nic = rail->nic;
+
+	set_state(rail, CAUSE_DEVICE_GONE);
+	rail->nic = NULL;
+	nic_retire(nic);
+}
+
+/* netlink often knows before the NIC's own event comes. */
+static enum cause link_down(const struct verbs_rail *rail)
+{
+	const struct interface *interface = links_find(rail->links, rail->nic->gid.ndev_ifindex);
+
+	return interface && interface->state != LINK_NO_ADDRESS ? link_cause(interface->state) :
+								  CAUSE_NONE;
+}
+
+static void review_port(struct verbs_rail *rail)
+{
+	struct nic *nic = rail->nic;
+	struct ibv_port_attr attributes;
+	struct ibv_gid_entry gid;
+
+	if (ibv_query_port(nic->context, rail->port.number, &attributes)) {
+		rail_lose_nic(rail);
+		return;
+	}
+	if (attributes.state != IBV_PORT_ACTIVE) {
+		set_state(rail, link_down(rail) ?: CAUSE_PORT_DOWN);
+		return;
+	}
+	if (!gid_find(nic->context, &rail->port, &rail->config->gid, &gid)) {
+		set_state(rail, link_down(rail) ?: CAUSE_ADDRESS_LOST);
+		return;
+	}
+	/* Paths and channels were made for the old address, and the old index. */
+	if (memcmp(&gid, &nic->gid, sizeof(gid)) != 0 || attributes.lid != nic->attributes.lid)
+		set_state(rail, CAUSE_ADDRESS_LOST);
+	nic->gid = gid;
+	nic->attributes = attributes;
+	if (link_down(rail)) {
+		set_state(rail, link_down(rail));
+		return;
+	}
+
+	if (rail->rail.down || !nic->datagrams_work)
+		datagrams_restart(nic);
+	rail->address.gid = gid.gid;
+	rail->address.lid = attributes.lid;
+	rail->address.qp_number = nic->datagrams->qp_num;
+	if (nic->verdict == VERDICT_PENDING)
+		probe_start(nic);
+	set_state(rail, nic->datagrams_work ? CAUSE_NONE : CAUSE_PORT_DOWN);
+}
+
+static void reopen(struct job *job)
+{
+	struct verbs_rail *rail = container_of(job, struct verbs_rail, reopening);
+
+	rail->reopened = rail->open_device(rail->port.device);
+}
+
+static void reopened(struct job *job)
+{
+	struct verbs_rail *rail = container_of(job, struct verbs_rail, reopening);
+
+	if (rail->reopened && !rail->awake) {
+		ibv_close_device(rail->reopened);
+	} else if (rail->reopened) {
+		rail->nic = nic_create(rail, rail->reopened);
+		if (rail->nic)
+			rail_review_soon(rail);
+	}
+}
+
+static void review(struct timer *timer)
+{
+	struct verbs_rail *rail = container_of(timer, struct verbs_rail, review);
+	bool asked = rail->review_port;
+
+	rail->review_port = false;
+	if (rail->nic && access(rail->nic->context->device->dev_path, F_OK) && errno == ENOENT)
+		rail_lose_nic(rail);
+	else if (rail->nic && (asked || rail->rail.down))
+		review_port(rail);
+	else if (rail->nic)
+		datagrams_reap(rail->nic);
+	else if (!job_busy(&rail->reopening))
+		job_submit(&rail->resolver, &rail->reopening, reopen, reopened);
+
+	if (!rail->review.when)
+		timer_set(rail->rail.loop, &rail->review,
+			  clock_now() + (rail->rail.down && rail->nic ? REVIEW_INTERVAL_WHILE_DOWN :
+									REVIEW_INTERVAL));
+}
+
+static void link_changed(struct rail *base, const struct interface *interface)
+{
+	struct verbs_rail *rail = verbs_rail_of(base);
+
+	if (!rail->nic || (!base->down && (int)rail->nic->gid.ndev_ifindex != interface->index))
+		return;
+	if (link_down(rail))
+		set_state(rail, link_down(rail));
+	else
+		rail_review_soon(rail);
+}
+
+/* Equal for ports that are on one subnet. */
+static uint32_t network_of(const struct verbs_rail *rail)
+{
+	const struct interface *interface = links_find(rail->links, rail->nic->gid.ndev_ifindex);
+	uint64_t prefix = rail->nic->gid.gid.global.subnet_prefix;
+
+	if (interface)
+		return interface->address & interface->netmask;
+	return prefix ^ prefix >> 32;
+}
+
+static int open_first(struct verbs_rail *rail)
+{
+	struct ibv_context *context = rail->open_device(rail->port.device);
+	int error;
+
+	if (!context)
+		return errno;
+	error = ibv_query_device(context, &rail->port.device_attributes) ?:
+			ibv_query_port(context, rail->port.number, &rail->port.attributes);
+	if (error) {
+		ibv_close_device(context);
+		return error;
+	}
+	rail->nic = nic_create(rail, context);
+	if (!rail->nic)
+		return errno;
+	rail->nic->native = rail->nic->direct_keys = true;
+	rail->address.link_layer = rail->port.attributes.link_layer ?: IBV_LINK_LAYER_INFINIBAND;
+	rail->rail.down = CAUSE_NONE;
+	review_port(rail);
+	if (rail->nic)
+		rail->address.network = network_of(rail);
+	memcpy(rail->rail.card.address, &rail->address, sizeof(rail->address));
+	return 0;
+}
+
+static int wake(struct rail *base)
+{
+	struct verbs_rail *rail = verbs_rail_of(base);
+	int error;
+
+	if (rail->awake)
+		return rail->port.device_attributes.phys_port_cnt ? 0 : ENODEV;
+	error = worker_create(&rail->builder, base->loop)	   ?:
+			worker_create(&rail->resolver, base->loop) ?:
+			worker_create(&rail->wrecker, base->loop);
+	if (error) {
+		worker_destroy(&rail->builder);
+		worker_destroy(&rail->resolver);
+		return error;
+	}
+	rail->awake = true;
+	timer_set(base->loop, &rail->review, clock_now() + REVIEW_INTERVAL_WHILE_DOWN);
+	error = open_first(rail);
+	if (error)
+		say("cannot use %s for now: %s", base->card.name, strerror(error));
+	return error;
+}
+
+static void collect(struct rail *base, uint64_t now)
+{
+	struct verbs_rail *rail = verbs_rail_of(base);
+	struct nic_feed *feed;
+
+	if (!rail->nic || now - rail->collected_at < COLLECT_INTERVAL)
+		return;
+	rail->collected_at = now;
+	list_for_each(feed, &rail->nic->active_feeds, active_node)
+		feed_drain(feed);
+}
+
+static enum affinity affinity(const struct rail_card *one, const struct rail_card *other)
+{
+	struct nic_address a, b;
+
+	memcpy(&a, one->address, sizeof(a));
+	memcpy(&b, other->address, sizeof(b));
+	if (a.link_layer && b.link_layer && a.link_layer != b.link_layer)
+		return AFFINITY_NONE;
+	return a.network && a.network == b.network ? AFFINITY_LIKELY : AFFINITY_POSSIBLE;
+}
+
+static void destroy(struct rail *base)
+{
+	struct verbs_rail *rail = verbs_rail_of(base);
+
+	/* In the child of a fork, the device's objects are still the parent's. */
+	if (loop_abandoned(base->loop))
+		return;
+	rail->awake = false;
+	if (rail->nic)
+		nic_retire(rail->nic);
+	rail->nic = NULL;
+	while (worker_drain(&rail->builder) || worker_drain(&rail->resolver) ||
+	       worker_drain(&rail->wrecker))
+		;
+	loop_run_tasks(base->loop);
+	timer_cancel(base->loop, &rail->review);
+	worker_destroy(&rail->builder);
+	worker_destroy(&rail->resolver);
+	worker_destroy(&rail->wrecker);
+	table_destroy(&rail->paths);
+	table_destroy(&rail->channels);
+	free(rail);
+}
+
+static const struct rail_ops verbs_ops = {
+	.connects_slowly = true,
+	.wake = wake,
+	.destroy = destroy,
+	.link_changed = link_changed,
+	.collect = collect,
+	.affinity = affinity,
+	.register_region = verbs_register_region,
+	.attach_region = verbs_attach_region,
+	.detach_region = verbs_detach_region,
+	.detach_domain = verbs_detach_domain,
+	.open_path = verbs_open_path,
+	.close_path = verbs_close_path,
+	.watch_path = verbs_watch_path,
+	.send_control = verbs_send_control,
+	.path_idle = verbs_path_idle,
+	.path_mode = verbs_path_mode,
+	.open_channel = verbs_open_channel,
+	.name_channel = verbs_name_channel,
+	.connect_channel = verbs_connect_channel,
+	.start_channel = verbs_start_channel,
+	.resume_channel = verbs_resume_channel,
+	.update_channel = verbs_update_channel,
+	.push_sends = verbs_push_sends,
+	.push_receives = verbs_push_receives,
+	.fence_channel = verbs_fence_channel,
+	.locate = verbs_locate,
+	.close_channel = verbs_close_channel,
+};
+
+struct rail *verbs_rail_create(struct loop *loop, const struct links *links,
+			       const struct config *config, const struct rdma_port *port,
+			       struct ibv_context *(*open_device)(const char *name))
+{
+	struct verbs_rail *rail = calloc(1, sizeof(*rail));
+	char *name;
+
+	if (!rail)
+		return NULL;
+	rail->rail = (struct rail){
+		.ops = &verbs_ops,
+		.loop = loop,
+		.port = &rail->port,
+		.card.kind = RAIL_VERBS,
+		.down = CAUSE_DEVICE_GONE,
+	};
+	rail->port = *port;
+	rail->links = links;
+	rail->config = config;
+	rail->open_device = open_device;
+	rail->review.fire = review;
+
+	name = rail->rail.card.name;
+	if (port->alone)
+		snprintf(name, RAIL_NAME_SIZE, "%.*s", RAIL_NAME_SIZE - 1, port->device);
+	else
+		snprintf(name, RAIL_NAME_SIZE, "%.*s:%hhu", RAIL_NAME_SIZE - 5, port->device,
+			 port->number);
+	return &rail->rail;
+}

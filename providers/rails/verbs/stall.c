@@ -1,0 +1,103 @@
+/*
+ * Data that hangs while probes pass. A NIC retransmits for seconds, or for ever, and says nothing
+ * meanwhile. So a requester that has had no completion for a while asks the responder how far it
+ * is. It is a fault if that does not change, unless the responder is out of receives.
+ */
+#include <string.h>
+
+#include "common/clock.h"
+#include "providers/queues/requester.h"
+#include "providers/rails/verbs/nic.h"
+
+#define QUIET_TIME (100 * MILLISECOND)
+#define STUCK_TIME (250 * MILLISECOND)
+/* Where only whole messages show, they may crawl: a thousand queue pairs can share one link. */
+#define SLOWEST_BYTES_PER_MS (8 * KIB)
+#define MOST_DOUBLINGS 6
+
+void stall_watch(struct verbs_channel *channel, uint64_t now)
+{
+	if (!channel->issuing || channel->fencing)
+		return;
+	if (channel->watched_reaped != channel->last_reaped && channel->last_reaped != NOTHING)
+		channel->channel.endpoint->stalls = 0;
+	if (channel->watched_reaped != channel->last_reaped || !sends_in_flight(channel))
+		channel->quiet_since = NEVER;
+	channel->watched_reaped = channel->last_reaped;
+	if (!sends_in_flight(channel))
+		return;
+	channel->quiet_since = MIN(channel->quiet_since, now);
+	if (now - channel->quiet_since >= QUIET_TIME)
+		channel_send(channel, &(struct datagram){ .kind = DATAGRAM_TALLY_QUERY });
+}
+
+void stall_queried(struct verbs_channel *channel)
+{
+	struct datagram reply = { .kind = DATAGRAM_TALLY };
+
+	feeds_drain(channel);
+	if (!tally_update(channel))
+		return;
+	reply.report.tally = channel->tally;
+	reply.report.tally.known = true;
+	reply.report.has_receives =
+		receive_queue_head(&channel->channel.endpoint->receives) != NULL;
+	reply.report.rnr_timer = channel->channel.endpoint->attributes.min_rnr_timer;
+	channel_send(channel, &reply);
+}
+
+static bool waits_for_receive(const struct verbs_channel *channel, const struct datagram *datagram)
+{
+	const struct log *log = &channel->channel.endpoint->log;
+	struct position position;
+
+	if (datagram->report.has_receives ||
+	    !tally_locate(channel, &datagram->report.tally, &position))
+		return false;
+	/* Counts do not show a READ, so look past any. */
+	while (position.number < log->next &&
+	       log_at(log, position.number)->operation == OPERATION_READ)
+		position.number++;
+	return position.number < log->next &&
+	       operation_uses_receive(log_at(log, position.number)->operation);
+}
+
+static uint64_t allowance(const struct verbs_channel *channel)
+{
+	const struct endpoint *endpoint = channel->channel.endpoint;
+	const struct request *oldest = log_at(&endpoint->log, endpoint->log.answered);
+	uint64_t time = STUCK_TIME;
+
+	if (!channel->by_psn || oldest->operation == OPERATION_READ)
+		time += oldest->length / SLOWEST_BYTES_PER_MS * MILLISECOND;
+	/* A SEND starts over on each path, so wrong suspicions must not go on for ever. */
+	return time << MIN(endpoint->stalls, MOST_DOUBLINGS);
+}
+
+void stall_reported(struct verbs_channel *channel, const struct datagram *datagram)
+{
+	struct endpoint *endpoint = channel->channel.endpoint;
+	const struct tally *tally = &datagram->report.tally;
+	bool moved = memcmp(tally, &channel->last_report, sizeof(*tally)) != 0;
+	bool first = channel->reported_for != channel->last_reaped || !channel->last_report.known;
+	uint64_t now = clock_now();
+
+	feeds_drain(channel);
+	if (!channel->issuing || !sends_in_flight(channel) ||
+	    channel->watched_reaped != channel->last_reaped)
+		return;
+	channel->last_report = *tally;
+	channel->reported_for = channel->last_reaped;
+
+	if (waits_for_receive(channel, datagram)) {
+		channel->excused_until = now + rnr_delay(datagram->report.rnr_timer) + STUCK_TIME;
+		endpoint->log.progress++;
+	} else if (moved && !first) {
+		channel->excused_until = now + STUCK_TIME;
+		endpoint->log.progress++;
+	} else if (!first && now >= channel->excused_until &&
+		   now - MIN(channel->quiet_since, now) >= allowance(channel)) {
+		endpoint->stalls++;
+		channel_fail(channel, CAUSE_DATA_STUCK);
+	}
+}

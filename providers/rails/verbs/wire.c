@@ -1,0 +1,244 @@
+/*
+ * A channel's real queue pairs: making, connecting and destroying them. Each of those takes a NIC
+ * milliseconds, and seconds on a cut link, so workers do it.
+ */
+#include <string.h>
+
+#include "common/say.h"
+#include "providers/rails/verbs/nic.h"
+
+/* 7 would mean for ever on rxe. The NIC's own timer is only the last line of defence. */
+#define RETRY_COUNT 6
+/* Stamps run out only while the responder's thread is not running: 0.16 ms. */
+#define STAMP_RNR_TIMER 8
+#define MEMBERSHIP_BIT 0x8000
+
+static int lane_count(const struct verbs_channel *channel)
+{
+	return channel->by_psn ? 1 : LANE_COUNT;
+}
+
+static struct ibv_qp *create_lane(struct verbs_channel *channel, enum lane lane)
+{
+	struct ibv_qp_cap *capacity = &channel->wiring.capacity;
+	struct ibv_qp_init_attr init = {
+		.send_cq = channel->feeds[FEED_SENDS]->cq,
+		.recv_cq = channel->feeds[lane == LANE_MAIN ? FEED_RECEIVES : FEED_STAMPS]->cq,
+		.qp_type = IBV_QPT_RC,
+	};
+
+	/* Verbs has no way to ask how much a NIC takes inline. */
+	for (;; capacity->max_inline_data /= 2) {
+		struct ibv_qp *qp;
+
+		init.cap = *capacity;
+		init.cap.max_send_wr = MAX(init.cap.max_send_wr, 1);
+		init.cap.max_recv_wr =
+			(lane == LANE_MAIN ? capacity->max_recv_wr : STAMP_DEPTH) + 1;
+		qp = ibv_create_qp(channel->wiring.pd, &init);
+		if (qp || !capacity->max_inline_data)
+			return qp;
+	}
+}
+
+static void create(struct job *job)
+{
+	struct verbs_channel *channel = container_of(job, struct verbs_channel, job);
+
+	for (int lane = 0; lane < lane_count(channel) && !channel->wiring.error; lane++) {
+		channel->lanes[lane] = create_lane(channel, lane);
+		if (!channel->lanes[lane])
+			channel->wiring.error = errno ?: ENOMEM;
+	}
+}
+
+/* A partition has another index on each port, and perhaps another membership. */
+static int partition_index(struct ibv_qp *qp, const struct wiring *wiring)
+{
+	uint8_t port = wiring->attributes.ah_attr.port_num;
+	int index;
+
+	if (!wiring->partition_key)
+		return 0;
+	index = ibv_get_pkey_index(qp->context, port, wiring->partition_key);
+	return index >= 0 ? index :
+			    ibv_get_pkey_index(qp->context, port,
+					       wiring->partition_key ^ htobe16(MEMBERSHIP_BIT));
+}
+
+static struct ibv_qp_attr attributes_for(const struct wiring *wiring, enum lane lane)
+{
+	struct ibv_qp_attr attributes = wiring->attributes;
+
+	attributes.port_num = attributes.ah_attr.port_num;
+	attributes.dest_qp_num = wiring->remote.qp_numbers[lane];
+	attributes.rq_psn = wiring->remote.first_psn;
+	attributes.retry_cnt = RETRY_COUNT;
+	/* Atomics are not the NIC's business, and a NIC that has none refuses the flag. */
+	attributes.qp_access_flags &= IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ;
+	if (lane == LANE_STAMPS) {
+		attributes.min_rnr_timer = STAMP_RNR_TIMER;
+		attributes.rnr_retry = RNR_RETRY_FOR_EVER;
+	}
+	return attributes;
+}
+
+static int move(struct ibv_qp *qp, struct ibv_qp_attr *attributes, enum ibv_qp_state state,
+		int mask)
+{
+	attributes->qp_state = state;
+	return ibv_modify_qp(qp, attributes, IBV_QP_STATE | mask);
+}
+
+/* From RTR; or from RTS, for what can still change there. */
+static int enable_sending(struct ibv_qp *qp, const struct wiring *wiring, enum lane lane)
+{
+	struct ibv_qp_attr attributes = attributes_for(wiring, lane);
+	int mask = IBV_QP_ACCESS_FLAGS | IBV_QP_MIN_RNR_TIMER;
+
+	if (qp->state == IBV_QPS_RTR)
+		mask |= IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_SQ_PSN |
+			IBV_QP_MAX_QP_RD_ATOMIC;
+	return move(qp, &attributes, IBV_QPS_RTS, mask);
+}
+
+int wire_connect(struct ibv_qp *qp, const struct wiring *wiring, enum lane lane)
+{
+	struct ibv_qp_attr attributes = attributes_for(wiring, lane);
+	int index = partition_index(qp, wiring), error;
+
+	if (index < 0)
+		return ENOKEY;
+	attributes.pkey_index = index;
+	error = qp->state == IBV_QPS_RESET ? 0 : move(qp, &attributes, IBV_QPS_RESET, 0);
+	if (!error)
+		error = move(qp, &attributes, IBV_QPS_INIT,
+			     IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS);
+	if (!error)
+		error = move(qp, &attributes, IBV_QPS_RTR,
+			     IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
+				     IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER);
+	return error || !wiring->sending ? error : enable_sending(qp, wiring, lane);
+}
+
+static void connect_lanes(struct job *job)
+{
+	struct verbs_channel *channel = container_of(job, struct verbs_channel, job);
+
+	for (int lane = 0; lane < lane_count(channel) && !channel->wiring.error; lane++)
+		channel->wiring.error = wire_connect(channel->lanes[lane], &channel->wiring, lane);
+}
+
+/* The client's attributes, with those that are the channel's own. */
+static void take_attributes(struct verbs_channel *channel)
+{
+	const struct endpoint *endpoint = channel->channel.endpoint;
+	struct ibv_qp_attr *attributes = &channel->wiring.attributes;
+
+	*attributes = endpoint->attributes;
+	attributes->ah_attr = channel->way;
+	attributes->path_mtu = MIN(channel->own.mtu, channel->remote.mtu);
+	attributes->sq_psn = channel->own.first_psn;
+	attributes->max_dest_rd_atomic = channel->own.reads;
+	attributes->max_rd_atomic = MIN(MAX(attributes->max_rd_atomic, 1),
+					MIN(channel->own.reads, channel->remote.reads));
+	channel->wiring.partition_key = endpoint->partition_key;
+	channel->wiring.sending = endpoint->may_send;
+	channel->wiring.remote = channel->remote;
+}
+
+bool wire_update(struct verbs_channel *channel)
+{
+	const struct endpoint *endpoint = channel->channel.endpoint;
+	const struct ibv_qp_attr *applied = &channel->wiring.attributes;
+
+	if (!endpoint->may_send ||
+	    (channel->wiring.sending &&
+	     applied->qp_access_flags == endpoint->attributes.qp_access_flags &&
+	     applied->min_rnr_timer == endpoint->attributes.min_rnr_timer))
+		return true;
+	take_attributes(channel);
+	for (int lane = 0; lane < lane_count(channel); lane++)
+		if (enable_sending(channel->lanes[lane], &channel->wiring, lane))
+			return false;
+	return true;
+}
+
+static void destroy(struct job *job)
+{
+	struct verbs_channel *channel = container_of(job, struct verbs_channel, job);
+
+	for (int lane = 0; lane < LANE_COUNT; lane++)
+		if (channel->lanes[lane])
+			ibv_destroy_qp(channel->lanes[lane]);
+}
+
+static void destroyed(struct job *job)
+{
+	struct verbs_channel *channel = container_of(job, struct verbs_channel, job);
+
+	feeds_release(channel);
+	if (channel->domain)
+		domain_put(channel->domain);
+	nic_put(channel->nic);
+	channel->nic = NULL;
+	wire_pump(channel);
+}
+
+/* Not a link's fault, so it will happen again, and the operator can mend it. */
+static void explain(const struct verbs_channel *channel, int error)
+{
+	static bool said;
+
+	if (said || (channel->created && error != ENOKEY))
+		return;
+	said = true;
+	if (error == ENOKEY)
+		say("rail %s is not in the job's partition, P_Key %#x",
+		    channel->rail->rail.card.name, be16toh(channel->wiring.partition_key));
+	else
+		say("rail %s cannot create a queue pair: %s", channel->rail->rail.card.name,
+		    strerror(error));
+}
+
+static void built(struct job *job)
+{
+	struct verbs_channel *channel = container_of(job, struct verbs_channel, job);
+
+	if (channel->wrecking) {
+		wire_pump(channel);
+	} else if (channel->wiring.error) {
+		explain(channel, channel->wiring.error);
+		channel_fail(channel, channel->created ? CAUSE_UNREACHABLE : CAUSE_RESOURCES);
+	} else {
+		channel->connected = channel->created;
+		channel->created = channel->advance_due = true;
+		for (int lane = 0; lane < lane_count(channel); lane++)
+			channel->own.qp_numbers[lane] = channel->lanes[lane]->qp_num;
+		channel_announce(channel);
+		wire_pump(channel);
+	}
+}
+
+void wire_pump(struct verbs_channel *channel)
+{
+	struct verbs_rail *rail = channel->rail;
+
+	if (job_busy(&channel->job))
+		return;
+	if (!channel->nic) {
+		if (channel->closed)
+			free(channel);
+	} else if (channel->wrecking) {
+		job_submit(&rail->wrecker, &channel->job, destroy, destroyed);
+	} else if (channel->wiring.error) {
+		return;
+	} else if (!channel->created) {
+		job_submit(&rail->builder, &channel->job, create, built);
+	} else if (channel->remote.id &&
+		   (!channel->connected || channel->wiring.remote.id != channel->remote.id)) {
+		channel->connected = false;
+		take_attributes(channel);
+		job_submit(&rail->builder, &channel->job, connect_lanes, built);
+	}
+}

@@ -1,0 +1,167 @@
+#include "providers/tandem/shadow.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "common/say.h"
+#include "providers/tandem/engine.h"
+
+struct shadow {
+	struct abi_device device;
+	struct abi_device *real; /* NULL for tandem0 */
+};
+
+/* Finds the provider that would have claimed @found, and sets its match as libibverbs would. */
+static const struct abi_driver *vendor_of(struct abi_found_device *found)
+{
+	const struct abi_driver *driver;
+
+	for (unsigned int i = 0; (driver = abi_other_driver(i)); i++) {
+		if (found->kernel_abi < driver->lowest_kernel_abi ||
+		    found->kernel_abi > driver->highest_kernel_abi)
+			continue;
+		for (const struct abi_match *match = driver->matches; match && match->kind; match++) {
+			if (match->kind != ABI_MATCH_DRIVER_ID || match->driver_id != found->driver_id)
+				continue;
+			found->match = match;
+			if (!driver->match || driver->match(found))
+				return driver;
+		}
+	}
+	return NULL;
+}
+
+static bool is_wanted(const struct abi_found_device *found, unsigned int port)
+{
+	return config_port_rank(&engine_config()->rails, found->name, port) >= 0;
+}
+
+bool shadow_match(struct abi_found_device *found)
+{
+	bool wanted = false;
+
+	/* iWARP connects only through the kernel's rdma_cm, and EFA and usNIC have no RC. */
+	if (found->node_type != IBV_NODE_CA || !found->driver_id || !engine_config())
+		return false;
+	for (unsigned int port = 1; port <= found->port_count; port++)
+		wanted |= is_wanted(found, port);
+	return wanted && vendor_of(found);
+}
+
+/* The real device is a counted object of libibverbs', and owns its own copy of @found. */
+static struct abi_device *create_real(const struct abi_found_device *found)
+{
+	struct abi_found_device *copy = malloc(sizeof(*copy));
+	const struct abi_driver *vendor = copy ? vendor_of(memcpy(copy, found, sizeof(*copy))) : NULL;
+	struct abi_device *real = vendor ? vendor->create_device(copy) : NULL;
+
+	if (!real) {
+		free(copy);
+		return NULL;
+	}
+	real->driver = vendor;
+	real->references = 1;
+	real->found = copy;
+	return real;
+}
+
+struct abi_device *shadow_create(struct abi_found_device *found)
+{
+	struct shadow *shadow = calloc(1, sizeof(*shadow));
+
+	if (!shadow || !found->driver_id)
+		return (struct abi_device *)shadow;
+	shadow->real = create_real(found);
+	if (!shadow->real) {
+		free(shadow);
+		return NULL;
+	}
+	shadow->device.core_support = ABI_OPTIONAL_ACCESS; /* so that relaxed ordering is passed on */
+	return &shadow->device;
+}
+
+void shadow_destroy(struct abi_device *device)
+{
+	struct shadow *shadow = container_of(device, struct shadow, device);
+	struct ibv_device **list = shadow->real ? calloc(2, sizeof(struct ibv_device *)) : NULL;
+
+	/* Freeing a list is the one public way to give up a reference. */
+	if (list) {
+		list[0] = &shadow->real->device;
+		ibv_free_device_list(list);
+	}
+	free(shadow);
+}
+
+static struct shadow *shadow_of(struct ibv_device *device)
+{
+	struct shadow *shadow = container_of(device, struct shadow, device.device);
+
+	return shadow->device.driver->destroy_device == shadow_destroy && shadow->real ? shadow : NULL;
+}
+
+static void describe(struct rdma_port *port, const struct abi_found_device *found,
+		     unsigned int number)
+{
+	char link[IBV_SYSFS_PATH_MAX + sizeof("/device")], place[PATH_MAX];
+
+	*port = (struct rdma_port){ .number = number, .alone = found->port_count == 1 };
+	memcpy(port->device, found->name, sizeof(port->device));
+	snprintf(link, sizeof(link), "%s/device", found->path);
+	if (realpath(link, place))
+		memccpy(port->place, place, '\0', sizeof(port->place) - 1);
+}
+
+static int by_name(const void *one, const void *other)
+{
+	const struct rdma_port *a = one, *b = other;
+
+	return strverscmp(a->device, b->device) ?: (int)a->number - (int)b->number;
+}
+
+unsigned int shadow_ports(struct rdma_port ports[MAX_RAILS])
+{
+	struct ibv_device **list = ibv_get_device_list(NULL);
+	unsigned int count = 0;
+
+	for (struct ibv_device **device = list; device && *device; device++) {
+		const struct shadow *shadow = shadow_of(*device);
+
+		for (unsigned int port = 1; shadow && port <= shadow->device.found->port_count; port++) {
+			if (!is_wanted(shadow->device.found, port))
+				continue;
+			if (count < MAX_RAILS)
+				describe(&ports[count++], shadow->device.found, port);
+			else
+				say("leaving out %s: a process uses %d rails at most", (*device)->name,
+				    MAX_RAILS);
+		}
+	}
+	if (list)
+		ibv_free_device_list(list);
+	qsort(ports, count, sizeof(*ports), by_name);
+	return count;
+}
+
+struct ibv_context *shadow_open(const char *name)
+{
+	struct ibv_device **list = ibv_get_device_list(NULL);
+	struct ibv_context *context = NULL;
+	int error = ENODEV;
+
+	if (!list)
+		return NULL;
+	for (struct ibv_device **device = list; *device; device++) {
+		const struct shadow *shadow = shadow_of(*device);
+
+		if (!shadow || strcmp((*device)->name, name) != 0)
+			continue;
+		/* libibverbs named only the device that it was given. */
+		shadow->real->device = **device;
+		context = ibv_open_device(&shadow->real->device);
+		error = errno;
+	}
+	ibv_free_device_list(list);
+	errno = error;
+	return context;
+}

@@ -1,0 +1,196 @@
+#include "providers/tandem/station.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "common/random.h"
+#include "common/say.h"
+#include "providers/tandem/address.h"
+#include "providers/tandem/backups.h"
+#include "providers/tandem/remote.h"
+
+static int start(struct station *station)
+{
+	struct engine *engine = station->engine;
+	const struct host *host = &engine->host;
+	struct card *card = &station->card;
+	struct rail *home;
+
+	card->rail_count = order_rails(host->rails, host->rail_count, station->device,
+				       &engine->config->backups, station->rails);
+	if (!card->rail_count)
+		return ENODEV;
+	if (!random_fill(&card->incarnation, sizeof(card->incarnation)))
+		return errno;
+	card->incarnation |= 1;
+	card->host = host->guid;
+	card->door_count = host->door_count;
+	for (unsigned int i = 0; i < host->door_count; i++)
+		card->doors[i] = host->doors[i]->address;
+	address_of_host(&card->address, host->doors, host->door_count,
+			station_home(station)->index);
+	station->attached = 1;
+	home = station_home(station);
+	return home->ops->wake ? home->ops->wake(home) : 0;
+}
+
+struct station *station_get(struct engine *engine, const char *name)
+{
+	struct station *station;
+	int error;
+
+	list_for_each(station, &engine->stations, node)
+		if (!strcmp(station->device, name))
+			return station;
+	station = calloc(1, sizeof(*station));
+	if (!station)
+		return NULL;
+	station->engine = engine;
+	snprintf(station->device, sizeof(station->device), "%s", name);
+	list_init(&station->remotes);
+	list_init(&station->region_list);
+	error = start(station);
+	if (error) {
+		free(station);
+		errno = error;
+		return NULL;
+	}
+	list_append(&engine->stations, &station->node);
+	return station;
+}
+
+void station_destroy(struct station *station)
+{
+	door_close(&station->door);
+	remotes_destroy(station);
+	table_destroy(&station->regions.by_key);
+	list_remove(&station->node);
+	free(station);
+}
+
+int station_open_door(struct station *station)
+{
+	struct engine *engine = station->engine;
+	struct port_range ports = engine->config->ports;
+	int error;
+
+	if (loop_abandoned(engine_loop(engine)))
+		return EIO;
+	if (station->door.port)
+		return 0;
+	for (unsigned int i = 0; i < station->card.rail_count; i++) {
+		CALL_IF_OFFERED(station->rails[i], wake); /* one that cannot is down */
+		station->card.rails[i] = station->rails[i]->card;
+	}
+	error = door_open(&station->door, engine_loop(engine), engine->host.doors,
+			  engine->host.door_count, ports, remote_greeted);
+	if (error)
+		say("cannot listen on any port of %u-%u (`ports`; each process needs one for each device): %s",
+		    ports.first, ports.first + ports.count - 1, strerror(error));
+	station->card.address.port = station->door.port;
+	return error;
+}
+
+int station_rail_number(const struct station *station, const struct rail *rail)
+{
+	for (unsigned int i = 0; i < station->card.rail_count; i++)
+		if (station->rails[i] == rail)
+			return i;
+	return -1;
+}
+
+enum cause station_rail_down(const struct station *station, unsigned int number)
+{
+	return station->rails[number]->down	       ?:
+		       station->unusable >> number & 1 ? CAUSE_UNREGISTERED :
+							 CAUSE_NONE;
+}
+
+int station_add_region(struct station *station, struct region *region)
+{
+	struct rail *home = station_home(station);
+	int error = home->ops->register_region(home, region);
+
+	if (!error)
+		error = regions_add(&station->regions, region);
+	if (error) {
+		home->ops->detach_region(home, region);
+		return error;
+	}
+	list_append(&station->region_list, &region->node);
+	for (unsigned int i = 0; i < station->card.rail_count; i++)
+		if (station->attached >> i & 1)
+			CALL_IF_OFFERED(station->rails[i], attach_region, region);
+	return 0;
+}
+
+void station_remove_region(struct station *station, struct region *region)
+{
+	/* A rail that was given up for want of this region deserves another try. */
+	uint32_t pardoned = station->unusable & region->refused_by;
+
+	for (unsigned int i = 0; i < station->card.rail_count; i++)
+		station->rails[i]->ops->detach_region(station->rails[i], region);
+	regions_remove(&station->regions, region);
+	list_remove(&region->node);
+
+	station->unusable &= ~pardoned;
+	for (unsigned int i = 0; i < station->card.rail_count; i++)
+		if (pardoned >> i & 1)
+			remotes_rail_changed(station, i);
+}
+
+static void attach_all(struct station *station, unsigned int number)
+{
+	struct rail *rail = station->rails[number];
+	struct region *region;
+
+	station->attached |= 1U << number;
+	list_for_each(region, &station->region_list, node)
+		CALL_IF_OFFERED(rail, attach_region, region);
+}
+
+void station_attach_regions(struct station *station, unsigned int number)
+{
+	if (!(station->attached >> number & 1))
+		attach_all(station, number);
+}
+
+void stations_rail_changed(struct rail *rail)
+{
+	struct engine *engine = rail->owner;
+	struct station *station;
+
+	list_for_each(station, &engine->stations, node) {
+		int number = station_rail_number(station, rail);
+		struct rail_card *card = &station->card.rails[MAX(number, 0)];
+
+		if (number < 0 || !station->door.port)
+			continue;
+		if (memcmp(card->address, rail->card.address, sizeof(card->address)) != 0)
+			station->readdressed |= 1U << number;
+		*card = rail->card;
+		/* A NIC that has come back knows none of them. */
+		if (!rail->down && station->attached >> number & 1)
+			attach_all(station, number);
+		remotes_rail_changed(station, number);
+	}
+}
+
+void station_region_refused(struct rail *rail, struct region *region, int error, bool needed)
+{
+	struct station *station = container_of(region->table, struct station, regions);
+	unsigned int number = station_rail_number(station, rail);
+
+	region->refused_by |= 1U << number;
+	if (!(station->warned >> number & 1))
+		say("unprotected: rail %s cannot register a region of %zu bytes (%s%s); it backs up %s only until that region is used",
+		    rail->card.name, (size_t)region->length, strerror(error),
+		    error == ENOMEM ? "; each rail counts against the memlock limit" : "",
+		    station->device);
+	station->warned |= 1U << number;
+	if (needed) {
+		station->unusable |= 1U << number;
+		remotes_rail_changed(station, number);
+	}
+}

@@ -1,0 +1,55 @@
+/*
+ * A device as its peers see it: tandem0, or the stand-in for one NIC. Each station has its own
+ * port, incarnation, keys and order of rails, its home rail first. So two processes that talk over
+ * several NICs are several pairs of peers, each with its own best path. Under the engine's lock.
+ */
+#pragma once
+
+#include "providers/rails/door.h"
+#include "providers/tandem/engine.h"
+
+struct station {
+	struct engine *engine;
+	struct list node;
+	char device[IBV_SYSFS_NAME_MAX];
+	struct rail *rails[MAX_RAILS]; /* best first */
+	struct card card;	       /* has their count; complete once the door is open */
+	struct door door;	       /* opens with the first queue pair */
+	struct list remotes;
+	struct traffic_class traffic; /* of the queue pair connected last */
+
+	struct regions regions;
+	struct list region_list;
+	/* Sets of rails, by their number here. */
+	uint32_t attached;    /* get every region */
+	uint32_t warned;      /* have refused one */
+	uint32_t unusable;    /* have refused one that was needed */
+	uint32_t readdressed; /* are no longer where the card first said */
+};
+
+/* Finds or makes the station for the device called @name. Returns NULL with errno set. */
+struct station *station_get(struct engine *engine, const char *name);
+void station_destroy(struct station *station);
+
+/* Returns 0; or an errno, having said why. */
+int station_open_door(struct station *station);
+
+static inline struct rail *station_home(const struct station *station)
+{
+	return station->rails[0];
+}
+
+/* The number of @rail here, or -1. */
+int station_rail_number(const struct station *station, const struct rail *rail);
+/* Why rail @number cannot serve this station, or CAUSE_NONE. */
+enum cause station_rail_down(const struct station *station, unsigned int number);
+
+/* Returns 0 or an errno. */
+int station_add_region(struct station *station, struct region *region);
+void station_remove_region(struct station *station, struct region *region);
+/* Rail @number is going to be used. */
+void station_attach_regions(struct station *station, unsigned int number);
+
+/* Events of the rails. */
+void stations_rail_changed(struct rail *rail);
+void station_region_refused(struct rail *rail, struct region *region, int error, bool needed);
