@@ -1,3 +1,4 @@
+add_subdirectory(checker)
 add_subdirectory(testbed)
 
 add_executable(tandem

@@ -1,6 +1,3 @@
-add_library(checking STATIC checker.c endpoint.c pattern.c requester.c script.c target.c)
-target_link_libraries(checking PUBLIC PkgConfig::VERBS)
-
 # What a program needs to be a job on the testbed, and what its watcher needs.
 add_library(checker_job STATIC meet.c progress.c)
 target_compile_definitions(checker_job INTERFACE CHECKER="${CMAKE_CURRENT_BINARY_DIR}/checker")

@@ -1,7 +1,7 @@
 /* Progress as lines of text: written by a running job, and read by tests and benchmarks. */
 #pragma once
 
-#include "tests/checker/checker.h"
+#include "tools/checker/checker.h"
 
 struct progress_line {
 	uint64_t time; /* CLOCK_MONOTONIC */

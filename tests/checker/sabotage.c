@@ -8,7 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "tests/checker/script.h"
+#include "tools/checker/script.h"
 
 #define UNDISTURBED_REQUESTS 100
 

@@ -7,8 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "tests/checker/endpoint.h"
 #include "tests/checker/meet.h"
+#include "tools/checker/endpoint.h"
 
 #define MESSAGES 16
 #define MESSAGE_SIZE (16 * KIB)

@@ -1,8 +1,8 @@
 /* Many faults in a row under load. */
 #include <stdio.h>
 
-#include "tests/checker/pattern.h"
 #include "tests/faults/scenario.h"
+#include "tools/checker/pattern.h"
 
 #define FAULTS 200
 #define SEED 40

@@ -1,9 +1,9 @@
-#include "tests/checker/requester.h"
+#include "tools/checker/requester.h"
 
 #include <inttypes.h>
 #include <string.h>
 
-#include "tests/checker/pattern.h"
+#include "tools/checker/pattern.h"
 
 #define BATCH 8
 

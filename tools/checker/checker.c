@@ -2,7 +2,7 @@
  * Runs a requester and a target on each queue pair. All bookkeeping goes over the socket, so that
  * none of it depends on the device under test.
  */
-#include "tests/checker/checker.h"
+#include "tools/checker/checker.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -12,10 +12,10 @@
 #include <sys/socket.h>
 
 #include "common/clock.h"
-#include "tests/checker/endpoint.h"
-#include "tests/checker/pattern.h"
-#include "tests/checker/requester.h"
-#include "tests/checker/target.h"
+#include "tools/checker/endpoint.h"
+#include "tools/checker/pattern.h"
+#include "tools/checker/requester.h"
+#include "tools/checker/target.h"
 
 #define GREETING UINT64_C(0x636865636b657231) /* "checker1" */
 #define MAX_QUEUE_PAIRS 4096

@@ -13,8 +13,8 @@
 
 #include <infiniband/verbs.h>
 
-#include "tests/checker/checker.h"
-#include "tests/checker/failure.h"
+#include "tools/checker/checker.h"
+#include "tools/checker/failure.h"
 
 #define MAX_PIECES 3
 #define MAX_INLINE 64

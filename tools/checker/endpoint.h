@@ -4,7 +4,7 @@
 #include <infiniband/verbs.h>
 
 #include "common/base.h"
-#include "tests/checker/failure.h"
+#include "tools/checker/failure.h"
 
 #define ENDPOINT_PORT 1
 

@@ -1,4 +1,4 @@
-#include "tests/checker/endpoint.h"
+#include "tools/checker/endpoint.h"
 
 #include <endian.h>
 #include <errno.h>

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "tests/checker/script.h"
+#include "tools/checker/script.h"
 
 struct requester {
 	/* Set by the owner. */

@@ -1,4 +1,4 @@
-#include "tests/checker/pattern.h"
+#include "tools/checker/pattern.h"
 
 #include <endian.h>
 #include <string.h>

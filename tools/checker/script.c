@@ -1,9 +1,9 @@
-#include "tests/checker/script.h"
+#include "tools/checker/script.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "tests/checker/pattern.h"
+#include "tools/checker/pattern.h"
 
 #define MAX_DEPTH 1024
 #define TEXT_OFFSETS 4096

@@ -1,10 +1,10 @@
-#include "tests/checker/target.h"
+#include "tools/checker/target.h"
 
 #include <inttypes.h>
 #include <string.h>
 
-#include "tests/checker/pattern.h"
-#include "tests/checker/requester.h"
+#include "tools/checker/pattern.h"
+#include "tools/checker/requester.h"
 
 #define STARVE_TIME (2 * MILLISECOND)
 

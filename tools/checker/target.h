@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "tests/checker/script.h"
+#include "tools/checker/script.h"
 
 struct target {
 	/* Set by the owner. The operations in the script's window are those the peer may send. */
