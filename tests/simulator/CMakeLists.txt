@@ -1,6 +1,8 @@
 add_library(simulation STATIC
+  atomics.c
   model.c
   network.c
+  nic.c
   packet_rail.c
   process.c
   rail.c
@@ -11,12 +13,20 @@ add_library(simulation STATIC
 target_link_libraries(simulation PUBLIC failover)
 
 tandem_test(log SOURCES test_log.c LIBRARIES failover)
+tandem_test(locate SOURCES test_locate.c LIBRARIES failover)
 tandem_test(failover_scripts SOURCES test_scripts.c LIBRARIES simulation)
 
 add_executable(simulator main.c)
 target_link_libraries(simulator PRIVATE simulation)
 add_test(NAME simulator COMMAND simulator --count 10000)
 set_tests_properties(simulator PROPERTIES TIMEOUT 300)
+
+# Why PSN mode is not used where placement is out of order.
+add_test(NAME simulator_always_by_psn COMMAND simulator --count 1000 --always-by-psn)
+set_tests_properties(simulator_always_by_psn PROPERTIES
+  PASS_REGULAR_EXPRESSION "promise 1 is violated: .* landed out of order, and is placed twice"
+  TIMEOUT 120
+)
 
 # A simulator in which one file of failover/ has been sabotaged. The mutant defines all of that
 # file's symbols, so the linker never takes the original from the library.
@@ -41,3 +51,5 @@ simulate_mutant(without_fence handshake.c "actions->fence_channel(" "channel_pee
 simulate_mutant(without_waiting_for_fence handshake.c
   "&token))" "&token) && false)")
 simulate_mutant(without_atomic_cache cursor.c "cursor->result_count++" "cursor->result_count")
+simulate_mutant(without_psn_offset locate.c "arrived > 0 &&" "false &&")
+simulate_mutant(without_doubt locate.c "!= OPERATION_READ" "== OPERATION_COUNT")

@@ -33,7 +33,8 @@ static void name_crashed_seed(int signal_number UNUSED)
 
 static void usage(void)
 {
-	fputs("usage: simulator [--first SEED] [--count SEEDS] [--trace] [--keep-going]\n", stderr);
+	fputs("usage: simulator [--first SEED] [--count SEEDS] [--trace] [--keep-going] [--always-by-psn]\n",
+	      stderr);
 	exit(2);
 }
 
@@ -70,6 +71,7 @@ int main(int argc, char **argv)
 		{ "count", required_argument, NULL, 'c' },
 		{ "trace", no_argument, NULL, 't' },
 		{ "keep-going", no_argument, NULL, 'k' },
+		{ "always-by-psn", no_argument, NULL, 'p' },
 		{ 0 },
 	};
 	uint64_t first = 1, count = FULL_RUN, failures = 0, tally[SITUATION_COUNT] = { 0 };
@@ -84,6 +86,8 @@ int main(int argc, char **argv)
 			world.tracing = true;
 		else if (option == 'k')
 			keep_going = true;
+		else if (option == 'p')
+			always_by_psn = true;
 		else
 			usage();
 	}

@@ -67,7 +67,7 @@ void model_issue(struct flow *flow, const struct request *request, uint64_t numb
 	}
 	EXPECT(number > flow->executed ||
 		       (number == flow->executed &&
-			(offset >= flow->placed || operation_is_send(expected->operation))),
+			(offset >= flow->firm || operation_is_send(expected->operation))),
 	       EXACTLY_ONCE, "%s: executed payload of request %lu is read again", flow->name,
 	       number);
 }
@@ -85,6 +85,36 @@ bool model_accepts(struct flow *flow, const struct frame *frame, uint32_t *error
 	return !*error && (!takes_receive || world.now >= expected->receive_at);
 }
 
+static void check_not_placed_early(const struct flow *flow, const struct expectation *expected,
+				   const struct frame *frame)
+{
+	const struct frame *early = &expected->early;
+
+	if (frame->early || frame->offset >= early->offset + early->length ||
+	    early->offset >= frame->offset + frame->length)
+		return;
+	EXPECT(early->tentative && !early->last, EXACTLY_ONCE,
+	       "%s: byte %u of request %lu landed out of order, and is placed twice", flow->name,
+	       MAX(early->offset, frame->offset), frame->number);
+	note(SEEN_EARLY_REPLACED, true);
+}
+
+bool model_place_early(struct flow *flow, const struct frame *frame)
+{
+	struct expectation *expected = flow_at(flow, frame->number);
+
+	if (expected->error)
+		return false;
+	EXPECT(frame->number > flow->executed ||
+		       (frame->number == flow->executed && frame->offset >= flow->firm),
+	       EXACTLY_ONCE, "%s: byte %u of request %lu is placed again", flow->name,
+	       frame->offset, frame->number);
+	check_not_placed_early(flow, expected, frame);
+	note(SEEN_PLACED_EARLY, true);
+	expected->early = *frame;
+	return true;
+}
+
 uint64_t model_execute(struct flow *flow, const struct frame *frame)
 {
 	const struct expectation *expected = flow_at(flow, frame->number);
@@ -96,15 +126,21 @@ uint64_t model_execute(struct flow *flow, const struct frame *frame)
 	       flow->executed);
 	if (operation_is_send(frame->operation) && !frame->offset) {
 		note(SEEN_SEND_RESTARTED, flow->placed);
-		flow->placed = 0;
+		flow->placed = flow->firm = 0;
+	} else if (operation_is_write(frame->operation) && frame->offset == flow->firm) {
+		note(SEEN_WRITE_RESTARTED, flow->placed > flow->firm);
+		flow->placed = flow->firm;
 	}
+	check_not_placed_early(flow, expected, frame);
 	EXPECT(frame->offset == flow->placed, EXACTLY_ONCE,
 	       "%s: byte %u of request %lu is placed when %u is due", flow->name, frame->offset,
 	       frame->number, flow->placed);
 	flow->placed += frame->length;
+	if (!frame->tentative)
+		flow->firm = flow->placed;
 	if (flow->placed == expected->length) {
 		flow->executed++;
-		flow->placed = 0;
+		flow->placed = flow->firm = 0;
 	}
 	return operation_is_atomic(frame->operation) ? apply_atomic(expected, &flow->word) : 0;
 }

@@ -21,12 +21,14 @@ struct expectation {
 	uint32_t refused_at; /* the byte that causes an ACCESS_ERROR */
 	uint64_t receive_at; /* when the responder's client posts a receive for it */
 	uint64_t operand, swap, result;
+	struct frame early; /* the latest packet that was placed out of order */
 };
 
 struct flow {
 	char name[16];
 	uint64_t first, posted, executed, completed;
 	uint32_t placed;	/* bytes of request @executed */
+	uint32_t firm;		/* those of them that must never be placed again */
 	uint32_t answer_placed; /* bytes of the oldest unanswered request */
 	unsigned int answer_limit;
 	uint64_t word, expected_word; /* the target of its atomics */
@@ -49,6 +51,9 @@ void model_issue(struct flow *flow, const struct request *request, uint64_t numb
 bool model_accepts(struct flow *flow, const struct frame *frame, uint32_t *error);
 /* The responder executes @frame. Returns an atomic's result. */
 uint64_t model_execute(struct flow *flow, const struct frame *frame);
+/* The responder places a WRITE's packet ahead of its turn. Returns false if that WRITE must fail.
+ */
+bool model_place_early(struct flow *flow, const struct frame *frame);
 /* What a READ finds now: the number of the first request that has yet to touch memory. */
 uint64_t model_read(const struct flow *flow);
 /* The requester places (a part of) an answer. */

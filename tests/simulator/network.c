@@ -47,8 +47,7 @@ void network_changed(void)
 	world_changed();
 }
 
-/* An event of the session that @from has on @path, at the other side. */
-static struct event *cross(int path, int from, uint64_t extra, void (*happen)(const struct event *))
+struct event *link_cross(int path, int from, uint64_t extra, void (*happen)(const struct event *))
 {
 	const struct link *link = &network.links[path];
 	struct event *event =
@@ -60,8 +59,7 @@ static struct event *cross(int path, int from, uint64_t extra, void (*happen)(co
 	return event;
 }
 
-/* Returns whether @event is for the current session, and gets through now. */
-static bool arrives(const struct event *event)
+bool link_arrives(const struct event *event)
 {
 	const struct link *link = &network.links[event->path];
 
@@ -76,13 +74,13 @@ static bool arrives(const struct event *event)
 
 static void closed(const struct event *event)
 {
-	if (arrives(event))
+	if (link_arrives(event))
 		peer_path_failed(&event->process->peer, event->path, CAUSE_CLOSED, world.now);
 }
 
 static void accepted(const struct event *event)
 {
-	if (arrives(event))
+	if (link_arrives(event))
 		peer_path_opened(&event->process->peer, event->path, world.now);
 }
 
@@ -97,12 +95,12 @@ static void offered(const struct event *event)
 		postpone(event);
 	} else if (processes[1].killed ||
 		   !peer_path_offered(follower, path, event->generation, world.now)) {
-		cross(path, 1, 0, closed)->generation = event->generation;
+		link_cross(path, 1, 0, closed)->generation = event->generation;
 	} else {
 		*session_of(path, 1) = (struct session){ .generation = event->generation };
-		cross(path, 1, 0, accepted);
+		link_cross(path, 1, 0, accepted);
 		if (session_of(path, 0)->generation != event->generation)
-			cross(path, 0, 0, closed)->generation = event->generation;
+			link_cross(path, 0, 0, closed)->generation = event->generation;
 		peer_path_opened(follower, path, world.now);
 	}
 }
@@ -113,7 +111,7 @@ void network_open_path(struct peer *peer, int path, uint64_t generation)
 	EXPECT(peer->leader && !session_of(path, 0)->generation, CONTRACT,
 	       "path %d is opened by the follower, or twice", path);
 	*session_of(path, 0) = (struct session){ .generation = generation };
-	cross(path, 0, between(0, 200 * MICROSECOND), offered)->process = NULL;
+	link_cross(path, 0, between(0, 200 * MICROSECOND), offered)->process = NULL;
 }
 
 void network_close_path(struct peer *peer, int path)
@@ -123,7 +121,7 @@ void network_close_path(struct peer *peer, int path)
 	TRACE("%c closes path %d", 'A' + side, path);
 	EXPECT(session_of(path, side)->generation, CONTRACT, "path %d is closed twice", path);
 	if (network.links[path].rail->reliable)
-		cross(path, side, 0, closed);
+		link_cross(path, side, 0, closed);
 	*session_of(path, side) = (struct session){ 0 };
 }
 
@@ -162,8 +160,8 @@ static void delivered(const struct event *event)
 	/* A stream's kernel resets a connection that it no longer knows. */
 	if (session->generation != event->generation && network.links[event->path].rail->reliable &&
 	    link_works(event->path))
-		cross(event->path, event->side, 0, closed)->generation = event->generation;
-	if (!arrives(event))
+		link_cross(event->path, event->side, 0, closed)->generation = event->generation;
+	if (!link_arrives(event))
 		return;
 	note(SEEN_CONTROL_OVERTAKEN,
 	     event->serial < session->latest_serial && event->message.kind == MESSAGE_STEP);
@@ -172,22 +170,35 @@ static void delivered(const struct event *event)
 	process_receive(event->process, event->path, &event->message);
 }
 
+static bool mishap(int path)
+{
+	return !network.links[path].rail->reliable && chance(network.mishap_percent);
+}
+
+unsigned int link_copies(int path)
+{
+	return mishap(path) ? 2 * between(0, 1) : 1;
+}
+
+uint64_t link_lateness(int path, bool may_be_very_late)
+{
+	if (!mishap(path))
+		return 0;
+	return between(0, may_be_very_late && chance(20) ? 40 * MILLISECOND : 400 * MICROSECOND);
+}
+
 void network_send(struct peer *peer, int path, const struct message *message)
 {
-	unsigned int mishaps = network.links[path].rail->reliable ? 0 : network.mishap_percent;
-	int side = process_of(peer)->side, copies = 1;
+	unsigned int copies = link_copies(path);
+	int side = process_of(peer)->side;
 
 	EXPECT(session_of(path, side)->generation, CONTRACT, "a message on closed path %d", path);
-	if (chance(mishaps))
-		copies = chance(50) ? 0 : 2;
 	note(SEEN_CONTROL_LOST, copies == 0 && message->kind == MESSAGE_STEP);
 	note(SEEN_CONTROL_REPEATED, copies == 2 && message->kind == MESSAGE_STEP);
 	while (copies--) {
-		bool very_late = message->kind > MESSAGE_PROBE_ANSWER && chance(20);
-		uint64_t longest = very_late ? 40 * MILLISECOND : 400 * MICROSECOND;
+		uint64_t lateness = link_lateness(path, message->kind > MESSAGE_PROBE_ANSWER);
 
-		cross(path, side, chance(mishaps) ? between(0, longest) : 0, delivered)->message =
-			*message;
+		link_cross(path, side, lateness, delivered)->message = *message;
 	}
 }
 

@@ -22,6 +22,7 @@ struct link {
 	int rails[2];
 	uint64_t latency;
 	uint32_t mtu;
+	bool counted, out_of_order; /* on a packet rail: count mode, and adaptive routing */
 	uint64_t backlog; /* of other data, which keeps moving and makes control messages wait */
 	/* Faults overlap, so each is a count. Arrays are by the sending side. */
 	unsigned int cut[2], stuck[2], congested;
@@ -32,7 +33,7 @@ extern struct network {
 	struct link links[MAX_LINKS];
 	int link_count;
 	unsigned int carrier_lost[2][MAX_RAILS];
-	unsigned int mishap_percent; /* of control messages on a packet rail */
+	unsigned int mishap_percent; /* of datagrams on a packet rail */
 } network;
 
 bool link_passes(int path, int from);
@@ -41,6 +42,13 @@ bool link_works(int path);
 bool link_carries(int path, int from);
 /* Side @from is retransmitting on @path. */
 void link_retrying(int path, int from);
+/* An event of the session that @from has on @path, at the other side. */
+struct event *link_cross(int path, int from, uint64_t extra, void (*happen)(const struct event *));
+/* Returns whether such an event is for the current session, and gets through now. */
+bool link_arrives(const struct event *event);
+/* How many copies of a datagram or control message arrive, and how late each does. */
+unsigned int link_copies(int path);
+uint64_t link_lateness(int path, bool may_be_very_late);
 /* Some link or process has changed, so what was held up tries again. */
 void network_changed(void);
 

@@ -1,304 +1,180 @@
 /*
- * A rail like an RDMA NIC. Requests go as packets with 24-bit PSNs, and are sent again from the
- * oldest unfinished one after a loss. The responder goes by its expected PSN alone, and only
- * atomics reach its software. A channel knows nothing of its path's state, and works until its
- * fence ends.
+ * A rail like verbs: software over a NIC (nic.c) that does the responder's work. It calls the log
+ * and locate.c as providers/rails/verbs does, in PSN mode or in count mode.
  */
 #include <string.h>
 
+#include "failover/locate.h"
 #include "tests/simulator/rail.h"
 
-#define PSN_MASK 0xffffff
-
-struct nic_token {
-	uint32_t expected_psn, error;
-};
-
-static uint32_t psn_distance(uint32_t from, uint32_t to)
+static unsigned int mtu_shift(const struct channel *channel)
 {
-	return (to - from) & PSN_MASK;
+	return __builtin_ctz(channel->link->mtu);
 }
 
-static uint32_t packets_for(const struct channel *channel, uint32_t length)
+static void completed(struct channel *channel, uint64_t number, uint32_t error)
 {
-	return MAX(howmany(length, channel->link->mtu), 1);
+	struct log *log = &channel->pair->log;
+
+	if (!error) {
+		log_finished(log, number);
+	} else {
+		if (number > log->answered)
+			log_finished(log, number - 1);
+		channel->driver.refused = true;
+		log_fail(log, number, error);
+	}
+	pair_complete(channel->pair);
 }
 
-/* Packet @index of a request or an answer that begins at @whole->psn. */
-static struct frame packet_of(const struct channel *channel, const struct frame *whole,
-			      uint32_t index)
+static void receive_failed(const struct event *event)
 {
-	uint32_t mtu = channel->link->mtu;
-	struct frame packet = *whole;
+	struct channel *channel = event->channel;
 
-	packet.psn = (whole->psn + index) & PSN_MASK;
-	packet.offset += index * mtu;
-	packet.length = MIN(whole->length - index * mtu, mtu);
-	packet.last = index + 1 == packets_for(channel, whole->length);
-	return packet;
+	cursor_fail(&channel->pair->cursor, channel->nic.receive_error);
+	pair_leave(channel->pair);
 }
 
 static void open_channel(struct channel *channel)
 {
-	channel->nic.first_psn = PSN_MASK - between(0, 40);
+	channel->nic.first_psn = channel->driver.psn = PSN_MASK - between(0, 40);
+	channel->nic.completed = completed;
+	channel->nic.receive_failed = receive_failed;
 }
 
 static void start(struct channel *channel)
 {
-	channel->nic.expected_psn = channel->remote->nic.first_psn;
-	channel->nic.start = channel->pair->log.executed;
+	for (int lane = 0; lane < LANE_COUNT; lane++)
+		channel->nic.lanes[lane].expected_psn = channel->remote->nic.first_psn;
 }
 
-static void post_work(struct channel *channel)
+static void resume(struct channel *channel)
 {
-	struct frame whole;
+	log_restart_send(&channel->pair->log);
+}
 
-	while (channel_issue(channel, UINT32_MAX, &whole)) {
-		struct work *work = &channel->nic.work[channel->nic.work_count++];
+static enum lane_number lane_for(const struct channel *channel, enum operation operation)
+{
+	if (!channel->link->counted || operation == OPERATION_READ)
+		return channel->driver.lane;
+	return operation == OPERATION_WRITE ? LANE_STAMPS : LANE_MAIN;
+}
 
-		whole.psn = (channel->nic.first_psn + channel->nic.packet_count) & PSN_MASK;
-		*work = (struct work){ whole, channel->nic.packet_count,
-				       packets_for(channel, whole.length) };
-		channel->nic.packet_count += work->count;
+/* Returns false if the request cannot go now. */
+static bool hand_over(struct channel *channel, struct request *request)
+{
+	struct driver *driver = &channel->driver;
+	struct log *log = &channel->pair->log;
+	struct frame whole = {
+		.kind = FRAME_REQUEST,
+		.operation = request->operation,
+		.number = log->next,
+		.offset = log->next_offset,
+		.length = request->length - log->next_offset,
+		.last = true,
+		.lane = lane_for(channel, request->operation),
+		.tentative = channel->link->counted,
+	};
+
+	if (log->answers_due)
+		return false;
+	if (nic_busy(&channel->nic) && whole.lane != driver->lane) {
+		note(SEEN_LANE_CHANGE, true);
+		return false;
 	}
+	if (!channel->link->counted) {
+		request->mark = driver->psn;
+		driver->psn += packet_count(whole.length, mtu_shift(channel));
+	} else if (request->operation == OPERATION_WRITE) {
+		request->mark = driver->stamps_sent++;
+	} else if (request->operation != OPERATION_READ) {
+		request->mark = driver->receives_used++;
+	}
+	if (request->operation != OPERATION_READ)
+		driver->effects_end = log->next + 1;
+	driver->lane = whole.lane;
+	nic_post(channel, &whole);
+	log_handed_over(log);
+	return true;
 }
 
-static const struct work *work_with(const struct channel *channel, uint64_t packet)
+static void push_log(struct channel *channel)
 {
-	for (unsigned int i = 0; i < channel->nic.work_count; i++)
-		if (packet < channel->nic.work[i].first + channel->nic.work[i].count)
-			return &channel->nic.work[i];
-	return NULL;
+	struct log *log = &channel->pair->log;
+	bool held = !channel_has_log(channel) || channel->fencing || channel->nic.halted ||
+		    channel->fault;
+
+	while (!held && log_next(log)) {
+		struct request *request = log_at(log, log->next);
+
+		if (operation_is_atomic(request->operation))
+			held = nic_busy(&channel->nic) || !atomic_issue(channel);
+		else
+			held = !hand_over(channel, request);
+	}
 }
 
 static bool transmit(struct channel *channel)
 {
-	const struct position *failure = &channel->pair->log.failure;
-	const struct work *work;
-	struct frame packet;
-	struct event *event;
-
-	post_work(channel);
-	work = work_with(channel, channel->nic.next_packet);
-	if (!work || world.now < channel->hold_until ||
-	    (failure->error && work->whole.number >= failure->number))
-		return false;
-	if (operation_expects_answer(work->whole.operation)) {
-		packet = work->whole;
-		channel->nic.next_packet = work->first + work->count;
-	} else {
-		packet = packet_of(channel, &work->whole, channel->nic.next_packet++ - work->first);
-	}
-	event = channel_send(channel, &packet);
-	if (!operation_is_atomic(packet.operation))
-		event->process = NULL; /* a NIC works while its process is stopped */
-	return true;
-}
-
-static void go_back(struct channel *channel)
-{
-	if (channel->nic.work_done < channel->nic.work_count)
-		channel->nic.next_packet = channel->nic.work[channel->nic.work_done].first;
-	channel_wake(channel);
-}
-
-static void retry(const struct event *event)
-{
-	event->channel->nic.retry_due = false;
-	go_back(event->channel);
-}
-
-/* A retry before the network has changed would only be lost as well, so it waits for that. */
-static void retry_later(struct channel *requester)
-{
-	if (requester->nic.retry_due)
-		return;
-	requester->nic.retry_due = true;
-	postpone(&(struct event){
-		.serial = UINT64_MAX,
-		.happen = retry,
-		.process = requester->pair->process,
-		.channel = requester,
-	});
-}
-
-static uint64_t execute_atomic(struct channel *channel, const struct frame *packet)
-{
-	struct cursor *cursor = &channel->pair->cursor;
-	uint64_t value;
-
-	/* An atomic carries its number, which tells the software how far the NIC has got. */
-	cursor_resume(cursor, (struct position){ .number = packet->number });
-	if (cursor_admit(cursor, packet->operation, packet->number, 0) == ADMIT_ANSWER_AGAIN)
-		return channel_recall(channel, packet);
-	value = model_execute(&channel->remote->pair->flow, packet);
-	cursor_remember(cursor, value);
-	cursor_finish(cursor);
-	return value;
-}
-
-static void answer(struct channel *channel, const struct frame *request)
-{
-	struct flow *flow = &channel->remote->pair->flow;
-	struct frame whole = *request;
-
-	whole.kind = FRAME_ANSWER;
-	if (operation_is_atomic(request->operation)) {
-		whole.value = execute_atomic(channel, request);
-	} else {
-		model_execute(flow, request);
-		whole.value = model_read(flow);
-	}
-	for (uint32_t i = 0; i < packets_for(channel, whole.length); i++) {
-		struct frame packet = packet_of(channel, &whole, i);
-
-		channel_send(channel, &packet);
-	}
-}
-
-static void respond(struct channel *channel, const struct frame *packet)
-{
-	uint32_t ahead = psn_distance(channel->nic.expected_psn, packet->psn);
-	bool answered = operation_expects_answer(packet->operation);
-
-	if (ahead && ahead <= PSN_MASK / 2) {
-		retry_later(channel->remote);
-		return;
-	}
-	if (!ahead) {
-		if (!channel_accepts(channel, packet, &channel->nic.error))
-			return;
-		note(SEEN_THROUGH_FENCE, channel->fencing);
-		note(SEEN_PATH_OUTLIVED, !channel->link->sessions[channel->side].generation);
-		channel->nic.expected_psn += answered ? packets_for(channel, packet->length) : 1;
-		channel->nic.expected_psn &= PSN_MASK;
-		if (!answered)
-			model_execute(&channel->remote->pair->flow, packet);
-	}
-	if (answered)
-		answer(channel, packet);
-	else if (packet->last)
-		channel_send(channel, &(struct frame){ .kind = FRAME_ACKNOWLEDGE,
-						       .psn = (packet->psn + 1) & PSN_MASK });
-}
-
-/* Finishes the SENDs and WRITEs whose packets are all known to have arrived. */
-static void finish_arrived(struct channel *channel)
-{
-	for (; channel->nic.work_done < channel->nic.work_count; channel->nic.work_done++) {
-		const struct work *work = &channel->nic.work[channel->nic.work_done];
-
-		if (operation_expects_answer(work->whole.operation) ||
-		    work->first + work->count > channel->nic.arrived)
-			return;
-		EXPECT(log_acknowledge(&channel->pair->log, work->whole.number + 1), CONTRACT,
-		       "%s: the log refuses a true acknowledgement", channel->pair->flow.name);
-	}
-}
-
-/* Software hears of an answer only when all of it is there. */
-static void take_answer(struct channel *channel, uint64_t index, const struct frame *packet)
-{
-	const struct work *work = &channel->nic.work[channel->nic.work_done];
-	struct frame whole;
-	uint64_t due;
-
-	if (channel->nic.work_done == channel->nic.work_count)
-		return;
-	due = work->first + channel->nic.answer_packets;
-	if (index > due)
-		retry_later(channel);
-	if (index != due || ++channel->nic.answer_packets < work->count)
-		return;
-	whole = work->whole;
-	whole.value = packet->value;
-	channel->nic.answer_packets = 0;
-	channel->nic.work_done++;
-	channel_place_answer(channel, &whole);
-}
-
-static void take_reply(struct channel *channel, const struct frame *packet)
-{
-	uint64_t index = psn_distance(channel->nic.first_psn, packet->psn);
-
-	channel->nic.arrived = MAX(channel->nic.arrived, index);
-	finish_arrived(channel);
-	if (packet->kind == FRAME_ANSWER) {
-		take_answer(channel, index, packet);
-		finish_arrived(channel);
-	} else if (packet->error) {
-		log_fail(&channel->pair->log, packet->number, packet->error);
-	} else if (packet->kind == FRAME_REFUSE) {
-		channel_refused(channel, packet);
-		go_back(channel);
-	}
-	pair_complete(channel->pair);
-	channel_wake(channel);
-}
-
-static void receive(const struct event *event)
-{
-	struct channel *channel = event->channel;
-	bool request = event->frame.kind == FRAME_REQUEST;
-	struct channel *requester = request ? channel->remote : channel;
-
-	if (channel->pair->process->killed)
-		return;
-	if (!link_carries(channel->path, !channel->side)) {
-		if (!requester->fencing)
-			link_retrying(channel->path, requester->side);
-		if (channel->link->congested)
-			postpone(event);
-		else
-			retry_later(requester);
-	} else if (!channel_hears(channel)) {
-		return;
-	} else if (request) {
-		respond(channel, &event->frame);
-	} else if (channel_has_log(channel)) {
-		take_reply(channel, &event->frame);
-	}
+	push_log(channel);
+	return nic_transmit(channel);
 }
 
 static void make_token(const struct channel *channel, struct token *token)
 {
-	struct nic_token known = { channel->nic.expected_psn, channel->nic.error };
+	const struct position *cursor = &channel->pair->cursor.position;
+	const struct lane *lanes = channel->nic.lanes;
+	struct tally tally = {
+		.next_atomic = cursor->number,
+		.error = cursor->error ?: channel->nic.receive_error,
+		.known = !channel->vanished,
+	};
 
-	memcpy(token->bytes, &known, sizeof(known));
+	if (tally.known) {
+		tally.psn = channel->link->counted ? 0 : lanes[LANE_MAIN].expected_psn;
+		tally.receives = lanes[LANE_MAIN].received;
+		tally.stamps = lanes[LANE_STAMPS].received;
+	}
+	memcpy(token->bytes, &tally, sizeof(tally));
 }
 
-static struct position locate(struct channel *channel, const struct token *token)
+static bool locate(struct channel *channel, const struct token *token, struct position *position)
 {
-	struct position position = channel->nic.start;
-	struct nic_token known;
-	uint64_t arrived;
+	const struct log *log = &channel->pair->log;
+	bool counted = channel->link->counted, known, in_doubt;
+	struct tally tally;
 
-	memcpy(&known, token->bytes, sizeof(known));
-	arrived = psn_distance(channel->nic.first_psn, known.expected_psn);
-	note(SEEN_PSN_WRAP, known.expected_psn < channel->nic.first_psn);
-	for (unsigned int i = 0; i < channel->nic.work_count; i++) {
-		const struct work *work = &channel->nic.work[i];
-
-		/* A READ or an atomic that was asked again says nothing new. */
-		if (work->first >= arrived || work->whole.number < position.number)
-			continue;
-		if (arrived >= work->first + work->count)
-			position = (struct position){ .number = work->whole.number + 1 };
-		else if (operation_is_send(work->whole.operation))
-			position.offset = 0;
-		else
-			position.offset += (arrived - work->first) * channel->link->mtu;
+	if (channel->driver.refused) {
+		*position = log->executed;
+		return true;
 	}
-	position.error = known.error;
-	return position;
+	memcpy(&tally, token->bytes, sizeof(tally));
+	known = counted ? locate_by_count(log, &tally, position) :
+			  locate_by_psn(log, &tally, channel->driver.psn, mtu_shift(channel),
+					position);
+
+	in_doubt = !tally.known && channel->driver.effects_end > log->executed.number;
+	EXPECT(known || in_doubt, LIVENESS, "%s gives up though nothing is in doubt",
+	       channel->pair->flow.name);
+	EXPECT(!known || !in_doubt, EXACTLY_ONCE, "%s carries on though a request is in doubt",
+	       channel->pair->flow.name);
+	note(SEEN_VANISHED_SURVIVED, known && !tally.known && log_replays(log));
+	if (known && tally.known) {
+		note(counted ? SEEN_LOCATED_BY_COUNT : SEEN_LOCATED_BY_PSN,
+		     position->number > log->executed.number && nic_busy(&channel->nic));
+		note(SEEN_PSN_WRAP, !counted && tally.psn < channel->nic.first_psn);
+	}
+	return known;
 }
 
 const struct rail packet_rail = {
 	.longest_fence = 30 * MILLISECOND,
+	.longest_wiring = 30 * MILLISECOND,
 	.open = open_channel,
 	.start = start,
+	.resume = resume,
 	.transmit = transmit,
-	.receive = receive,
+	.receive = nic_receive,
 	.make_token = make_token,
 	.locate = locate,
 };

@@ -199,6 +199,8 @@ static void check_move(const struct report *report)
 	else
 		EXPECT(report->cause > CAUSE_FAILBACK, REPORTS, "a failover without a cause");
 	note(report->kind == REPORT_FAILBACK ? SEEN_FAILBACK : SEEN_FAILOVER, true);
+	note(SEEN_SAME_PATH, report->from == report->to && report->cause == CAUSE_CHANNEL_FAILED);
+	note(SEEN_REHEARSAL, report->cause == CAUSE_REHEARSAL && report->replayed);
 	note(SEEN_CARRIER, report->cause == CAUSE_REMOTE_CARRIER_LOST);
 	note(SEEN_SILENT_LOSS, report->cause == CAUSE_PROBES_UNANSWERED);
 	note(SEEN_DATA_STUCK, report->cause == CAUSE_DATA_STUCK);

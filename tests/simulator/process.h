@@ -45,7 +45,7 @@ extern struct process {
 /* What a run asks of both processes. */
 extern struct habits {
 	struct policy policy;
-	unsigned int faulty_percent, no_channel_percent, unknown_percent;
+	unsigned int faulty_percent, no_channel_percent;
 	uint64_t time_to_notice; /* how much later than the grace period a failure may come */
 	bool blackout;		 /* no path will ever carry data again */
 } habits;

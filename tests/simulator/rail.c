@@ -10,6 +10,11 @@
 static struct channel *channels[MAX_CHANNELS];
 static uint32_t channel_count;
 
+static uint64_t some_time_up_to(uint64_t longest)
+{
+	return between(0, chance(90) ? longest / 50 : longest);
+}
+
 struct channel *channel_open(struct connection *connection, int path)
 {
 	struct queue_pair *pair = container_of(connection, struct queue_pair, connection);
@@ -38,8 +43,37 @@ struct channel *channel_open(struct connection *connection, int path)
 	return channel;
 }
 
+static void wired(const struct event *event)
+{
+	struct channel *channel = event->channel;
+
+	*(channel->creation == WIRING_DONE ? &channel->connection : &channel->creation) =
+		WIRING_DONE;
+	note(SEEN_WIRING_ABANDONED, channel->closed);
+	if (!channel->closed)
+		connection_advance(&channel->pair->connection, world.now);
+}
+
+/* Returns whether that part of the wiring is done. */
+static bool wire(struct channel *channel, enum wiring *wiring, enum situation slow)
+{
+	uint64_t longest = channel->link->rail->longest_wiring;
+
+	if (*wiring == WIRING_NOT_BEGUN && longest && chance(40)) {
+		*wiring = WIRING_UNDER_WAY;
+		note(slow, true);
+		schedule(some_time_up_to(longest), wired, channel->pair->process)->channel =
+			channel;
+	} else if (*wiring == WIRING_NOT_BEGUN) {
+		*wiring = WIRING_DONE;
+	}
+	return *wiring == WIRING_DONE && !channel->fault;
+}
+
 bool channel_name(struct connection *connection UNUSED, struct channel *channel, struct blob *blob)
 {
+	if (!wire(channel, &channel->creation, SEEN_SLOW_NAMING))
+		return false;
 	memcpy(blob->bytes, &channel->index, sizeof(channel->index));
 	return true;
 }
@@ -54,6 +88,8 @@ bool channel_connect(struct connection *connection UNUSED, struct channel *chann
 	EXPECT(!channel->started && !channel->closed && channels[index]->path == channel->path &&
 		       channels[index]->side != channel->side,
 	       CONTRACT, "%s starts the wrong channel", pair->flow.name);
+	if (!wire(channel, &channel->connection, SEEN_SLOW_CONNECTING))
+		return false;
 	channel->remote = channels[index];
 	EXPECT(!pair->partner || pair->partner == channel->remote->pair, EXACTLY_ONCE,
 	       "%s changes partners", pair->flow.name);
@@ -81,6 +117,8 @@ void channel_resume(struct connection *connection, struct channel *channel)
 	EXPECT(channel->started && !channel->fencing && !channel->issuing &&
 		       channel->remote->remote == channel,
 	       CONTRACT, "%s resumes a channel that is not ready at both ends", pair->flow.name);
+	if (rail->resume)
+		rail->resume(channel);
 	if (log_replays(log)) {
 		note(SEEN_CROSSED_PAIR, channel->link->rails[0] != channel->link->rails[1]);
 		note(rail == &stream_rail ? SEEN_PACKETS_TO_STREAM : SEEN_STREAM_TO_PACKETS,
@@ -89,6 +127,7 @@ void channel_resume(struct connection *connection, struct channel *channel)
 		note(SEEN_HALF_ANSWERED, log->answer_offset);
 		note(SEEN_NUMBER_WRAP, log->answered >> 32 != (log->begun - 1) >> 32);
 	}
+	note(SEEN_REUSED, pair->reused && log_busy(log));
 	pair->last_rail = rail;
 	channel->issuing = true;
 	channel_wake(channel);
@@ -115,7 +154,7 @@ static void fence_ended(const struct event *event)
 bool channel_fence(struct connection *connection UNUSED, struct channel *channel,
 		   struct token *token)
 {
-	uint64_t longest = channel->link->rail->longest_fence;
+	uint64_t longest = channel->vanished ? 0 : channel->link->rail->longest_fence;
 
 	EXPECT(channel->started && !channel->fencing, CONTRACT, "%s fences the wrong channel",
 	       channel->pair->flow.name);
@@ -123,9 +162,8 @@ bool channel_fence(struct connection *connection UNUSED, struct channel *channel
 	channel->fenced = !longest;
 	channel->link->rail->make_token(channel, token);
 	if (longest)
-		schedule(between(0, chance(90) ? longest / 50 : longest), fence_ended,
-			 channel->pair->process)
-			->channel = channel;
+		schedule(some_time_up_to(longest), fence_ended, channel->pair->process)->channel =
+			channel;
 	return channel->fenced;
 }
 
@@ -134,11 +172,10 @@ bool channel_locate(struct connection *connection, struct channel *channel,
 {
 	EXPECT(channel->issuing && !channel->closed, CONTRACT, "%s locates on the wrong channel",
 	       channel->pair->flow.name);
-	if (!channel->link->rail->reliable && chance(habits.unknown_percent)) {
+	if (!channel->link->rail->locate(channel, token, position)) {
 		channel->pair->position_hidden = true;
 		return false;
 	}
-	*position = channel->link->rail->locate(channel, token);
 	note(SEEN_LOST_ACKNOWLEDGEMENT, position->number > connection->log->executed.number);
 	note(SEEN_ERROR_IN_POSITION, position->error && !connection->log->failure.error);
 	return true;
@@ -149,6 +186,41 @@ void channel_close(struct connection *connection UNUSED, struct channel *channel
 {
 	EXPECT(!channel->closed, CONTRACT, "%s closes a channel twice", channel->pair->flow.name);
 	channel->closed = true;
+}
+
+static void fault_noticed(const struct event *event)
+{
+	struct channel *channel = event->channel;
+
+	if (channel->closed || channel->fencing)
+		return;
+	note(channel->started ? SEEN_CHANNEL_FAILED : SEEN_WIRING_FAILED, !channel->vanished);
+	connection_channel_failed(&channel->pair->connection, channel->fault, world.now);
+}
+
+void channel_break(struct channel *channel, enum cause cause)
+{
+	if (channel->link->rail != &packet_rail || channel->fault)
+		return;
+	TRACE("%s loses its channel on path %d: %s", channel->pair->flow.name, channel->path,
+	      cause_text(cause));
+	channel->fault = cause;
+	channel->nic.dead = true;
+	schedule(between(0, 200 * MICROSECOND), fault_noticed, channel->pair->process)->channel =
+		channel;
+}
+
+void channels_vanish(int side, int rail)
+{
+	for (uint32_t i = 0; i < channel_count; i++) {
+		struct channel *channel = channels[i];
+
+		if (channel->side != side || channel->link->rails[side] != rail ||
+		    channel->link->rail != &packet_rail || channel->closed)
+			continue;
+		channel->vanished = true;
+		channel_break(channel, CAUSE_DEVICE_GONE);
+	}
 }
 
 void channels_check_closed(const struct queue_pair *pair)
@@ -187,7 +259,12 @@ void channel_wake(struct channel *channel)
 
 struct event *channel_send(struct channel *channel, const struct frame *frame)
 {
-	struct event *event = schedule(channel->link->latency, channel->link->rail->receive,
+	return channel_send_late(channel, frame, 0);
+}
+
+struct event *channel_send_late(struct channel *channel, const struct frame *frame, uint64_t delay)
+{
+	struct event *event = schedule(channel->link->latency + delay, channel->link->rail->receive,
 				       channel->remote->pair->process);
 
 	TRACE("    %s sends frame %d: request %lu, operation %d, bytes %u+%u, PSN %#x",
@@ -229,7 +306,6 @@ bool channel_issue(struct channel *channel, uint32_t most, struct frame *frame)
 		return false;
 	}
 	model_issue(&channel->pair->flow, request, log->next, log->next_offset);
-	note(SEEN_REUSED, channel->pair->reused);
 	answered = operation_expects_answer(request->operation);
 	*frame = (struct frame){
 		.kind = FRAME_REQUEST,
@@ -265,18 +341,16 @@ static void retry_after_refusal(const struct event *event)
 	channel_wake(event->channel);
 }
 
-void channel_refused(struct channel *channel, const struct frame *refusal)
+uint32_t channel_not_ready(struct channel *channel, const struct frame *refusal)
 {
 	struct queue_pair *pair = channel->pair;
 
-	if (refusal->error)
-		return;
 	note(SEEN_NOT_READY, true);
-	if (flow_at(&pair->flow, refusal->number)->error == RNR_EXHAUSTED &&
-	    ++pair->refusals > RNR_RETRIES)
-		log_fail(&pair->log, refusal->number, RNR_EXHAUSTED);
 	channel->hold_until = world.now + RNR_DELAY;
 	schedule(RNR_DELAY, retry_after_refusal, pair->process)->channel = channel;
+	if (flow_at(&pair->flow, refusal->number)->error != RNR_EXHAUSTED)
+		return 0;
+	return ++pair->refusals > RNR_RETRIES ? RNR_EXHAUSTED : 0;
 }
 
 uint64_t channel_recall(struct channel *channel, const struct frame *frame)
@@ -288,15 +362,4 @@ uint64_t channel_recall(struct channel *channel, const struct frame *frame)
 		return model_execute(&channel->remote->pair->flow, frame);
 	note(SEEN_ATOMIC_RECALLED, true);
 	return value;
-}
-
-void channel_place_answer(struct channel *channel, const struct frame *frame)
-{
-	struct queue_pair *pair = channel->pair;
-
-	EXPECT(log_expect_answer(&pair->log, frame->number, frame->offset), CONTRACT,
-	       "%s: the log refuses the true answer to request %lu", pair->flow.name,
-	       frame->number);
-	model_answer(&pair->flow, frame);
-	log_answer_placed(&pair->log, frame->length);
 }

@@ -1,14 +1,28 @@
 /* Channels, and the two kinds of rail that carry them. */
 #pragma once
 
+#include "tests/simulator/nic.h"
 #include "tests/simulator/process.h"
 
 #define RNR_DELAY (200 * MICROSECOND)
 
-/* A request as a packet rail has it: a range of the channel's packets, counted in 64 bits. */
-struct work {
-	struct frame whole;
-	uint64_t first, count;
+/* What a packet rail's software keeps for a channel. */
+struct driver {
+	enum lane_number lane;
+	uint32_t psn, receives_used, stamps_sent;
+	uint64_t effects_end; /* follows the last SEND or WRITE that the NIC was given */
+	bool refused;
+
+	uint64_t answered_there;
+	uint64_t resend_interval;
+	bool resend_due;
+};
+
+/* Work in the background, for which failover/ has to wait. */
+enum wiring {
+	WIRING_NOT_BEGUN,
+	WIRING_UNDER_WAY,
+	WIRING_DONE,
 };
 
 struct channel {
@@ -20,6 +34,9 @@ struct channel {
 	uint64_t generation;
 	bool started, issuing, fencing, fenced, closed;
 	bool awake;
+	enum wiring creation, connection;
+	enum cause fault;
+	bool vanished;
 	uint64_t hold_until; /* after an RNR */
 
 	union {
@@ -29,27 +46,25 @@ struct channel {
 			bool acknowledgement_due;
 		} stream;
 		struct {
-			struct work work[MAX_REQUESTS];
-			unsigned int work_count, work_done;
-			uint64_t packet_count, next_packet, arrived, answer_packets;
-			struct position start;
-			uint32_t first_psn, expected_psn, error;
-			bool retry_due;
-		} nic;
+			struct nic nic;
+			struct driver driver;
+		};
 	};
 };
 
 struct rail {
 	/* Whether control messages arrive in order or not at all, and closing is noticed. */
 	bool reliable;
-	uint64_t longest_fence;
+	uint64_t longest_fence, longest_wiring;
 	void (*open)(struct channel *channel);
 	void (*start)(struct channel *channel);
+	void (*resume)(struct channel *channel);
 	/* Sends one frame. Returns false if there is nothing to send. */
 	bool (*transmit)(struct channel *channel);
 	void (*receive)(const struct event *event);
 	void (*make_token)(const struct channel *channel, struct token *token);
-	struct position (*locate)(struct channel *channel, const struct token *token);
+	bool (*locate)(struct channel *channel, const struct token *token,
+		       struct position *position);
 };
 
 extern const struct rail stream_rail, packet_rail;
@@ -68,12 +83,18 @@ void channel_close(struct connection *connection, struct channel *channel);
 /* The token as it is now, with no fence. Only the mutant without a fence calls it. */
 bool channel_peek(struct connection *connection, struct channel *channel, struct token *token);
 
+/* A packet rail's channel stops working, which its software soon finds and puts down to @cause. */
+void channel_break(struct channel *channel, enum cause cause);
+/* The NIC under one side's @rail is gone, with its queue pairs and their counters. */
+void channels_vanish(int side, int rail);
+
 void channels_check_closed(const struct queue_pair *pair);
 void channels_free(void);
 
 /* The channel may have something to send. */
 void channel_wake(struct channel *channel);
 struct event *channel_send(struct channel *channel, const struct frame *frame);
+struct event *channel_send_late(struct channel *channel, const struct frame *frame, uint64_t delay);
 /* Whether a frame that has reached @channel is looked at. */
 bool channel_hears(struct channel *channel);
 /* Whether the channel may still use its queue pair's log. */
@@ -82,8 +103,10 @@ bool channel_has_log(const struct channel *channel);
 bool channel_issue(struct channel *channel, uint32_t most, struct frame *frame);
 /* Asks the responder's client. If it says no, so does the channel, and *@error says why. */
 bool channel_accepts(struct channel *channel, const struct frame *frame, uint32_t *error);
-/* The requester's side of that refusal. */
-void channel_refused(struct channel *channel, const struct frame *refusal);
+/* The requester's side of an RNR. Returns the error with which it gives up, or 0. */
+uint32_t channel_not_ready(struct channel *channel, const struct frame *refusal);
 /* The result of an atomic that was executed before. */
 uint64_t channel_recall(struct channel *channel, const struct frame *frame);
-void channel_place_answer(struct channel *channel, const struct frame *frame);
+
+/* Sends the log's next request, an atomic, on a packet rail. Returns false if it cannot go now. */
+bool atomic_issue(struct channel *channel);

@@ -26,8 +26,10 @@ enum fault {
 	FAULT_ONE_WAY,
 	FAULT_CONGESTION, /* nothing is lost, but all of it comes late */
 	FAULT_STUCK,
-	FAULT_COUNT,
+	FAULT_VANISH, /* a NIC is removed */
 };
+
+bool always_by_psn;
 
 static jmp_buf end_of_run;
 static enum plot plot;
@@ -53,9 +55,14 @@ static void lay_links(void)
 		link->rails[1] = (i + i / rail_count) % rail_count;
 		link->latency = between(5, 150) * MICROSECOND;
 		link->mtu = 256 << between(0, 3);
+		link->out_of_order = chance(25);
+		link->counted = !always_by_psn && (link->out_of_order || chance(30));
 		link->cut[0] = link->cut[1] = i >= rail_count && i != spared && chance(30);
 		TRACE("path %d: rails %d and %d, %s%s", i, link->rails[0], link->rails[1],
-		      link->rail->reliable ? "stream" : "packets", link->cut[0] ? ", cut" : "");
+		      link->rail->reliable ? "stream" :
+		      link->counted	   ? "count mode" :
+					     "PSN mode",
+		      link->cut[0] ? ", cut" : "");
 	}
 }
 
@@ -82,6 +89,11 @@ static void carrier_noticed(const struct event *event)
 			  lost ? CAUSE_CARRIER_LOST : CAUSE_NONE, world.now);
 }
 
+static bool takes_rail(const struct event *fault)
+{
+	return fault->kind == FAULT_CARRIER || fault->kind == FAULT_VANISH;
+}
+
 static void apply_fault(const struct event *event, int change)
 {
 	struct link *link = &network.links[event->path];
@@ -89,7 +101,9 @@ static void apply_fault(const struct event *event, int change)
 
 	TRACE("fault %d %s on path %d, side %c", event->kind, change > 0 ? "begins" : "ends",
 	      event->path, 'A' + side);
-	if (event->kind == FAULT_CARRIER) {
+	if (event->kind == FAULT_VANISH && change > 0)
+		channels_vanish(side, link->rails[side]);
+	if (takes_rail(event)) {
 		uint64_t delay = between(0, chance(80) ? 200 * MICROSECOND : 20 * MILLISECOND);
 		struct event *notice = schedule(delay, carrier_noticed, &processes[side]);
 
@@ -115,8 +129,8 @@ static void fault_ends(const struct event *event)
 static bool hits_spared(const struct event *event)
 {
 	return event->path == spared ||
-	       (event->kind == FAULT_CARRIER && network.links[event->path].rails[event->side] ==
-							network.links[spared].rails[event->side]);
+	       (takes_rail(event) && network.links[event->path].rails[event->side] ==
+					     network.links[spared].rails[event->side]);
 }
 
 static void begin_fault(int path, enum fault kind, uint64_t duration)
@@ -153,12 +167,17 @@ static const struct connection *some_connection(void)
 /* Most faults aim at the path in use. */
 static void strike_path(void)
 {
+	static const enum cause causes[] = { CAUSE_CHANNEL_FAILED, CAUSE_CHANNEL_FAILED,
+					     CAUSE_STALE_KEY, CAUSE_DATA_STUCK, CAUSE_RESOURCES };
 	const struct connection *victim = some_connection();
 	int path = victim && chance(80) ? epoch_path(victim->epoch) :
 					  (int)between(0, network.link_count - 1);
-	enum fault kind = between(0, FAULT_COUNT - 1);
+	enum fault kind = chance(6) ? FAULT_VANISH : between(0, FAULT_STUCK);
 
-	begin_fault(path, kind, fault_duration());
+	if (victim && victim->channel && chance(15))
+		channel_break(victim->channel, causes[between(0, ARRAY_SIZE(causes) - 1)]);
+	else
+		begin_fault(path, kind, fault_duration());
 }
 
 static void connect_slot(const struct event *event)
@@ -258,6 +277,11 @@ static void climax(const struct event *event UNUSED)
 	network_changed();
 }
 
+static void end_rehearsals(const struct event *event UNUSED)
+{
+	habits.policy.switch_every = 0;
+}
+
 static void set_stage(void)
 {
 	static const enum plot plots[] = { PLOT_FAULTS, PLOT_FAULTS,   PLOT_FAULTS, PLOT_FAULTS,
@@ -272,7 +296,10 @@ static void set_stage(void)
 	habits.policy.probe_misses = between(2, 8);
 	habits.no_channel_percent = plot != PLOT_CALM && chance(20) ? 15 : 0;
 	habits.faulty_percent = plot == PLOT_CHURN && chance(50) ? 3 : 0;
-	habits.unknown_percent = plot == PLOT_CHURN && chance(30) ? 20 : 0;
+	if (plot != PLOT_CALM && chance(15)) {
+		habits.policy.switch_every = between(span / 50, span / 5);
+		schedule(2 * span, end_rehearsals, NULL);
+	}
 	lay_links();
 	processes_start();
 
@@ -371,12 +398,27 @@ static void shut_down(void)
 	}
 }
 
+/* Where only acknowledgements stick, each change of path still completes a few requests. */
+static bool crawling(void)
+{
+	for (int i = 0; i < 2 * slot_count; i++) {
+		const struct queue_pair *pair = processes[i % 2].slots[i / 2];
+
+		if (pair && !pair->left && pair->flow.completed < pair->flow.posted &&
+		    world.now - pair->waiting_since <= GRACE + habits.time_to_notice)
+			return true;
+	}
+	return false;
+}
+
 static void play(void)
 {
 	set_stage();
 	processes_run(2 * STORM + GRACE + 2 * SECOND);
 	network.mishap_percent = habits.no_channel_percent = 0;
 	processes_run((plot == PLOT_STOP ? 2 : 1) * GRACE + 4 * SECOND);
+	while (habits.blackout && crawling())
+		processes_run(GRACE);
 	for (int side = 0; side < 2; side++)
 		if (!processes[side].killed)
 			check_settled(&processes[side]);

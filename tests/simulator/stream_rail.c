@@ -106,14 +106,19 @@ static void take_reply(struct channel *channel, const struct frame *frame)
 	struct position position = { frame->number, frame->offset, frame->error };
 
 	if (frame->kind == FRAME_ANSWER) {
-		channel_place_answer(channel, frame);
+		EXPECT(log_expect_answer(log, frame->number, frame->offset), CONTRACT,
+		       "%s: the log refuses the true answer to request %lu",
+		       channel->pair->flow.name, frame->number);
+		model_answer(&channel->pair->flow, frame);
+		log_answer_placed(log, frame->length);
 	} else if (frame->kind == FRAME_ACKNOWLEDGE) {
 		EXPECT(log_acknowledge(log, frame->number), CONTRACT,
 		       "%s: the log refuses a true acknowledgement", channel->pair->flow.name);
 	} else {
 		EXPECT(log_rewind(log, position), CONTRACT, "%s: the log refuses a true rewind",
 		       channel->pair->flow.name);
-		channel_refused(channel, frame);
+		if (!frame->error && channel_not_ready(channel, frame))
+			log_fail(log, frame->number, RNR_EXHAUSTED);
 	}
 	pair_complete(channel->pair);
 }
@@ -143,12 +148,11 @@ static void make_token(const struct channel *channel, struct token *token)
 	memcpy(token->bytes, &channel->pair->cursor.position, sizeof(struct position));
 }
 
-static struct position locate(struct channel *channel UNUSED, const struct token *token)
+static bool locate(struct channel *channel UNUSED, const struct token *token,
+		   struct position *position)
 {
-	struct position position;
-
-	memcpy(&position, token->bytes, sizeof(position));
-	return position;
+	memcpy(position, token->bytes, sizeof(*position));
+	return true;
 }
 
 const struct rail stream_rail = {

@@ -272,6 +272,49 @@ static void a_job_that_ends_in_order_causes_no_report(void)
 	}
 }
 
+static void a_failed_channel_is_replaced_on_its_path_unless_the_path_is_to_blame(void)
+{
+	for (int side = 0; side < 2; side++) {
+		const struct connection *connection;
+
+		start(&packet_rail, 2);
+		connection = &processes[side].slots[0]->connection;
+		pair_post(leader->slots[0], 20);
+		processes_run(STEP);
+		channel_break(connection->channel, CAUSE_CHANNEL_FAILED);
+		processes_run(SECOND / 2);
+		CU_ASSERT(all_completed(leader));
+		CHECK_NUMBER(path_in_use(), 0);
+		CHECK_NUMBER(leader->latest[REPORT_FAILOVER].cause, CAUSE_CHANNEL_FAILED);
+
+		channel_break(connection->channel, CAUSE_DATA_STUCK);
+		processes_run(SECOND / 2);
+		CHECK_NUMBER(path_in_use(), 1);
+	}
+}
+
+static void rehearsals_alternate_between_two_paths_and_close_neither(void)
+{
+	uint64_t generation;
+
+	start(&packet_rail, 2);
+	generation = leader->peer.next_generation;
+	habits.policy.switch_every = SECOND;
+	time_to_reach(1);
+	for (int i = 0; i < 6; i++) {
+		uint64_t stay;
+
+		pair_post(leader->slots[0], 8);
+		stay = time_to_reach(i % 2);
+		CU_ASSERT(stay > SECOND * 9 / 10 && stay < SECOND * 11 / 10);
+		CU_ASSERT(all_completed(leader));
+	}
+	CHECK_NUMBER(leader->peer.next_generation, generation);
+	CHECK_NUMBER(leader->latest[REPORT_FAILOVER].cause, CAUSE_REHEARSAL);
+	CHECK_NUMBER(leader->reports[REPORT_FAILOVER], 4);
+	CHECK_NUMBER(leader->reports[REPORT_FAILBACK], 3);
+}
+
 static void a_connection_moves_from_a_peer_not_yet_met_to_the_real_one(void)
 {
 	struct peer stranger;
@@ -371,6 +414,8 @@ static const struct test_case cases[] = {
 	TEST_CASE(a_single_path_is_reported_as_unprotected_once),
 	TEST_CASE(a_killed_peer_fails_requests_within_a_second),
 	TEST_CASE(a_job_that_ends_in_order_causes_no_report),
+	TEST_CASE(a_failed_channel_is_replaced_on_its_path_unless_the_path_is_to_blame),
+	TEST_CASE(rehearsals_alternate_between_two_paths_and_close_neither),
 	TEST_CASE(a_connection_moves_from_a_peer_not_yet_met_to_the_real_one),
 	TEST_CASE(a_queue_pair_misled_by_an_old_life_does_not_deny_the_new_one),
 	TEST_CASE(nonsense_from_the_peer_changes_nothing),

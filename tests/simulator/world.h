@@ -44,7 +44,23 @@
 	X(LEFT_MOVING, "queue pair leaving in mid-failover")                         \
 	X(REUSED, "traffic on a queue pair that was reset")                          \
 	X(ABSENT, "failure for want of a remote queue pair")                         \
-	X(POSITION_UNKNOWN, "position unknown")
+	X(LOCATED_BY_PSN, "lost acknowledgement made good by a PSN")                 \
+	X(LOCATED_BY_COUNT, "lost acknowledgement made good by counts")              \
+	X(LANE_CHANGE, "request held back until the other lane is empty")            \
+	X(WRITE_RESTARTED, "unfinished WRITE restarted after count mode")            \
+	X(PLACED_EARLY, "packet placed out of order")                                \
+	X(EARLY_REPLACED, "such a packet placed again after count mode")             \
+	X(ATOMIC_LOST, "atomic's datagram lost")                                     \
+	X(ATOMIC_REPEATED, "atomic's datagram repeated")                             \
+	X(SLOW_NAMING, "name_channel taking time")                                   \
+	X(SLOW_CONNECTING, "connect_channel taking time")                            \
+	X(WIRING_ABANDONED, "channel closed during either")                          \
+	X(WIRING_FAILED, "channel failing before it has started")                    \
+	X(CHANNEL_FAILED, "started channel failing by itself")                       \
+	X(SAME_PATH, "new channel on the same path")                                 \
+	X(REHEARSAL, "rehearsal with requests to replay")                            \
+	X(VANISHED_SURVIVED, "replay after the responder's NIC vanished")            \
+	X(POSITION_UNKNOWN, "request in doubt after that")
 
 #define AS_ENUMERATOR(name, text) SEEN_##name,
 enum situation {
@@ -73,9 +89,12 @@ struct frame {
 	uint64_t number;
 	uint32_t offset, length;
 	bool last;
+	bool tentative; /* in count mode: if its WRITE is left unfinished, it is placed again */
+	bool early;	/* it was placed ahead of its turn, which has now come */
+	uint8_t lane;
 	uint32_t error;
 	uint32_t psn;
-	uint64_t value;
+	uint64_t value; /* an answer's; in an atomic's datagram, the oldest unanswered request */
 };
 
 struct event {

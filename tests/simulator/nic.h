@@ -1,0 +1,53 @@
+/*
+ * The hardware under a packet rail's channel: one or two RC queue pairs, with no order between
+ * them. It uses no code of failover/, knows nothing of its path's state, and works until its fence
+ * ends.
+ */
+#pragma once
+
+#include "tests/simulator/model.h"
+
+#define PSN_MASK 0xffffff
+/* How far ahead of its turn a packet is still taken, where placement is out of order. */
+#define REORDER_WINDOW 64
+
+enum lane_number {
+	LANE_MAIN,
+	LANE_STAMPS,
+	LANE_COUNT,
+};
+
+/* A request as a NIC has it: a range of its lane's packets, counted in 64 bits. */
+struct work {
+	struct frame whole;
+	uint64_t first, count;
+};
+
+struct lane {
+	struct work work[MAX_REQUESTS];
+	unsigned int posted, begun, done;
+	uint64_t packet_count, next_packet, arrived, answer_packets;
+
+	uint32_t expected_psn;
+	uint32_t received; /* completions, which on the stamp lane are the stamps */
+	uint64_t holding;  /* a bit for each of @held */
+	struct frame held[REORDER_WINDOW];
+};
+
+struct nic {
+	struct lane lanes[LANE_COUNT];
+	uint32_t first_psn;
+	uint32_t receive_error;
+	bool retry_due, timeout_due;
+	bool halted; /* a request has failed, so no more are sent */
+	bool dead;   /* it neither sends nor hears */
+
+	/* Request @number has finished, and so have all before it. */
+	void (*completed)(struct channel *channel, uint64_t number, uint32_t error);
+	void (*receive_failed)(const struct event *event);
+};
+
+void nic_post(struct channel *channel, const struct frame *whole);
+bool nic_busy(const struct nic *nic);
+bool nic_transmit(struct channel *channel);
+void nic_receive(const struct event *event);
