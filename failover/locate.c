@@ -65,7 +65,7 @@ bool locate_by_count(const struct log *log, const struct tally *tally, struct po
 	if (!tally->known)
 		return only_reads_in_doubt(log);
 
-	/* Nothing counts a READ: it was executed if something after it was. */
+	/* Nothing counts a READ: it was executed if something after it was, or was refused. */
 	for (uint64_t number = position->number; number < log->next; number++) {
 		const struct request *request = log_at(log, number);
 		uint32_t count =
@@ -73,8 +73,11 @@ bool locate_by_count(const struct log *log, const struct tally *tally, struct po
 
 		if (request->operation == OPERATION_READ)
 			continue;
-		if ((int32_t)(count - request->mark) <= 0)
+		if ((int32_t)(count - request->mark) <= 0) {
+			if (tally->error)
+				position->number = number;
 			break;
+		}
 		position->number = number + 1;
 		position->offset = 0;
 	}
