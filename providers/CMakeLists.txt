@@ -32,11 +32,13 @@ add_library(transport STATIC
 )
 target_link_libraries(transport PUBLIC failover runtime PkgConfig::VERBS)
 
+# How peers find each other and choose their paths. It needs no device, so tests link it too.
+add_library(peering STATIC tandem/address.c tandem/backups.c tandem/pairing.c)
+target_link_libraries(peering PUBLIC transport)
+
 add_library(provider SHARED
   tandem/abi.c
   tandem/actions.c
-  tandem/address.c
-  tandem/backups.c
   tandem/context.c
   tandem/cq.c
   tandem/device.c
@@ -46,7 +48,6 @@ add_library(provider SHARED
   tandem/host.c
   tandem/kernel.c
   tandem/mr.c
-  tandem/pairing.c
   tandem/post.c
   tandem/progress.c
   tandem/qp.c
@@ -63,7 +64,7 @@ set_target_properties(provider PROPERTIES
   OUTPUT_NAME tandem-rdmav34
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib
 )
-target_link_libraries(provider PRIVATE transport ${CMAKE_DL_LIBS})
+target_link_libraries(provider PRIVATE peering transport ${CMAKE_DL_LIBS})
 # It cannot be unloaded, since libibverbs has no way to forget a provider.
 target_link_options(provider PRIVATE LINKER:-z,nodelete LINKER:-z,now)
 install(TARGETS provider LIBRARY DESTINATION lib)

@@ -1,0 +1,8 @@
+tandem_test(address SOURCES test_address.c LIBRARIES peering)
+tandem_test(backups SOURCES test_backups.c host.c LIBRARIES peering)
+tandem_test(pairing SOURCES test_pairing.c host.c LIBRARIES peering)
+tandem_test(gid SOURCES test_gid.c LIBRARIES transport)
+tandem_test(place SOURCES test_place.c LIBRARIES transport)
+tandem_test(table SOURCES test_table.c LIBRARIES runtime)
+tandem_test(lock SOURCES test_lock.c LIBRARIES runtime)
+tandem_test(worker SOURCES test_worker.c LIBRARIES runtime)

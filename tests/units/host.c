@@ -1,0 +1,74 @@
+#include "tests/units/host.h"
+
+#include <arpa/inet.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "common/config_value.h"
+#include "providers/rails/verbs/nic.h"
+#include "providers/tandem/backups.h"
+#include "tests/support/runner.h"
+#include "tests/support/scratch.h"
+
+/* Rails last as long as the test does. */
+static void add_rail(struct made_up_host *host, struct rail *rail)
+{
+	static struct rail *volatile all[1024];
+	static size_t count;
+
+	REQUIRE(rail && host->count < MAX_RAILS && count < ARRAY_SIZE(all));
+	all[count++] = host->rails[host->count++] = rail;
+}
+
+void host_add_nic(struct made_up_host *host, const char *device, unsigned int port,
+		  const char *place, uint8_t link_layer, uint32_t network)
+{
+	struct rdma_port described = { .number = port ?: 1, .alone = !port };
+	struct nic_address address = { .link_layer = link_layer, .network = network };
+
+	snprintf(described.device, sizeof(described.device), "%s", device);
+	if (*place)
+		snprintf(described.place, sizeof(described.place), "/sys/devices/%s", place);
+	add_rail(host, verbs_rail_create(NULL, NULL, NULL, &described, NULL));
+	memcpy(host->rails[host->count - 1]->card.address, &address, sizeof(address));
+}
+
+void host_add_interface(struct made_up_host *host, const char *name, const char *address)
+{
+	struct interface *interface = &host->interfaces[host->count];
+
+	*interface = (struct interface){ .address = inet_addr(address),
+					 .netmask = inet_addr("255.255.255.0") };
+	snprintf(interface->name, sizeof(interface->name), "%s", name);
+	add_rail(host, tcp_rail_create(NULL, interface));
+}
+
+void host_add_eight_nics(struct made_up_host *host, uint32_t first, uint32_t step)
+{
+	static const unsigned int roots[] = { 0x15, 0x37, 0x97, 0xb7 };
+
+	for (unsigned int i = 0; i < 8; i++) {
+		unsigned int root = roots[i / 2], side = i % 2;
+
+		host_add_nic(
+			host, formatted("mlx5_%u", i), 0,
+			formatted(
+				"pci0000:%02x/0000:%02x:01.0/0000:%02x:00.0/0000:%02x:%02x.0/0000:%02x:00.0",
+				root, root, root + 1, root + 2, 4 * side, root + 3 + side),
+			IBV_LINK_LAYER_ETHERNET, first + i * step);
+	}
+}
+
+unsigned int host_open(struct made_up_host *host, const char *device, const char *backups)
+{
+	static uint64_t incarnation;
+	struct card *card = &host->station.card;
+	struct backup_map map;
+
+	REQUIRE(parse_backups(backups, &map));
+	*card = (struct card){ .incarnation = ++incarnation, .host = (uintptr_t)host };
+	card->rail_count = order_rails(host->rails, host->count, device, &map, host->station.rails);
+	for (unsigned int i = 0; i < card->rail_count; i++)
+		card->rails[i] = host->station.rails[i]->card;
+	return card->rail_count;
+}

@@ -1,0 +1,21 @@
+/* A made-up host. Its rails are the provider's own, but are never woken, so no device is needed. */
+#pragma once
+
+#include "providers/tandem/station.h"
+
+struct made_up_host {
+	struct rail *rails[MAX_RAILS];
+	struct interface interfaces[MAX_RAILS];
+	unsigned int count;
+	struct station station;
+};
+
+/* @place is below /sys/devices, or empty. @port is 0 for a device's only one. */
+void host_add_nic(struct made_up_host *host, const char *device, unsigned int port,
+		  const char *place, uint8_t link_layer, uint32_t network);
+/* In a /24. */
+void host_add_interface(struct made_up_host *host, const char *name, const char *address);
+/* mlx5_0 to mlx5_7, in pairs below four PCI switches. NIC n is on network @first + n * @step. */
+void host_add_eight_nics(struct made_up_host *host, uint32_t first, uint32_t step);
+/* Sets up the station for @device as a new process, and returns how many rails it has. */
+unsigned int host_open(struct made_up_host *host, const char *device, const char *backups);
