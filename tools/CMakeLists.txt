@@ -1,17 +1,22 @@
 add_subdirectory(checker)
+add_subdirectory(selftest)
 add_subdirectory(testbed)
+
+add_library(launch STATIC host.c launch.c)
+target_link_libraries(launch PUBLIC common)
+target_include_directories(launch PRIVATE ${VERBS_INCLUDE_DIRS})
 
 add_executable(tandem
   demo/demo.c
   demo/display.c
   env.c
-  host.c
-  launch.c
   main.c
   run.c
+  selftest/command.c
   setup.c
 )
-target_link_libraries(tandem PRIVATE common testbed ${CMAKE_DL_LIBS})
+target_link_libraries(tandem PRIVATE common launch testbed ${CMAKE_DL_LIBS})
+add_dependencies(tandem tandem-selftest)
 target_include_directories(tandem PRIVATE ${VERBS_INCLUDE_DIRS})
 set_target_properties(tandem PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 install(TARGETS tandem DESTINATION bin)

@@ -8,6 +8,8 @@
 
 enum {
 	EXIT_USAGE = 2,
+	/* `selftest` found nothing wrong, but could not test everything. */
+	EXIT_INCOMPLETE = 3,
 	/* `run` leaves the low numbers to the job, as env(1) does. */
 	EXIT_NOT_STARTED = 125,
 	EXIT_CANNOT_EXECUTE = 126,
@@ -18,6 +20,7 @@ int command_run(int argc, char **argv);
 int command_env(int argc, char **argv);
 int command_setup(int argc, char **argv);
 int command_demo(int argc, char **argv);
+int command_selftest(int argc, char **argv);
 
 /* Says that @subcommand does not take @argument, and returns EXIT_USAGE. */
 int refuse_argument(const char *subcommand, const char *argument);

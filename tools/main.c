@@ -30,6 +30,15 @@ static const struct subcommand {
 	  "seconds, while one of their two links is pulled and plugged back. Needs no root, touches\n"
 	  "no real link and leaves nothing behind.\n\n"
 	  "  --client PROGRAM  ib_write_bw (the default, if installed) or ibv_rc_pingpong\n" },
+	{ "selftest", command_selftest, "[OPTION...] [HOST]",
+	  "Qualify the rails between this host and another",
+	  "Run it without HOST on one host, and with that host's name on the other. It measures each\n"
+	  "rail, then checks that operations take effect exactly once while traffic is forced to and\n"
+	  "fro between every pair of rails. Needs no root and touches no link.\n\n"
+	  "  --port PORT     The TCP port where the two meet (18515)\n"
+	  "  --seconds TIME  How long to check each pair of rails (3)\n"
+	  "  --wait TIME     How many seconds to wait for the other host (300)\n\n"
+	  "Exit status: 0 passed; 1 failed; 2 wrong usage; 3 not everything could be tested.\n" },
 };
 
 int refuse_argument(const char *subcommand, const char *argument)
@@ -47,7 +56,7 @@ static void print_overview(FILE *stream)
 		fprintf(stream, "  %-11s%s\n", subcommands[i].name, subcommands[i].summary);
 	fputs("\n  --help     Print this; after a subcommand, describe it\n"
 	      "  --version  Print the version\n\n"
-	      "Exit status: 0 success, 1 failure, 2 wrong usage; for run, see its help.\n",
+	      "Exit status: 0 success, 1 failure, 2 wrong usage; run and selftest have more.\n",
 	      stream);
 }
 

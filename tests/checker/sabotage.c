@@ -173,7 +173,7 @@ static void choose(const char *order)
 	errx(EXIT_FAILURE, "SABOTAGE must be drop, repeat or swap, and an operation");
 }
 
-/* For one queue pair. Without SABOTAGE it does no harm. */
+/* Only drop suits several queue pairs. Without SABOTAGE it does no harm. */
 struct ibv_qp *__wrap_ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *attributes)
 {
 	const char *order = getenv("SABOTAGE");
@@ -182,7 +182,8 @@ struct ibv_qp *__wrap_ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *
 	if (order)
 		choose(order);
 	done = !order;
-	real = pd->context->ops;
+	if (!real.post_send)
+		real = pd->context->ops;
 	pd->context->ops.post_send = post_send;
 	pd->context->ops.poll_cq = poll_cq;
 	receive_depth = attributes->cap.max_recv_wr;

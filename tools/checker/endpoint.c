@@ -35,6 +35,8 @@ static bool transfer(int socket, uint8_t *bytes, size_t size, bool out, struct f
 
 		if (moved < 0 && errno == EINTR)
 			continue;
+		if (moved < 0 && errno == EAGAIN)
+			return fail(failure, "cannot talk to the peer: it does not answer");
 		if (moved <= 0)
 			return fail(failure, "cannot talk to the peer: %s",
 				    moved ? strerror(errno) : "it has left");
@@ -44,11 +46,16 @@ static bool transfer(int socket, uint8_t *bytes, size_t size, bool out, struct f
 	return true;
 }
 
+bool exchange_bytes(int socket, void *bytes, size_t size, struct failure *failure)
+{
+	return transfer(socket, bytes, size, true, failure) &&
+	       transfer(socket, bytes, size, false, failure);
+}
+
 bool exchange_words(int socket, void *words, size_t size, struct failure *failure)
 {
 	convert(words, size);
-	if (!transfer(socket, words, size, true, failure) ||
-	    !transfer(socket, words, size, false, failure))
+	if (!exchange_bytes(socket, words, size, failure))
 		return false;
 	convert(words, size);
 	return true;
@@ -112,17 +119,17 @@ static bool allocate(struct endpoint *endpoint, const struct endpoint_options *o
 	return true;
 }
 
-static bool find_address(struct endpoint *endpoint, unsigned int gid_index, struct address *address,
-			 struct failure *failure)
+static bool find_address(struct endpoint *endpoint, uint8_t number, unsigned int gid_index,
+			 struct address *address, struct failure *failure)
 {
 	struct ibv_device_attr device;
 	struct ibv_port_attr port;
 	union ibv_gid gid;
 
 	if (ibv_query_device(endpoint->context, &device) ||
-	    ibv_query_port(endpoint->context, ENDPOINT_PORT, &port))
+	    ibv_query_port(endpoint->context, number, &port))
 		return fail(failure, "cannot query the device");
-	if (ibv_query_gid(endpoint->context, ENDPOINT_PORT, gid_index, &gid))
+	if (ibv_query_gid(endpoint->context, number, gid_index, &gid))
 		return fail(failure, "the port has no GID with index %u", gid_index);
 	*address = (struct address){
 		.gid_prefix = be64toh(gid.global.subnet_prefix),
@@ -160,21 +167,22 @@ static int bring_up(struct ibv_qp *qp, struct ibv_qp_attr *attributes)
 static bool connect_all(struct endpoint *endpoint, const struct endpoint_options *options,
 			int socket, struct failure *failure)
 {
+	uint8_t port = options->port ?: ENDPOINT_PORT;
 	struct ibv_qp_attr attributes = {
-		.port_num = ENDPOINT_PORT,
+		.port_num = port,
 		.qp_access_flags = ACCESS,
 		.min_rnr_timer = 10,		   /* 0.32 ms */
 		.timeout = options->timeout ?: 14, /* 67 ms */
 		.retry_cnt = 7,
 		.rnr_retry = 7, /* for ever */
-		.ah_attr = { .is_global = 1,
-			     .port_num = ENDPOINT_PORT,
+		.ah_attr = { .is_global = !options->by_lid,
+			     .port_num = port,
 			     .grh = { .sgid_index = options->gid_index, .hop_limit = 64 } },
 	};
 	struct address own, peer;
 	uint64_t ready = 0;
 
-	if (!find_address(endpoint, options->gid_index, &own, failure))
+	if (!find_address(endpoint, port, options->gid_index, &own, failure))
 		return false;
 	peer = own;
 	if (!exchange_words(socket, &peer, sizeof(peer), failure))

@@ -12,6 +12,8 @@ struct endpoint_options {
 	const char *device; /* NULL for the first */
 	unsigned int gid_index, queue_pairs;
 	unsigned int timeout; /* 0 for the usual */
+	uint8_t port;	      /* 0 for ENDPOINT_PORT */
+	bool by_lid;	      /* with no global route header, as is usual on InfiniBand */
 	struct ibv_qp_cap capacity;
 	size_t memory_size;
 };
@@ -37,5 +39,7 @@ bool endpoint_open(struct endpoint *endpoint, const struct endpoint_options *opt
 		   struct failure *failure);
 void endpoint_close(struct endpoint *endpoint);
 
-/* Replaces @size bytes of 64-bit words, a few KiB at most, by those that the peer passes. */
+/* Replaces @size bytes, a few KiB at most, by those that the peer passes. */
+bool exchange_bytes(int socket, void *bytes, size_t size, struct failure *failure);
+/* The same for 64-bit words, whatever the byte order of either host. */
 bool exchange_words(int socket, void *words, size_t size, struct failure *failure);

@@ -1,0 +1,19 @@
+# A program of its own, so that the command does not load libibverbs. From the provider's code it
+# takes only the choice of a GID.
+add_library(selftest_parts OBJECT
+  load.c
+  main.c
+  meeting.c
+  rails.c
+  survey.c
+  switches.c
+  trial.c
+)
+target_link_libraries(selftest_parts PUBLIC checking launch transport)
+
+add_executable(tandem-selftest)
+target_link_libraries(tandem-selftest PRIVATE selftest_parts)
+set_target_properties(tandem-selftest PROPERTIES
+  RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/libexec
+)
+install(TARGETS tandem-selftest DESTINATION libexec)

@@ -1,0 +1,39 @@
+/*
+ * The traffic of one trial. It runs in a child, since a process reads Tandem's configuration once,
+ * and so that a device that hangs or crashes takes only the child with it.
+ */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "tools/checker/failure.h"
+#include "tools/selftest/rails.h"
+
+/* The child's only argument. Its standard input is a file that holds a struct load. */
+#define LOAD_ARGUMENT "--load"
+
+enum load_kind {
+	LOAD_BARE_WRITES,
+	LOAD_WRITES,
+	LOAD_CHECKER,
+};
+
+/* Memory that the two processes share. */
+struct load {
+	/* The parent's, before the child starts. */
+	enum load_kind kind;
+	struct tested_rail home;
+	bool caller, rxe;
+	int socket;
+
+	atomic_bool running; /* the child: requests complete */
+	atomic_bool stop;    /* the parent: that is enough */
+
+	/* The child's, to be read once it has ended. */
+	bool passed;
+	struct failure failure;
+	uint64_t operations, bits_per_second;
+};
+
+/* The child's main function. */
+int load_main(void);

@@ -1,0 +1,244 @@
+#include "tools/selftest/trial.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "common/clock.h"
+#include "common/say.h"
+#include "tools/checker/endpoint.h"
+#include "tools/launch.h"
+
+#define SWITCH_EVERY "200ms"
+#define LOOK_INTERVAL_MS 10
+/* A short run goes on for up to the grace period, until there were so many switches each way. */
+#define ENOUGH_SWITCHES 2
+/* For starting and for settling, beyond the grace period. */
+#define PATIENCE (10 * SECOND)
+
+struct child {
+	const struct trial *trial;
+	struct load *load;
+	pid_t id;
+	int errors; /* its standard error; -1 after the end */
+	char line[1024];
+	size_t length;
+	struct switches switches;
+};
+
+static bool set_environment(const struct trial *trial)
+{
+	const struct tested_rail *backup = trial->rails[ROLE_BACKUP];
+	char rails[2 * CONFIG_PATTERN_SIZE], grace[32];
+	const char *const settings[][2] = {
+		{ "TANDEM_DISABLE", trial->kind == LOAD_BARE_WRITES ? "1" : "0" },
+		{ "TANDEM_RAILS", rails },
+		{ "TANDEM_BACKUPS", "auto" },
+		{ "TANDEM_GRACE", grace },
+		{ "TANDEM_HOLD_DOWN", "0" }, /* or a new backup would be shunned at first */
+		{ "TANDEM_SWITCH_EVERY", backup ? SWITCH_EVERY : "0" },
+	};
+	struct launch launch;
+
+	snprintf(rails, sizeof(rails), "%s%s%s", trial->rails[ROLE_HOME]->name, backup ? "," : "",
+		 backup ? backup->name : "");
+	snprintf(grace, sizeof(grace), "%" PRIu64 "ms", trial->grace / MILLISECOND);
+	for (size_t i = 0; i < ARRAY_SIZE(settings); i++)
+		if (setenv(settings[i][0], settings[i][1], true))
+			return false;
+	config_mark_reported();
+	return launch_prepare(&launch, true);
+}
+
+/* The child dies with its parent, however that ends. */
+static void become_load(const struct child *child, pid_t parent, int memory, int errors)
+{
+	if (!prctl(PR_SET_PDEATHSIG, SIGKILL) && getppid() == parent &&
+	    dup2(memory, STDIN_FILENO) >= 0 && dup2(errors, STDERR_FILENO) >= 0 &&
+	    !fcntl(child->load->socket, F_SETFD, 0) && set_environment(child->trial))
+		execl("/proc/self/exe", "tandem-selftest", LOAD_ARGUMENT, NULL);
+	failure_set(&child->load->failure, "cannot start a process under Tandem");
+	_exit(EXIT_FAILURE);
+}
+
+static bool start(struct child *child, const struct load *load, struct failure *trouble)
+{
+	int memory = memfd_create("load", MFD_CLOEXEC), errors[2];
+	pid_t parent = getpid();
+
+	if (memory >= 0 && write(memory, load, sizeof(*load)) == sizeof(*load))
+		child->load =
+			mmap(NULL, sizeof(*load), PROT_READ | PROT_WRITE, MAP_SHARED, memory, 0);
+	if (child->load != MAP_FAILED && !pipe2(errors, O_CLOEXEC)) {
+		child->errors = errors[0];
+		child->id = fork();
+		if (!child->id)
+			become_load(child, parent, memory, errors[1]);
+		close(errors[1]);
+	}
+	if (child->id < 0)
+		failure_set(trouble, "cannot start a process: %m");
+	if (memory >= 0)
+		close(memory);
+	return child->id > 0;
+}
+
+static void take_line(struct child *child)
+{
+	static const char prefix[] = "tandem: ";
+	const char *line = child->line;
+
+	/* A rail that is measured is alone on purpose. */
+	if (child->trial->kind == LOAD_CHECKER ? switches_read(&child->switches, line) :
+						 !!strstr(line, "tandem: unprotected:"))
+		return;
+	say("%s", strncmp(line, prefix, strlen(prefix)) ? line : line + strlen(prefix));
+}
+
+static void read_errors(struct child *child)
+{
+	char bytes[4096];
+	ssize_t size = read(child->errors, bytes, sizeof(bytes));
+
+	for (ssize_t i = 0; i < size; i++) {
+		if (bytes[i] == '\n') {
+			child->line[child->length] = '\0';
+			child->length = 0;
+			take_line(child);
+		} else if (child->length < sizeof(child->line) - 1) {
+			child->line[child->length++] = bytes[i];
+		}
+	}
+	if (size <= 0) {
+		close(child->errors);
+		child->errors = -1;
+	}
+}
+
+static bool has_run_enough(const struct child *child, uint64_t time)
+{
+	const uint64_t *count = child->switches.count;
+	const struct trial *trial = child->trial;
+
+	if (trial->kind == LOAD_CHECKER &&
+	    MIN(count[ROLE_HOME], count[ROLE_BACKUP]) < ENOUGH_SWITCHES)
+		return time >= trial->duration + trial->grace;
+	return time >= trial->duration;
+}
+
+/* Returns when the child has ended, or has to be. */
+static void watch(struct child *child, int control, struct failure *failure,
+		  struct failure *trouble)
+{
+	const uint64_t limit = child->trial->grace + PATIENCE;
+	uint64_t deadline = clock_now() + limit, running_since = 0;
+	struct load *load = child->load;
+
+	while (child->errors >= 0 && !failed(failure) && !failed(trouble)) {
+		struct pollfd watched[] = { { .fd = child->errors, .events = POLLIN },
+					    { .fd = control, .events = POLLRDHUP } };
+		uint64_t now;
+
+		poll(watched, ARRAY_SIZE(watched), LOOK_INTERVAL_MS);
+		now = clock_now();
+		if (watched[0].revents)
+			read_errors(child);
+		if (watched[1].revents)
+			failure_set(trouble, "cannot talk to the peer: it has left");
+		if (!running_since && load->running) {
+			running_since = now;
+			deadline = NEVER;
+		}
+		if (running_since && !load->stop && has_run_enough(child, now - running_since)) {
+			load->stop = true;
+			deadline = now + limit;
+		}
+		if (now > deadline)
+			failure_set(failure, "%s within %g s",
+				    running_since ? "outstanding requests did not complete" :
+						    "no request completed",
+				    (double)limit / SECOND);
+	}
+}
+
+static void finish(struct child *child, struct outcome *outcome)
+{
+	struct figures *figures = &outcome->figures;
+	const struct load *load = child->load;
+	bool killed = child->errors >= 0;
+	int status = 0;
+
+	if (killed)
+		kill(child->id, SIGKILL);
+	waitpid(child->id, &status, 0);
+	if (failed(&load->failure))
+		outcome->here = load->failure;
+	else if (WIFSIGNALED(status) && !killed)
+		failure_set(&outcome->here, "its process died: %s", strsignal(WTERMSIG(status)));
+	else if (status || !load->passed)
+		failure_set(&outcome->here, "its process ended with status %d",
+			    WEXITSTATUS(status));
+
+	figures->operations = load->operations;
+	figures->bits_per_second = load->bits_per_second;
+	memcpy(figures->switches, child->switches.count, sizeof(figures->switches));
+	memcpy(figures->modes, child->switches.modes, sizeof(figures->modes));
+	switches_finish(&child->switches, &figures->median_pause, &figures->longest_pause);
+}
+
+/* A switch counts if both hosts saw it, and of two pauses the longer. */
+static bool share(struct outcome *outcome, int control, struct failure *trouble)
+{
+	struct figures *own = &outcome->figures, peers = *own;
+
+	outcome->there = outcome->here;
+	if (!exchange_words(control, &peers, sizeof(peers), trouble) ||
+	    !exchange_bytes(control, &outcome->there, sizeof(outcome->there), trouble))
+		return false;
+	text_sanitize(outcome->there.text, sizeof(outcome->there.text));
+	own->operations += peers.operations;
+	own->bits_per_second += peers.bits_per_second;
+	own->median_pause = MAX(own->median_pause, peers.median_pause);
+	own->longest_pause = MAX(own->longest_pause, peers.longest_pause);
+	for (enum role role = 0; role < ROLES; role++) {
+		own->switches[role] = MIN(own->switches[role], peers.switches[role]);
+		own->modes[role] |= peers.modes[role];
+	}
+	return true;
+}
+
+bool trial_run(const struct trial *trial, const struct meeting *meeting, struct outcome *outcome,
+	       struct failure *trouble)
+{
+	struct child child = { .trial = trial, .load = MAP_FAILED, .id = -1, .errors = -1 };
+	const struct load load = { .kind = trial->kind,
+				   .home = *trial->rails[ROLE_HOME],
+				   .caller = meeting_is_caller(meeting),
+				   .rxe = trial->rxe,
+				   .socket = meeting_connect(meeting, trouble) };
+	bool started;
+
+	*outcome = (struct outcome){ 0 };
+	if (load.socket < 0)
+		return false;
+	for (enum role role = 0; role < ROLES && trial->rails[role]; role++)
+		child.switches.rails[role] = trial->rails[role]->name;
+	started = start(&child, &load, trouble);
+	close(load.socket);
+	if (started) {
+		watch(&child, meeting->control, &outcome->here, trouble);
+		finish(&child, outcome);
+	}
+	if (child.errors >= 0)
+		close(child.errors);
+	if (child.load != MAP_FAILED)
+		munmap(child.load, sizeof(*child.load));
+	return !failed(trouble) && share(outcome, meeting->control, trouble);
+}

@@ -1,0 +1,35 @@
+/* One trial: each host runs a load in a child, watches it, and tells the other how it went. */
+#pragma once
+
+#include "tools/selftest/load.h"
+#include "tools/selftest/meeting.h"
+#include "tools/selftest/switches.h"
+
+struct trial {
+	enum load_kind kind;
+	const struct tested_rail *rails[ROLES]; /* only the checker has a backup */
+	bool rxe;				/* at either end of either */
+	uint64_t duration, grace;
+};
+
+/* Every member is 64 bits wide, because it travels as an array of words. */
+struct figures {
+	uint64_t operations, bits_per_second;
+	uint64_t switches[ROLES], modes[ROLES]; /* as in struct switches */
+	uint64_t median_pause, longest_pause;
+};
+
+/* Of both hosts together. */
+struct outcome {
+	struct figures figures;
+	struct failure here, there;
+};
+
+/* Both hosts call it alike. Returns false, with @trouble, only if the selftest cannot go on. */
+bool trial_run(const struct trial *trial, const struct meeting *meeting, struct outcome *outcome,
+	       struct failure *trouble);
+
+static inline bool outcome_failed(const struct outcome *outcome)
+{
+	return failed(&outcome->here) || failed(&outcome->there);
+}
