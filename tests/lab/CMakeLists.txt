@@ -7,7 +7,7 @@ target_link_libraries(rails PRIVATE lab_network)
 add_library(lab STATIC lab.c stock.c)
 target_link_libraries(lab PUBLIC lab_network scenario)
 
-foreach(topic network bare)
+foreach(topic network bare selftest)
   add_executable(test_lab_${topic} test_${topic}.c)
   target_link_libraries(test_lab_${topic} PRIVATE lab)
   add_dependencies(test_lab_${topic} checker tandem provider)

@@ -231,10 +231,24 @@ static uint64_t sent_on(unsigned int rail)
 	return traffic.sent;
 }
 
-/* Only the parent gets the signal. Its orphan becomes our child, so we see how that ends. */
+static pid_t child_of(unsigned int host)
+{
+	pid_t parent = process_id(hosts[host]);
+	FILE *list = fopen(formatted("/proc/%d/task/%d/children", parent, parent), "re");
+	char text[16] = "";
+
+	if (!list)
+		test_skip("the kernel does not list a process's children");
+	CU_ASSERT(fgets(text, sizeof(text), list) != NULL);
+	fclose(list);
+	return strtol(text, NULL, 10);
+}
+
+/* Host a's child is stopped, so it cannot end by itself. As an orphan it becomes ours. */
 static void an_interrupt_leaves_no_child(void)
 {
-	uint64_t deadline = clock_now() + LIMIT, before;
+	uint64_t deadline = clock_now() + LIMIT;
+	pid_t orphan, peers;
 	int status;
 
 	begin(2);
@@ -242,15 +256,19 @@ static void an_interrupt_leaves_no_child(void)
 	start(HOST_B, SELFTEST("--seconds=600"), NULL);
 	start(HOST_A, SELFTEST(SERVER), NULL);
 	await_output(HOST_A, "\nhome");
-	for (before = sent_on(0); sent_on(0) < before + MIB;)
+	for (uint64_t before = sent_on(0); sent_on(0) < before + MIB;)
 		REQUIRE(process_wait(hosts[HOST_A], MILLISECOND) == PROCESS_RUNNING &&
 			clock_now() < deadline);
+	orphan = child_of(HOST_A);
+	peers = child_of(HOST_B);
+	REQUIRE(orphan > 0 && peers > 0 && !kill(orphan, SIGSTOP));
 
 	process_signal(hosts[HOST_A], SIGINT);
 	CHECK_NUMBER(process_wait(hosts[HOST_A], LIMIT), 128 + SIGINT);
 	ends_with(HOST_B, EXIT_INCOMPLETE, "Verdict: INCOMPLETE: cannot talk to the peer");
-	CHECK_NUMBER(kill(-process_id(hosts[HOST_B]), 0), -1);
-	REQUIRE(waitpid(-process_id(hosts[HOST_A]), &status, 0) > 0);
+	CHECK_NUMBER(kill(peers, 0), -1);
+	while (waitpid(orphan, &status, WNOHANG) != orphan)
+		REQUIRE(!usleep(1000) && clock_now() < deadline);
 	CU_ASSERT(WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL);
 }
 

@@ -18,8 +18,10 @@
 
 #define SWITCH_EVERY "200ms"
 #define LOOK_INTERVAL_MS 10
-/* A short run goes on for up to the grace period, until there were so many switches each way. */
+/* A short run is extended by about the grace period, or until there were so many switches each way.
+ */
 #define ENOUGH_SWITCHES 2
+#define LEAST_EXTENSION (2 * SECOND)
 /* For starting and for settling, beyond the grace period. */
 #define PATIENCE (10 * SECOND)
 
@@ -129,7 +131,7 @@ static bool has_run_enough(const struct child *child, uint64_t time)
 
 	if (trial->kind == LOAD_CHECKER &&
 	    MIN(count[ROLE_HOME], count[ROLE_BACKUP]) < ENOUGH_SWITCHES)
-		return time >= trial->duration + trial->grace;
+		return time >= trial->duration + MAX(trial->grace, LEAST_EXTENSION);
 	return time >= trial->duration;
 }
 
