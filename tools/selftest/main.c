@@ -52,7 +52,7 @@ static bool parse_options(int argc, char **argv, struct options *options)
 		{ "wait", required_argument, NULL, 'w' },
 		{ 0 },
 	};
-	bool valid = true;
+	bool valid = true, has_host = false;
 
 	/* With "-", arguments come in their order, so the one at fault is known. */
 	for (int at = 1, option;
@@ -63,7 +63,8 @@ static bool parse_options(int argc, char **argv, struct options *options)
 			valid = parse_seconds("--seconds", optarg, &options->duration);
 		} else if (option == 'w') {
 			valid = parse_seconds("--wait", optarg, &options->wait);
-		} else if (option == 1 && !options->host) {
+		} else if (option == 1 && !has_host) {
+			has_host = true;
 			options->host = optarg;
 		} else {
 			say(option == ':' ?
@@ -73,7 +74,7 @@ static bool parse_options(int argc, char **argv, struct options *options)
 			valid = false;
 		}
 	}
-	if (valid && optind < argc && !options->host)
+	if (valid && optind < argc && !has_host)
 		options->host = argv[optind++];
 	if (valid && optind < argc)
 		say("selftest takes one host; see tandem selftest --help");
