@@ -6,6 +6,8 @@
 #define LINGER (50 * MILLISECOND)
 /* A longer time between two ticks means that this process was stopped, which uses up no grace. */
 #define LONGEST_TICK (100 * MILLISECOND)
+/* Attention outlasts the work, so that a post after a short gap does not have to wake anyone. */
+#define ATTENTION_SPAN (50 * MILLISECOND)
 
 void connection_init(struct connection *connection, struct log *log, struct end local,
 		     uint32_t remote_number)
@@ -234,13 +236,14 @@ static bool tend(struct connection *connection, uint64_t elapsed, uint64_t now)
 	if (busy && !wait_on(connection, elapsed, now))
 		return false;
 
-	/* Steady traffic is often idle at the instant of a tick, so one more tick follows. */
 	if (busy || progressed)
+		connection->attended_until = now + ATTENTION_SPAN;
+	if (now < connection->attended_until)
 		peer_wake(peer, now + BUSY_INTERVAL);
 	if (connection->running) {
 		if (progressed)
 			peer->paths[epoch_path(connection->epoch)].progressed = true;
-		else if (!busy)
+		else if (now >= connection->attended_until)
 			list_remove(&connection->attended);
 		return busy && !peer->paths[epoch_path(connection->epoch)].progressed;
 	}

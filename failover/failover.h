@@ -211,7 +211,7 @@ struct connection {
 	uint64_t issuer_epoch;
 
 	uint64_t resend_at, resend_interval;
-	uint64_t progress, progress_at;
+	uint64_t progress, progress_at, attended_until;
 	uint64_t waited; /* of the grace period, since the last progress */
 	uint64_t gone_at;
 

@@ -14,6 +14,14 @@ foreach(topic network bare selftest)
   list(APPEND programs $<TARGET_FILE:test_lab_${topic}>)
 endforeach()
 
+add_executable(one_write one_write.c)
+target_link_libraries(one_write PRIVATE PkgConfig::VERBS)
+add_executable(test_lab_cost test_cost.c)
+target_link_libraries(test_lab_cost PRIVATE lab)
+target_compile_definitions(test_lab_cost PRIVATE ONE_WRITE="$<TARGET_FILE:one_write>")
+add_dependencies(test_lab_cost one_write tandem provider)
+list(APPEND programs $<TARGET_FILE:test_lab_cost>)
+
 # A set is one boot. CTest leaves the long one out unless it is given -C long.
 function(lab_set name seconds)
   add_test(NAME lab_${name} ${ARGN}

@@ -224,6 +224,7 @@ int completions_poll(struct feed *base, int count, struct ibv_wc *wc)
 
 	if (!count)
 		return drain(feed);
+	feed->polled = true;
 	got = ibv_poll_cq(feed->cq, count, wc);
 	if (got == 1 && is_direct_send(wc))
 		return pass_send(work_channel(wc->wr_id), wc);

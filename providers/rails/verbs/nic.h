@@ -145,6 +145,7 @@ struct nic_feed {
 	uint32_t size, reserved; /* it has room for a flush of everything */
 	unsigned int active;	 /* started channels */
 	unsigned int impatient;	 /* those that cannot wait for the client to poll */
+	bool polled;		 /* by the client, since the last look */
 	enum arming arming;
 	struct task drain;
 };

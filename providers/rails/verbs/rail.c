@@ -211,8 +211,11 @@ static void collect(struct rail *base, uint64_t now)
 	if (!rail->nic || now - rail->collected_at < COLLECT_INTERVAL)
 		return;
 	rail->collected_at = now;
-	list_for_each(feed, &rail->nic->active_feeds, active_node)
-		feed_drain(feed);
+	list_for_each(feed, &rail->nic->active_feeds, active_node) {
+		if (!feed->polled)
+			feed_drain(feed);
+		feed->polled = false;
+	}
 }
 
 static enum affinity affinity(const struct rail_card *one, const struct rail_card *other)

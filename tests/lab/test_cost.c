@@ -1,0 +1,105 @@
+/*
+ * What Tandem adds to the post and the poll of one WRITE in PSN mode, counted by callgrind against
+ * the same program on the bare device. Now and then the thread has the lock or has taken the
+ * completion, so each figure is that of the median sample.
+ */
+#include <stdio.h>
+#include <string.h>
+
+#include "tests/lab/lab.h"
+#include "tests/support/program.h"
+#include "tests/support/scratch.h"
+
+#define MOST_INSTRUCTIONS 200
+#define MOST_SAMPLES 64
+
+struct cost {
+	long instructions, system_calls;
+	bool allocates;
+};
+
+static int by_instructions(const void *one, const void *other)
+{
+	return ((const struct cost *)one)->instructions -
+	       ((const struct cost *)other)->instructions;
+}
+
+static struct cost median(const char *dumps, const char *trigger)
+{
+	const char *heading = formatted("Client Request: %s\n", trigger), *end;
+	struct cost samples[MOST_SAMPLES];
+	size_t count = 0;
+
+	while (count < MOST_SAMPLES && (dumps = strstr(dumps, heading)) &&
+	       (end = strstr(dumps, "\ntotals: "))) {
+		char *rest;
+		long instructions = strtol(end + strlen("\ntotals: "), &rest, 10);
+
+		/* The dumps of the other threads are empty. */
+		if (instructions)
+			samples[count++] = (struct cost){
+				.instructions = instructions,
+				.system_calls = *rest == ' ' ? strtol(rest, NULL, 10) : 0,
+				.allocates = memmem(dumps, end - dumps, "alloc\n", 6),
+			};
+		dumps = end;
+	}
+	REQUIRE(count > MOST_SAMPLES / 2);
+	qsort(samples, count, sizeof(*samples), by_instructions);
+	return samples[count / 2];
+}
+
+static struct cost measure(const char *name, const char *setting)
+{
+	const char *file = scratch_path(name), *dumps;
+	struct program program = {
+		.arguments = STRINGS(
+			TANDEM_COMMAND, "run", "valgrind", "--tool=callgrind", "--fair-sched=yes", "--instr-atstart=no",
+			"--collect-atstart=no", "--collect-systime=yes", "--combine-dumps=yes",
+			"--compress-strings=no", formatted("--callgrind-out-file=%s", file),
+			ONE_WRITE, "rxe_a0"),
+		.environment = STRINGS("TANDEM_CONFIG=/dev/null", "TANDEM_RAILS=rxe_a0,rxe_a1",
+				       "TANDEM_CONTACT=a2", setting),
+		.time_limit = 180 * SECOND,
+	};
+	struct cost post, poll;
+
+	if (!CHECK_NUMBER(program_run(&program), 0))
+		fputs(program.errors, stdout);
+	program_free(&program);
+	dumps = read_text(file);
+	post = median(dumps, "post");
+	poll = median(dumps, "poll");
+	printf("  %s: %ld instructions to post, %ld to poll; system calls: %ld\n", name,
+	       post.instructions, poll.instructions, post.system_calls + poll.system_calls);
+	return (struct cost){ post.instructions + poll.instructions,
+			      post.system_calls + poll.system_calls,
+			      post.allocates || poll.allocates };
+}
+
+static void a_write_costs_little_more_than_on_the_bare_device(void)
+{
+	struct cost bare, tandem;
+
+#ifndef __OPTIMIZE__
+	test_skip("this build is not optimised");
+#elif defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+	test_skip("valgrind cannot run a build with sanitizers");
+#endif
+	lab_begin();
+	bare = measure("bare", "TANDEM_DISABLE=1");
+	tandem = measure("tandem", "TANDEM_MODE=psn");
+	CU_ASSERT(tandem.instructions > bare.instructions);
+	CU_ASSERT(tandem.instructions - bare.instructions <= MOST_INSTRUCTIONS);
+	CHECK_NUMBER(tandem.system_calls, bare.system_calls);
+	CU_ASSERT_FALSE(tandem.allocates);
+}
+
+static const struct test_case cases[] = {
+	TEST_CASE(a_write_costs_little_more_than_on_the_bare_device),
+};
+
+int main(int argc, char **argv)
+{
+	return lab_main(argc, argv, cases, ARRAY_SIZE(cases));
+}
