@@ -239,7 +239,7 @@ static bool tend(struct connection *connection, uint64_t elapsed, uint64_t now)
 	if (busy || progressed)
 		connection->attended_until = now + ATTENTION_SPAN;
 	if (now < connection->attended_until)
-		peer_wake(peer, now + BUSY_INTERVAL);
+		peer_wake(peer, now + MAX(BUSY_INTERVAL, peer->round_trip));
 	if (connection->running) {
 		if (progressed)
 			peer->paths[epoch_path(connection->epoch)].progressed = true;

@@ -155,6 +155,7 @@ struct peer {
 
 	uint64_t rehearse_at;
 	uint64_t round, round_at, watch_at;
+	uint64_t round_trip;	   /* of probes; it falls at once and rises slowly */
 	uint64_t unanswered_since; /* NEVER unless all paths are silent */
 
 	bool calling, stopped;

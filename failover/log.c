@@ -1,14 +1,18 @@
 #include "failover/log.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 bool log_create(struct log *log, uint32_t depth, uint32_t extra)
 {
 	uint32_t slots = round_up_to_power_of_two(depth);
+	size_t page = getpagesize();
 
 	log->stride = roundup(sizeof(struct request) + extra, sizeof(uint64_t));
 	log->mask = slots - 1;
-	log->entries = calloc(slots, log->stride);
+	/* On pages of its own: a NIC may register it, and that can keep those pages from a child.
+	 */
+	log->entries = aligned_alloc(page, roundup((size_t)slots * log->stride, page));
 	log_reset(log, 0);
 	return log->entries;
 }

@@ -15,6 +15,7 @@
 /* On a path that was opened anew, the first bytes may pass and the rest stick again. */
 #define PROVING_TIME SECOND
 #define MAX_LAG 200
+#define LONGEST_ROUND_TRIP (4 * MILLISECOND)
 
 bool probes_silent(const struct peer *peer, uint64_t now)
 {
@@ -28,12 +29,27 @@ void probe_send(struct peer *peer, int index)
 			    &(struct message){ .kind = MESSAGE_PROBE, .serial = peer->round });
 }
 
+static void time_round_trip(struct peer *peer, uint64_t now)
+{
+	uint64_t sample = MIN(now - peer->round_at, LONGEST_ROUND_TRIP);
+
+	peer->round_trip = MIN(sample, (7 * peer->round_trip + sample) / 8);
+}
+
+/* Where probes are slow, the hosts are far or busy, and more of them would only make it worse. */
+static uint64_t round_interval(const struct peer *peer, unsigned int round_trips)
+{
+	return MAX(ROUND_INTERVAL, round_trips * peer->round_trip);
+}
+
 void probe_answered(struct peer *peer, int index, uint64_t round, uint64_t now)
 {
 	struct path *path = &peer->paths[index];
 
 	if (round > peer->round)
 		return;
+	if (round == peer->round && peer->unanswered_since != NEVER)
+		time_round_trip(peer, now);
 	/* When rounds pause, a slow path's last answers catch up, which makes it no faster. */
 	if (!path->answered)
 		path->lag = MIN(peer->round - round, MAX_LAG);
@@ -46,7 +62,7 @@ void probe_answered(struct peer *peer, int index, uint64_t round, uint64_t now)
 
 	for (int i = 0; i < peer->path_count; i++)
 		if (peer->paths[i].pending)
-			peer_wake(peer, peer->round_at + ROUND_INTERVAL);
+			peer_wake(peer, peer->round_at + round_interval(peer, 1));
 }
 
 static bool another_is_up(const struct peer *peer, int index)
@@ -127,9 +143,9 @@ void probes_tend(struct peer *peer, bool stalled, uint64_t now)
 	if (!witnessed)
 		interval = SILENCE;
 	else if (doubt)
-		interval = ROUND_INTERVAL;
+		interval = round_interval(peer, 1);
 	else
-		interval = stalled ? ROUND_INTERVAL : IDLE_INTERVAL;
+		interval = stalled ? round_interval(peer, 4) : IDLE_INTERVAL;
 	if (peer_due(peer, peer->round_at + interval, now)) {
 		start_round(peer, witnessed, now);
 		peer_wake(peer, now + SILENCE);

@@ -75,6 +75,15 @@ const struct request *requester_next(struct endpoint *endpoint)
 	return NULL;
 }
 
+bool requester_check_segments(struct endpoint *endpoint)
+{
+	const struct log *log = &endpoint->log;
+	struct span nothing;
+
+	return span_of(endpoint, log_at(log, log->next), 0, 0, &nothing) ||
+	       fail(endpoint, log->next, IBV_WC_LOC_PROT_ERR);
+}
+
 /* What an operation does not use may be anything, and is not for the wire. */
 struct incoming requester_header(const struct log *log, uint64_t number, uint32_t offset)
 {

@@ -5,6 +5,8 @@
 
 /* log_next(), except that a request that no device could carry out fails here. */
 const struct request *requester_next(struct endpoint *endpoint);
+/* Whether the segments of that request are granted. If not, it fails. */
+bool requester_check_segments(struct endpoint *endpoint);
 struct incoming requester_header(const struct log *log, uint64_t number, uint32_t offset);
 
 /*

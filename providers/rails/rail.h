@@ -66,6 +66,9 @@ struct channel {
 };
 
 struct rail_events {
+	/* The engine's lock, which register_region() may give up for a while. */
+	void (*unlock)(struct rail *rail);
+	void (*lock)(struct rail *rail);
 	/* It has gone down or come up, or has another address. */
 	void (*changed)(struct rail *rail);
 	/* It cannot use @region; and @needed it for a request, which now waits. */

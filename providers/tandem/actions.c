@@ -285,7 +285,19 @@ static void channel_failed(struct channel *channel, enum cause cause)
 	remote_schedule(remote);
 }
 
+static void unlock(struct rail *rail)
+{
+	engine_unlock(rail->owner);
+}
+
+static void lock(struct rail *rail)
+{
+	engine_lock(rail->owner);
+}
+
 const struct rail_events rail_events = {
+	.unlock = unlock,
+	.lock = lock,
 	.changed = stations_rail_changed,
 	.region_refused = station_region_refused,
 	.offered = path_offered,

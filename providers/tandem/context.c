@@ -1,5 +1,6 @@
 #include "providers/tandem/context.h"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include "providers/tandem/cq.h"
@@ -145,12 +146,24 @@ static int attach_engine(struct context *context)
 	return error;
 }
 
+/* Tandem answers every command itself, and a real device's node held open keeps it from going. */
+static void let_go_of_device(int command_fd)
+{
+	int null = open("/dev/null", O_RDWR | O_CLOEXEC);
+
+	if (null < 0)
+		return;
+	dup3(null, command_fd, O_CLOEXEC);
+	close(null);
+}
+
 void *context_open(struct ibv_device *device, int command_fd, UNUSED void *private_data)
 {
 	struct ibv_context *verbs;
 	struct context *context;
 	int error;
 
+	let_go_of_device(command_fd);
 	opening_fd = command_fd;
 	verbs = abi_context_create(device, command_fd, sizeof(*context), &operations);
 	opening_fd = -1;

@@ -103,11 +103,18 @@ static int poll_feeds(struct completion_queue *queue, int count, struct ibv_wc *
 /* Has the lock, and gives it up. Only a rail in software makes this a system call. */
 static __attribute__((noinline)) int poll_further(struct cq *cq, int count, struct ibv_wc *wc)
 {
-	if (cq->progress->loop.poll_worthy && completion_queue_is_clear(&cq->queue))
+	bool in_software = cq->progress->loop.poll_worthy;
+	bool between_channels = !in_software && list_empty(&cq->queue.feeds);
+	int taken;
+
+	if (in_software && completion_queue_is_clear(&cq->queue))
 		progress_poll(cq->progress);
 	else
 		progress_release(cq->progress);
-	return completion_queue_take(&cq->queue, wc, count);
+	taken = completion_queue_take(&cq->queue, wc, count);
+	if (!taken && between_channels)
+		sched_yield(); /* to the threads that are making the next */
+	return taken;
 }
 
 static __attribute__((noinline)) int poll_without_lock(struct cq *cq, int count, struct ibv_wc *wc)

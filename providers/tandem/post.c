@@ -189,8 +189,12 @@ int post_recv(struct ibv_qp *verbs, struct ibv_recv_wr *wr, struct ibv_recv_wr *
 
 	/* Pairs with whoever sets the flag, and then looks at the queue. */
 	atomic_thread_fence(memory_order_seq_cst);
-	if (qp->endpoint.wants_receives)
-		progress_ring(&qp->engine->progress, verbs->qp_num);
+	if (qp->endpoint.wants_receives) {
+		/* No doorbell: once this returns, the client may tell its peer to send. */
+		engine_lock(qp->engine);
+		qp_answer_doorbell(qp);
+		engine_unlock(qp->engine);
+	}
 	if (error)
 		*bad_wr = wr;
 	return error;

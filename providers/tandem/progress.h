@@ -1,7 +1,7 @@
 /*
  * Who runs the engine. One lock guards the loop and all that it touches. Whoever polls an empty
  * completion queue dispatches the loop, if data depends on that; a thread does when nobody else
- * does. Posting and polling never wait for the lock: a poster that finds it taken rings a doorbell,
+ * does. Sending and polling never wait for the lock: a poster that finds it taken rings a doorbell,
  * which the holder answers.
  */
 #pragma once

@@ -78,6 +78,9 @@ void qp_answer_doorbell(struct qp *qp)
 {
 	struct connection *connection = qp->connection ? &qp->connection->connection : NULL;
 
+	/* In the child of a fork, the work is the parent's, and so is the NIC's queue pair. */
+	if (loop_abandoned(engine_loop(qp->engine)))
+		return;
 	if (qp->state == IBV_QPS_ERR)
 		flush(qp);
 	if (!connection)

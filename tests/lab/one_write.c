@@ -7,6 +7,7 @@
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 #include <valgrind/callgrind.h>
 
 #define WARM_UP 20
@@ -81,6 +82,9 @@ static void write_once(struct ibv_qp *qp, const struct ibv_mr *mr, bool sampled)
 		CALLGRIND_TOGGLE_COLLECT;
 		result = ibv_poll_cq(qp->send_cq, 1, &wc);
 		CALLGRIND_TOGGLE_COLLECT;
+		/* valgrind runs one thread at a time, and the connection is made by the others. */
+		if (!result && !sampled)
+			usleep(1000);
 	} while (!result);
 	if (sampled)
 		CALLGRIND_DUMP_STATS_AT("poll");

@@ -14,8 +14,7 @@ static bool is_refusal(enum ibv_wc_status status)
 static bool is_clients_error(enum ibv_wc_status status)
 {
 	return is_refusal(status) || status == IBV_WC_LOC_LEN_ERR ||
-	       status == IBV_WC_LOC_PROT_ERR || status == IBV_WC_LOC_QP_OP_ERR ||
-	       status == IBV_WC_RNR_RETRY_EXC_ERR;
+	       status == IBV_WC_LOC_PROT_ERR || status == IBV_WC_RNR_RETRY_EXC_ERR;
 }
 
 /* A key that was translated may have been given to another region since: ask once more. */

@@ -81,6 +81,7 @@ static bool move_to(struct nic *nic, enum ibv_qp_state state, int mask)
 {
 	struct ibv_qp_attr attributes = { .qp_state = state,
 					  .qkey = QUEUE_KEY,
+					  .pkey_index = nic->partition_index,
 					  .port_num = nic->rail->port.number };
 
 	return !ibv_modify_qp(nic->datagrams, &attributes, IBV_QP_STATE | mask);
@@ -152,6 +153,8 @@ void datagram_send(struct verbs_path *path, struct datagram *datagram)
 		.wr.ud = { route->handle, path->remote.qp_number, QUEUE_KEY },
 	};
 
+	if (loop_abandoned(loop_of(nic)))
+		return; /* the queue pair is the parent's */
 	datagrams_reap(nic);
 	if (!nic->datagrams_work || nic->send_count - nic->sent_count == SEND_SLOTS)
 		return;

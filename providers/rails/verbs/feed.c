@@ -136,6 +136,9 @@ void feeds_activate(struct verbs_channel *channel, bool active)
 	struct nic_feed *feed;
 
 	for_each_feed(feed, channel) {
+		/* Its event for a solicited completion would come too late to be heard. */
+		if (!active && feed->queue && feed->queue->arming == ARMED_SOLICITED)
+			completion_queue_wake(feed->queue);
 		feed->active += active ? 1 : -1;
 		if (!feed->active) {
 			list_remove(&feed->active_node);

@@ -22,14 +22,15 @@ static bool move_to_error(struct ibv_qp *qp)
 /* The marker is posted in ERR, where nothing can use it. rxe flushes it only on a second move. */
 static bool begin(struct verbs_channel *channel)
 {
+	bool begun = !channel->nic->unresponsive;
+
 	for (int lane = 0; lane < LANE_COUNT && channel->lanes[lane]; lane++) {
-		if (!move_to_error(channel->lanes[lane]) ||
-		    !post_empty_receive(channel, lane, WORK_MARKER))
-			return false;
+		begun &= move_to_error(channel->lanes[lane]) &&
+			 post_empty_receive(channel, lane, WORK_MARKER);
 		channel->markers_due++;
 		move_to_error(channel->lanes[lane]);
 	}
-	return true;
+	return begun;
 }
 
 bool tally_update(struct verbs_channel *channel)
@@ -55,8 +56,13 @@ static void check(struct verbs_channel *channel)
 	feeds_drain(channel);
 	flushed = channel->fence_deadline && !channel->markers_due &&
 		  (!sends_in_flight(channel) || channel->unsure_of_sends);
-	if (!flushed && clock_now() < channel->fence_deadline)
+	if (!flushed && !channel->nic->unresponsive && clock_now() < channel->fence_deadline)
 		return;
+	/* The other channels of such a NIC must not each wait as long again. */
+	if (!flushed && channel->fence_deadline) {
+		channel->nic->unresponsive = true;
+		rail_review_soon(channel->rail);
+	}
 	channel->tally.known = tally_update(channel) && flushed;
 	channel->fenced = true;
 	channel->channel.endpoint->wants_receives = false;

@@ -76,15 +76,18 @@ void verbs_detach_domain(struct rail *base, struct domain *domain)
 	domain_put(real);
 }
 
+/* The iova says all that "zero-based" would, and not every NIC knows the flag. */
+static struct ibv_mr *register_in(const struct nic_domain *domain, const struct region *region)
+{
+	return ibv_reg_mr_iova2(domain->pd, region->memory, region->length, region->iova,
+				region->access & ~(IBV_ACCESS_ZERO_BASED | IBV_ACCESS_MW_BIND));
+}
+
 static void register_now(struct job *job)
 {
 	struct registration *registration = container_of(job, struct registration, job);
-	const struct region *region = registration->region;
 
-	/* The iova says all that "zero-based" would, and not every NIC knows the flag. */
-	registration->mr = ibv_reg_mr_iova2(
-		registration->domain->pd, region->memory, region->length, region->iova,
-		region->access & ~(IBV_ACCESS_ZERO_BASED | IBV_ACCESS_MW_BIND));
+	registration->mr = register_in(registration->domain, registration->region);
 	registration->error = registration->mr ? 0 : errno;
 }
 
@@ -132,25 +135,47 @@ static const struct ibv_mr *real_region(struct nic *nic, struct region *region)
 	return registration->mr;
 }
 
+static void take_keys(struct nic *nic, struct region *region, const struct ibv_mr *mr)
+{
+	struct verbs_channel *channel;
+
+	if (nic->native)
+		region->key = mr->rkey;
+	if (mr->lkey == mr->rkey || !nic->direct_keys)
+		return;
+	nic->direct_keys = false;
+	list_for_each(channel, &nic->channels, node)
+		channel->direct = false;
+}
+
+/* Pinning a large region takes seconds, in which other threads and failovers must go on. */
 int verbs_register_region(struct rail *base, struct region *region)
 {
 	struct nic *nic = verbs_rail_of(base)->nic;
-	struct verbs_channel *channel;
-	const struct ibv_mr *mr;
+	struct nic_domain *domain = nic ? domain_get(nic, region->domain) : NULL;
+	struct registration *registration = NULL;
+	struct ibv_mr *mr;
+	int error;
 
-	if (!nic)
-		return region_check_memory(region);
-	mr = real_region(nic, region);
-	if (!mr)
-		return errno;
-	if (nic->native)
-		region->key = mr->rkey;
-	if (mr->lkey != mr->rkey && nic->direct_keys) {
-		nic->direct_keys = false;
-		list_for_each(channel, &nic->channels, node)
-			channel->direct = false;
+	if (!domain)
+		return nic ? errno : region_check_memory(region);
+	base->events->unlock(base);
+	mr = register_in(domain, region);
+	error = mr ? ENOMEM : errno;
+	base->events->lock(base);
+
+	if (nic != verbs_rail_of(base)->nic)
+		error = region_check_memory(region); /* it went meanwhile */
+	else if (mr)
+		registration = begin_registration(nic, region);
+	if (registration) {
+		registration->mr = mr;
+		take_keys(nic, region, mr);
+	} else if (mr) {
+		ibv_dereg_mr(mr);
 	}
-	return 0;
+	domain_put(domain);
+	return registration ? 0 : error;
 }
 
 void verbs_attach_region(struct rail *base, struct region *region)

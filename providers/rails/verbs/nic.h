@@ -52,6 +52,7 @@ struct verbs_rail {
 	uint32_t last_id;
 };
 
+#define FULL_MEMBER 0x8000 /* in a P_Key */
 #define SEND_SLOTS 256
 #define RECEIVE_SLOTS 768
 
@@ -73,8 +74,11 @@ struct nic {
 
 	struct ibv_port_attr attributes;
 	struct ibv_gid_entry gid;
-	bool native;	  /* the keys of the regions whose home it is are its own */
-	bool direct_keys; /* and so are their local keys */
+	bool native;		  /* the keys of the regions whose home it is are its own */
+	bool direct_keys;	  /* and so are their local keys */
+	bool unresponsive;	  /* a fence has run out of time */
+	uint16_t partition_index; /* for Tandem's own traffic */
+	__be16 partition_key;
 	enum verdict verdict;
 	struct probe *probe;
 

@@ -22,7 +22,7 @@ static struct verbs_rail *rail_of(const struct verbs_path *path)
 
 void route_put(struct route *route)
 {
-	if (--route->references)
+	if (--route->references || loop_abandoned(loop_of(route->nic)))
 		return;
 	if (route->handle)
 		ibv_destroy_ah(route->handle);
@@ -220,7 +220,8 @@ enum motion verbs_watch_path(struct rail_path *base)
 
 	if (!path->open)
 		return (!path->index && age < PATIENCE_FOR_BEST) ||
-				       (!can_speak(path) && age < PATIENCE_FOR_ROUTE) ?
+				       (!can_speak(path) &&
+					age < PATIENCE_FOR_ROUTE * (path->index ? 1 : 10)) ?
 			       MOTION_MOVING :
 			       MOTION_QUIET;
 	if (now - path->watched_at < WATCH_INTERVAL)

@@ -101,14 +101,14 @@ static bool describe(struct verbs_channel *channel, const struct request *reques
 	wr->imm_data = request->operand;
 	wr->wr.rdma.remote_addr = request->remote_address + offset;
 
+	/* Some NICs report a bad segment as no more than a flush, which would be replayed for ever.
+	 */
+	if (!requester_check_segments(endpoint))
+		return false;
 	lookup = request->flags & REQUEST_INLINE ?
 			 describe_inline(channel, request, offset, wr) :
 			 translate(channel, request->segments, request->segment_count, offset,
 				   wr->sg_list, &wr->num_sge);
-	if (lookup == KEY_INVALID) {
-		log_fail(log, log->next, IBV_WC_LOC_PROT_ERR);
-		requester_complete(endpoint);
-	}
 	/* A remote key that is invalid goes out as 0, for the other NIC to refuse in its turn. */
 	return lookup == KEY_FOUND &&
 	       (operation_is_send(request->operation) || !request->length ||

@@ -4,6 +4,7 @@
  * to itself, and is asked while it works and again once it is fenced.
  */
 #include "common/clock.h"
+#include "common/say.h"
 #include "providers/rails/verbs/nic.h"
 
 #define PACKETS 3
@@ -16,7 +17,7 @@ struct probe {
 	struct job job;
 	struct nic *nic;
 	struct wiring wiring;
-	bool ethernet;
+	bool ethernet, unfenceable;
 	enum verdict verdict;
 	uint8_t buffer[2][PACKETS * PACKET_SIZE];
 };
@@ -67,8 +68,10 @@ static enum verdict judge(struct probe *probe, struct ibv_qp *qp, const struct i
 {
 	bool sound = writes_to_itself(probe, qp, mr) && reports_live_psn(qp) &&
 		     places_in_order(probe, qp);
+	struct ibv_recv_wr *refused, marker = { 0 };
 
 	sound &= !ibv_modify_qp(qp, &(struct ibv_qp_attr){ .qp_state = IBV_QPS_ERR }, IBV_QP_STATE);
+	probe->unfenceable = ibv_post_recv(qp, &marker, &refused);
 	return sound && reports_live_psn(qp) ? VERDICT_PSN : VERDICT_COUNT;
 }
 
@@ -101,6 +104,10 @@ static void done(struct job *job)
 	/* If the port went down meanwhile, the probe has shown nothing. */
 	if (probe->verdict == VERDICT_PSN || !nic->rail->rail.down)
 		nic->verdict = probe->verdict;
+	/* bnxt_re, before rdma-core 47. */
+	if (probe->unfenceable && !nic->rail->rail.down)
+		say("unprotected: the provider of %s takes no receive in the error state, so its queue pairs cannot be fenced; a newer rdma-core may",
+		    nic->rail->rail.card.name);
 	nic->probe = NULL;
 	free(probe);
 	nic_put(nic);
@@ -129,7 +136,7 @@ void probe_start(struct nic *nic)
 			.sq_psn = FIRST_PSN,
 			.timeout = 14,
 		},
-		.sending = true,
+		.partition_key = nic->partition_key, .sending = true,
 		.remote.first_psn = FIRST_PSN,
 	};
 	nic->probe = probe;

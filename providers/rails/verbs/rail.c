@@ -52,6 +52,21 @@ static enum cause link_down(const struct verbs_rail *rail)
 								  CAUSE_NONE;
 }
 
+/* Limited members of a partition cannot talk to each other, so the first with full membership. */
+static void choose_partition(struct nic *nic)
+{
+	for (uint16_t i = 0; i < nic->attributes.pkey_tbl_len; i++) {
+		__be16 key;
+
+		if (!ibv_query_pkey(nic->context, nic->rail->port.number, i, &key) &&
+		    be16toh(key) > FULL_MEMBER) {
+			nic->partition_index = i;
+			nic->partition_key = key;
+			return;
+		}
+	}
+}
+
 static void review_port(struct verbs_rail *rail)
 {
 	struct nic *nic = rail->nic;
@@ -80,8 +95,10 @@ static void review_port(struct verbs_rail *rail)
 		return;
 	}
 
-	if (rail->rail.down || !nic->datagrams_work)
+	if (rail->rail.down || !nic->datagrams_work) {
+		choose_partition(nic);
 		datagrams_restart(nic);
+	}
 	rail->address.gid = gid.gid;
 	rail->address.lid = attributes.lid;
 	rail->address.qp_number = nic->datagrams->qp_num;
@@ -97,17 +114,31 @@ static void reopen(struct job *job)
 	rail->reopened = rail->open_device(rail->port.device);
 }
 
+/* Takes @context over. What clients are told of the port is fixed by the first that works. */
+static int adopt(struct verbs_rail *rail, struct ibv_context *context)
+{
+	struct rdma_port *port = &rail->port;
+	int error = 0;
+
+	if (!port->device_attributes.phys_port_cnt)
+		error = ibv_query_port(context, port->number, &port->attributes) ?:
+				ibv_query_device(context, &port->device_attributes);
+	if (error) {
+		ibv_close_device(context);
+		return error;
+	}
+	rail->nic = nic_create(rail, context);
+	return rail->nic ? 0 : errno;
+}
+
 static void reopened(struct job *job)
 {
 	struct verbs_rail *rail = container_of(job, struct verbs_rail, reopening);
 
-	if (rail->reopened && !rail->awake) {
+	if (rail->reopened && !rail->awake)
 		ibv_close_device(rail->reopened);
-	} else if (rail->reopened) {
-		rail->nic = nic_create(rail, rail->reopened);
-		if (rail->nic)
-			rail_review_soon(rail);
-	}
+	else if (rail->reopened && !adopt(rail, rail->reopened))
+		rail_review_soon(rail);
 }
 
 static void review(struct timer *timer)
@@ -116,7 +147,8 @@ static void review(struct timer *timer)
 	bool asked = rail->review_port;
 
 	rail->review_port = false;
-	if (rail->nic && access(rail->nic->context->device->dev_path, F_OK) && errno == ENOENT)
+	if (rail->nic && (rail->nic->unresponsive ||
+			  (access(rail->nic->context->device->dev_path, F_OK) && errno == ENOENT)))
 		rail_lose_nic(rail);
 	else if (rail->nic && (asked || rail->rail.down))
 		review_port(rail);
@@ -157,19 +189,10 @@ static uint32_t network_of(const struct verbs_rail *rail)
 static int open_first(struct verbs_rail *rail)
 {
 	struct ibv_context *context = rail->open_device(rail->port.device);
-	int error;
+	int error = context ? adopt(rail, context) : errno;
 
-	if (!context)
-		return errno;
-	error = ibv_query_device(context, &rail->port.device_attributes) ?:
-			ibv_query_port(context, rail->port.number, &rail->port.attributes);
-	if (error) {
-		ibv_close_device(context);
-		return error;
-	}
-	rail->nic = nic_create(rail, context);
 	if (!rail->nic)
-		return errno;
+		return error;
 	rail->nic->native = rail->nic->direct_keys = true;
 	rail->address.link_layer = rail->port.attributes.link_layer ?: IBV_LINK_LAYER_INFINIBAND;
 	rail->rail.down = CAUSE_NONE;

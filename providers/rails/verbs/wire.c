@@ -11,7 +11,6 @@
 #define RETRY_COUNT 6
 /* Stamps run out only while the responder's thread is not running: 0.16 ms. */
 #define STAMP_RNR_TIMER 8
-#define MEMBERSHIP_BIT 0x8000
 
 static int lane_count(const struct verbs_channel *channel)
 {
@@ -36,6 +35,8 @@ static struct ibv_qp *create_lane(struct verbs_channel *channel, enum lane lane)
 		init.cap.max_recv_wr =
 			(lane == LANE_MAIN ? capacity->max_recv_wr : STAMP_DEPTH) + 1;
 		qp = ibv_create_qp(channel->wiring.pd, &init);
+		if (qp)
+			capacity->max_inline_data = init.cap.max_inline_data;
 		if (qp || !capacity->max_inline_data)
 			return qp;
 	}
@@ -63,7 +64,7 @@ static int partition_index(struct ibv_qp *qp, const struct wiring *wiring)
 	index = ibv_get_pkey_index(qp->context, port, wiring->partition_key);
 	return index >= 0 ? index :
 			    ibv_get_pkey_index(qp->context, port,
-					       wiring->partition_key ^ htobe16(MEMBERSHIP_BIT));
+					       wiring->partition_key ^ htobe16(FULL_MEMBER));
 }
 
 static struct ibv_qp_attr attributes_for(const struct wiring *wiring, enum lane lane)
