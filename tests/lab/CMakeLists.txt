@@ -4,10 +4,10 @@ target_link_libraries(lab_network PUBLIC testbed PRIVATE PkgConfig::NETLINK)
 add_executable(rails rails.c)
 target_link_libraries(rails PRIVATE lab_network)
 
-add_library(lab STATIC lab.c stock.c)
+add_library(lab STATIC capture.c lab.c stock.c)
 target_link_libraries(lab PUBLIC lab_network scenario)
 
-foreach(topic network bare selftest)
+foreach(topic network bare stock storm devices fabric peer conformance selftest)
   add_executable(test_lab_${topic} test_${topic}.c)
   target_link_libraries(test_lab_${topic} PRIVATE lab)
   add_dependencies(test_lab_${topic} checker tandem provider)
@@ -21,6 +21,7 @@ target_link_libraries(test_lab_cost PRIVATE lab)
 target_compile_definitions(test_lab_cost PRIVATE ONE_WRITE="$<TARGET_FILE:one_write>")
 add_dependencies(test_lab_cost one_write tandem provider)
 list(APPEND programs $<TARGET_FILE:test_lab_cost>)
+add_dependencies(test_lab_conformance verbs_suite)
 
 # A set is one boot. CTest leaves the long one out unless it is given -C long.
 function(lab_set name seconds)

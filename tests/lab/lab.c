@@ -28,6 +28,11 @@ const struct lab_cut lab_cuts[LAB_CUTS] = {
 	{ "drop of RC alone", A0, LAB_DROP_RC },
 };
 
+const struct lab_mode lab_modes[LAB_MODES] = {
+	[LAB_PSN] = { "PSN", "TANDEM_MODE=psn", "(PSN mode)" },
+	[LAB_COUNT] = { "count", "TANDEM_MODE=count", "(count mode)" },
+};
+
 static struct delivered at_begin[ENDS];
 
 /*
@@ -120,6 +125,26 @@ void lab_start(const struct lab_side *both)
 	lab_start_unlike(both, both);
 }
 
+void lab_start_load(const char *const *settings)
+{
+	lab_start(&(struct lab_side){ UNDER_RUN, LAB_LOAD(), settings });
+	EXPECT(makes_progress());
+}
+
+const char *lab_run(const struct lab_side *side)
+{
+	struct words arguments = { 0 }, settings = { 0 };
+	struct program program = { .arguments = arguments.list, .environment = settings.list };
+	const char *output;
+
+	spell_out(side, 'a', &arguments, &settings);
+	CHECK_NUMBER(program_run(&program), 0);
+	CHECK_TEXT(program.errors, "");
+	output = formatted("%s", program.output);
+	program_free(&program);
+	return output;
+}
+
 void lab_cut(enum end end, enum lab_fault fault)
 {
 	EXPECT(network_cut(end, fault));
@@ -155,4 +180,20 @@ bool lab_carries(unsigned int rail, enum protocol protocol, uint64_t bytes)
 		if (!runs || clock_now() > deadline)
 			return false;
 	}
+}
+
+bool lab_runs_on(unsigned int rail)
+{
+	return lab_carries(rail, PROTOCOL_RC, LAB_TELLING_BYTES) && makes_progress();
+}
+
+bool lab_both_mention(const char *text)
+{
+	uint64_t deadline = clock_now() + LIMIT;
+
+	while (!strstr(process_errors(scenario.job.client), text) ||
+	       !strstr(process_errors(scenario.job.server), text))
+		if (!lasts(LOOK_INTERVAL) || clock_now() > deadline)
+			return false;
+	return true;
 }

@@ -29,6 +29,31 @@ struct lab_side {
 	CHECKER_WITH("--interval=50", "--device=rxe_%0", "--gid-index=1", "--lenient", \
 		     ##__VA_ARGS__)
 
+/*
+ * The same with messages that cross in milliseconds, and a timeout so long that neither does rxe
+ * resend, nor can its retry timer be what finds a fault.
+ */
+#define LAB_LOAD(...) \
+	LAB_CHECKER("--timeout=22", "--queue-pairs=2", "--max-size=131072", ##__VA_ARGS__)
+
+/* More RC than stragglers and a NIC's probe of itself amount to. */
+#define LAB_TELLING_BYTES (256 * KIB)
+
+#define ANY_BUT_FAILED ((struct lines){ ANY, ANY, ANY, ANY, 0 })
+
+/* A value of the key `mode`, as a setting and as it shows in a line of failover. */
+struct lab_mode {
+	const char *name, *setting, *mark;
+};
+
+enum {
+	LAB_PSN,
+	LAB_COUNT,
+	LAB_MODES
+};
+
+extern const struct lab_mode lab_modes[LAB_MODES];
+
 /* A fault of rail 0, named from where host a stands. */
 struct lab_cut {
 	const char *name;
@@ -53,6 +78,12 @@ void lab_begin(void);
 void lab_start(const struct lab_side *both);
 void lab_start_unlike(const struct lab_side *client, const struct lab_side *server);
 
+/* Starts the checker's LAB_LOAD() under `tandem run`, and returns once it makes progress. */
+void lab_start_load(const char *const *settings);
+
+/* Runs a command on host a, which must succeed. Its output lasts as long as the test does. */
+const char *lab_run(const struct lab_side *side);
+
 void lab_cut(enum end end, enum lab_fault fault);
 void lab_heal(enum end end);
 
@@ -61,3 +92,9 @@ uint64_t lab_carried(unsigned int rail, enum protocol protocol);
 
 /* Waits until @bytes more have crossed. False if the job or LIMIT ends first. */
 bool lab_carries(unsigned int rail, enum protocol protocol, uint64_t bytes);
+
+/* Whether the checker's RC traffic crosses @rail, and its requests complete. */
+bool lab_runs_on(unsigned int rail);
+
+/* Whether both sides have @text on standard error, now or within LIMIT. */
+bool lab_both_mention(const char *text);

@@ -5,6 +5,7 @@
 #include <linux/filter.h>
 #include <linux/if_ether.h>
 #include <linux/pkt_cls.h>
+#include <netlink/route/addr.h>
 #include <netlink/route/link.h>
 #include <netlink/route/qdisc.h>
 #include <netlink/route/route.h>
@@ -13,6 +14,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "common/clock.h"
 #include "common/say.h"
 #include "tests/lab/rxe.h"
 #include "tools/testbed/links.h"
@@ -24,8 +26,8 @@
 #define FIRST_INTERFACE_INDEX 100
 #define FIRST_PORT_INDEX 300
 
-#define ROCE_PORT 4791
-#define FIRST_OPCODE_AFTER_RC 0x20
+#define GID_LIMIT (20 * SECOND)
+#define GID_LOOK_INTERVAL_MICROSECONDS 20000
 
 const char *const end_names[ENDS] = { "a0", "b0", "a1", "b1", "a2", "b2" };
 const char *const fault_names[LAB_FAULTS] = {
@@ -176,6 +178,79 @@ bool network_heal(enum end end)
 	       link_await_running(interface) && (end >= A2 || rxe_restore(end_names[end]));
 }
 
+/* @change is rtnl_addr_add() or rtnl_addr_delete(). Takes @local over. */
+static bool change_address(enum end end, struct nl_addr *local,
+			   int (*change)(struct nl_sock *, struct rtnl_addr *, int))
+{
+	struct rtnl_addr *address = rtnl_addr_alloc();
+	int result;
+
+	if (!local || !address)
+		abort();
+	rtnl_addr_set_ifindex(address, interfaces[end].index);
+	rtnl_addr_set_local(address, local);
+	rtnl_addr_set_prefixlen(address, 24);
+	result = change(interfaces[end].netlink, address, 0);
+	rtnl_addr_put(address);
+	nl_addr_put(local);
+	return succeeded(result, "change an address of", &interfaces[end]);
+}
+
+static struct nl_addr *placeholder(void)
+{
+	const uint8_t bytes[] = { 10, 78, 0, 1 };
+
+	return nl_addr_build(AF_INET, bytes, sizeof(bytes));
+}
+
+/* The kernel updates GIDs in the background, and gives each the lowest index that is free. */
+static bool await_gid(enum end end, bool present)
+{
+	uint64_t deadline = clock_now() + GID_LIMIT;
+
+	while ((rxe_gid_index(end_names[end]) >= 0) != present) {
+		if (clock_now() > deadline) {
+			say("the GID of %s does not follow its address", end_names[end]);
+			return false;
+		}
+		usleep(GID_LOOK_INTERVAL_MICROSECONDS);
+	}
+	return true;
+}
+
+static bool take_address(enum end end)
+{
+	return change_address(end, address_of(end), rtnl_addr_delete) && await_gid(end, false);
+}
+
+static bool give_address(enum end end)
+{
+	return change_address(end, address_of(end), rtnl_addr_add) && restore_route(end) &&
+	       await_gid(end, true);
+}
+
+bool network_move_gid(enum end end)
+{
+	return take_address(end) && change_address(end, placeholder(), rtnl_addr_add) &&
+	       give_address(end) && change_address(end, placeholder(), rtnl_addr_delete);
+}
+
+/* The index is free only once the last queue pair that used it is gone. */
+static bool restore_gid(enum end end)
+{
+	uint64_t deadline = clock_now() + GID_LIMIT;
+
+	while (rxe_gid_index(end_names[end]) != USUAL_GID_INDEX) {
+		if (clock_now() > deadline) {
+			say("the GID of %s does not return to its index", end_names[end]);
+			return false;
+		}
+		if (!take_address(end) || !give_address(end))
+			return false;
+	}
+	return true;
+}
+
 static bool set_mtu(const struct link *link, unsigned int mtu)
 {
 	struct rtnl_link *change = rtnl_link_alloc();
@@ -203,6 +278,9 @@ bool network_reset(void)
 {
 	for (enum end end = A0; end < ENDS; end++)
 		if (!network_heal(end))
+			return false;
+	for (enum end end = A0; end < A2; end++)
+		if (!restore_gid(end))
 			return false;
 	for (unsigned int rail = 0; rail < ENDS / 2; rail++)
 		if (!network_set_mtu(rail, USUAL_MTU))

@@ -31,6 +31,9 @@ enum lab_fault {
 	LAB_FAULTS
 };
 
+#define ROCE_PORT 4791
+#define FIRST_OPCODE_AFTER_RC 0x20
+
 enum protocol {
 	PROTOCOL_RC, /* RoCE v2 over IPv4 with an RC opcode */
 	PROTOCOL_UD, /* with any other */
@@ -45,6 +48,7 @@ struct delivered {
 
 /* With this, the MTU of RoCE is 1024. */
 #define USUAL_MTU 1500
+#define USUAL_GID_INDEX 1
 
 extern const char *const end_names[ENDS];
 extern const char *const fault_names[LAB_FAULTS];
@@ -58,7 +62,10 @@ bool network_cut(enum end end, enum lab_fault fault);
 /* Undoes the end's faults. On return its port is active and has its IPv4 GID. */
 bool network_heal(enum end end);
 
-/* Heals every end, and gives every rail the usual MTU. */
+/* Takes the end's address away and gives it back, so that its GID moves and leaves a hole. */
+bool network_move_gid(enum end end);
+
+/* Heals every end, and restores the usual MTU and GID index. */
 bool network_reset(void);
 
 /* At both ends and in the switch. */

@@ -12,6 +12,7 @@
 
 #define LIMIT (20 * SECOND)
 #define LOOK_INTERVAL_MICROSECONDS 2000
+#define GIDS_SEARCHED 8
 
 struct device {
 	char name[32];
@@ -76,9 +77,28 @@ static bool is_gone(const struct device *device)
 	return access(path, F_OK) != 0;
 }
 
+static int gid_index(const struct device *device)
+{
+	for (int index = 0; index < GIDS_SEARCHED; index++) {
+		char attribute[16];
+
+		snprintf(attribute, sizeof(attribute), "gids/%d", index);
+		if (port_shows(device, attribute, ":ffff:0a4d:"))
+			return index;
+	}
+	return -1;
+}
+
+int rxe_gid_index(const char *interface)
+{
+	struct device device = device_on(interface);
+
+	return gid_index(&device);
+}
+
 static bool is_ready(const struct device *device)
 {
-	return port_shows(device, "state", "ACTIVE") && port_shows(device, "gids/1", ":ffff:0a4d:");
+	return port_shows(device, "state", "ACTIVE") && gid_index(device) >= 0;
 }
 
 static bool await(bool (*holds)(const struct device *), const struct device *device,

@@ -9,5 +9,8 @@
  */
 bool rxe_remove(const char *interface);
 
+/* Where the GID of the interface's IPv4 address is, or -1. */
+int rxe_gid_index(const char *interface);
+
 /* Adds the device if it is missing, and waits until its port is active and has its IPv4 GID. */
 bool rxe_restore(const char *interface);

@@ -26,6 +26,18 @@ uint64_t stock_payload(enum stock_program program)
 	return (uint64_t)stocks[program].iterations * stocks[program].bytes;
 }
 
+enum protocol stock_protocol(enum stock_program program, enum launch launch)
+{
+	return program == STOCK_ATOMIC && launch != BARE ? PROTOCOL_UD : PROTOCOL_RC;
+}
+
+/* Probes are datagrams too, but there are as many on the idle rail. */
+static void await_datagrams(void)
+{
+	while (lab_carried(0, PROTOCOL_UD) < lab_carried(1, PROTOCOL_UD) + LAB_TELLING_BYTES)
+		EXPECT(lab_carries(0, PROTOCOL_UD, 1));
+}
+
 void stock_start(enum stock_program program, enum launch launch, const char *const *settings)
 {
 	const char *name = stock_name(program);
@@ -38,7 +50,10 @@ void stock_start(enum stock_program program, enum launch launch, const char *con
 		test_skip("%s is not installed", name);
 	lab_start(&(struct lab_side){ launch, program == STOCK_PINGPONG ? pingpong : perftest,
 				      settings });
-	EXPECT(lab_carries(0, PROTOCOL_RC, stock_payload(program) / 16));
+	if (stock_protocol(program, launch) == PROTOCOL_UD)
+		await_datagrams();
+	else
+		EXPECT(lab_carries(0, PROTOCOL_RC, stock_payload(program) / 16));
 }
 
 bool stock_finishes(enum stock_program program)

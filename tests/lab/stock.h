@@ -23,5 +23,8 @@ uint64_t stock_payload(enum stock_program program);
  */
 void stock_start(enum stock_program program, enum launch launch, const char *const *settings);
 
+/* Tandem sends atomics as datagrams. */
+enum protocol stock_protocol(enum stock_program program, enum launch launch);
+
 /* Waits for the end. Whether both sides succeeded, and the client made all its iterations. */
 bool stock_finishes(enum stock_program program);

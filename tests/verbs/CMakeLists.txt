@@ -2,10 +2,15 @@
 add_library(verbs_fixture STATIC check.c fixture.c work.c)
 target_link_libraries(verbs_fixture PUBLIC test_support PkgConfig::VERBS)
 
+# The lab runs them all again over rxe.
+add_custom_target(verbs_suite)
+
 foreach(topic channels device limits operations ordering process protection retries states teardown
               threads)
   tandem_test(verbs_${topic} SOURCES test_${topic}.c LIBRARIES verbs_fixture UNDER_TANDEM)
+  add_dependencies(verbs_suite test_verbs_${topic})
 endforeach()
 
 # Its reader sees a misplaced store only while it runs at the same time as the writer.
 tandem_test(verbs_placement SOURCES test_placement.c LIBRARIES verbs_fixture UNDER_TANDEM SERIAL)
+add_dependencies(verbs_suite test_verbs_placement)

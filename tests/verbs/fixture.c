@@ -21,9 +21,20 @@ const struct options defaults = {
 	.min_rnr_timer = 12,
 };
 
+static const char *device_name(void)
+{
+	return getenv("TEST_NIC") ?: "tandem0";
+}
+
+bool device_is_nic(void)
+{
+	return getenv("TEST_NIC");
+}
+
 int verbs_main(int argc, char **argv, const struct test_case *cases, size_t count)
 {
-	isolate_network();
+	if (!device_is_nic())
+		isolate_network();
 	return test_main(argc, argv, cases, count);
 }
 
@@ -34,10 +45,10 @@ struct ibv_context *device_open(void)
 
 	REQUIRE(devices);
 	for (struct ibv_device **device = devices; *device && !context; device++)
-		if (strcmp(ibv_get_device_name(*device), DEVICE_NAME) == 0)
+		if (strcmp(ibv_get_device_name(*device), device_name()) == 0)
 			context = ibv_open_device(*device);
 	ibv_free_device_list(devices);
-	REQUIRE_AT(HERE, context, "cannot open %s", DEVICE_NAME);
+	REQUIRE_AT(HERE, context, "cannot open %s", device_name());
 	return context;
 }
 

@@ -12,7 +12,6 @@
 
 #include "tests/verbs/check.h"
 
-#define DEVICE_NAME "tandem0"
 #define PORT 1
 #define GID_INDEX 0
 
@@ -58,7 +57,10 @@ struct pair {
 	struct end requester, responder;
 };
 
-/* test_main(), in a network namespace of its own. */
+/* Whether TEST_NIC names a NIC that Tandem stands in for. If not, the device is tandem0. */
+bool device_is_nic(void);
+
+/* test_main(), in a network namespace of its own unless it needs the NIC's. */
 int verbs_main(int argc, char **argv, const struct test_case *cases, size_t count);
 
 struct ibv_context *device_open(void);

@@ -82,11 +82,14 @@ static void the_only_port_is_active_ethernet(void)
 	CHECK_NUMBER(port.state, IBV_PORT_ACTIVE);
 	CHECK_NUMBER(port.phys_state, link_up);
 	CHECK_NUMBER(port.link_layer, IBV_LINK_LAYER_ETHERNET);
-	CHECK_NUMBER(port.max_mtu, IBV_MTU_4096);
-	CHECK_NUMBER(port.active_mtu, IBV_MTU_4096);
-	CHECK_NUMBER(port.max_msg_sz, GIB);
+	/* A NIC has its own. */
+	if (!device_is_nic()) {
+		CHECK_NUMBER(port.max_mtu, IBV_MTU_4096);
+		CHECK_NUMBER(port.active_mtu, IBV_MTU_4096);
+		CHECK_NUMBER(port.max_msg_sz, GIB);
+		CHECK_NUMBER(port.pkey_tbl_len, 1);
+	}
 	CHECK_NUMBER(port.gid_tbl_len, 1);
-	CHECK_NUMBER(port.pkey_tbl_len, 1);
 	CU_ASSERT(port.lid != 0);
 	CU_ASSERT(is_one_bit(port.active_speed));
 	CU_ASSERT(is_one_bit(port.active_width) && port.active_width <= 16);

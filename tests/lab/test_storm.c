@@ -1,0 +1,130 @@
+/* The exactly-once checker, with late receives, through fault after fault in each mode. */
+#include <stdio.h>
+
+#include "common/clock.h"
+#include "tests/lab/lab.h"
+
+#define FAULTS 50
+
+/* The first of the two NIC rails to carry a telling amount from now on. */
+static unsigned int busy_nic_rail(void)
+{
+	const uint64_t before[] = { lab_carried(0, PROTOCOL_RC), lab_carried(1, PROTOCOL_RC) };
+	uint64_t deadline = clock_now() + LIMIT;
+
+	for (;;) {
+		EXPECT(lasts(20 * MILLISECOND) && clock_now() < deadline);
+		for (unsigned int rail = 0; rail < ARRAY_SIZE(before); rail++)
+			if (lab_carried(rail, PROTOCOL_RC) - before[rail] >= LAB_TELLING_BYTES)
+				return rail;
+	}
+}
+
+static void expect_only(const struct lab_mode *mode)
+{
+	EXPECT(lab_both_mention(mode->mark));
+	for (const struct lab_mode *other = lab_modes; other < lab_modes + LAB_MODES; other++)
+		if (other != mode)
+			CHECK_LACKS(process_errors(scenario.job.client), other->mark);
+}
+
+static void storm(const struct lab_mode *mode)
+{
+	unsigned int hits[2] = { 0 };
+
+	lab_begin();
+	lab_start_load(STRINGS(mode->setting, "TANDEM_HOLD_DOWN=0"));
+	for (unsigned int i = 0; i < FAULTS; i++) {
+		const struct lab_cut *cut = &lab_cuts[i % LAB_CUTS];
+		unsigned int rail = busy_nic_rail();
+		enum end end = END_OF(cut->end, rail);
+
+		lab_cut(end, cut->fault);
+		hits[rail]++;
+		if (!lab_runs_on(!rail)) {
+			fprintf(stderr, "fault %u: %s on rail %u\n", i + 1, cut->name, rail);
+			EXPECT(!"the job goes on over the other rail");
+		}
+		if (i + 1 < FAULTS)
+			lab_heal(end);
+	}
+	expect_only(mode);
+	scenario_finish(ANY_BUT_FAILED);
+	printf("  %u faults on rail 0, %u on rail 1; %d failovers\n", hits[0], hits[1],
+	       count_lines(scenario.job.client, "failover"));
+}
+
+static void fifty_faults_in_psn_mode(void)
+{
+	storm(&lab_modes[LAB_PSN]);
+}
+
+static void fifty_faults_in_count_mode(void)
+{
+	storm(&lab_modes[LAB_COUNT]);
+}
+
+static void expect_tcp_to_carry(void)
+{
+	EXPECT(lab_both_mention("2->"));
+	/* The checker's own reports cross this rail too, but come nowhere near. */
+	EXPECT(lab_carries(2, PROTOCOL_TCP, 4 * MIB));
+	EXPECT(makes_progress());
+}
+
+static void to_tcp_and_back(const struct lab_mode *mode, enum lab_fault first,
+			    enum lab_fault second)
+{
+	printf("  %s mode: %s, then %s\n", mode->name, fault_names[first], fault_names[second]);
+	lab_begin();
+	lab_start_load(
+		STRINGS(mode->setting, "TANDEM_HOLD_DOWN=0", "TANDEM_RAILS=rxe_%0,rxe_%1,%2"));
+	EXPECT(lab_runs_on(0));
+	lab_cut(A0, first);
+	EXPECT(lab_runs_on(1));
+	lab_cut(B1, second);
+	expect_tcp_to_carry();
+
+	lab_heal(A0);
+	EXPECT(lab_runs_on(0));
+	lab_cut(A0, second);
+	expect_tcp_to_carry();
+	expect_only(mode);
+	scenario_finish(ANY_BUT_FAILED);
+}
+
+static void tcp_is_the_last_resort(void)
+{
+	for (const struct lab_mode *mode = lab_modes; mode < lab_modes + LAB_MODES; mode++) {
+		to_tcp_and_back(mode, LAB_UNPLUG, LAB_DROP_INCOMING);
+		if (!lab_is_long())
+			continue;
+		to_tcp_and_back(mode, LAB_DROP, LAB_DOWN);
+		to_tcp_and_back(mode, LAB_DROP_OUTGOING, LAB_DROP_RC);
+	}
+}
+
+static void without_tcp_the_job_waits_for_a_nic(void)
+{
+	lab_begin();
+	lab_start_load(NULL);
+	lab_cut(A0, LAB_UNPLUG);
+	lab_cut(A1, LAB_UNPLUG);
+	EXPECT(both_say("outage", 1));
+	lab_heal(A1);
+	EXPECT(lab_runs_on(1));
+	CHECK_LACKS(process_errors(scenario.job.client), "a2->b2");
+	scenario_finish(ANY_BUT_FAILED);
+}
+
+static const struct test_case cases[] = {
+	TEST_CASE(fifty_faults_in_psn_mode),
+	TEST_CASE(fifty_faults_in_count_mode),
+	TEST_CASE(tcp_is_the_last_resort),
+	TEST_CASE(without_tcp_the_job_waits_for_a_nic),
+};
+
+int main(int argc, char **argv)
+{
+	return lab_main(argc, argv, cases, ARRAY_SIZE(cases));
+}
