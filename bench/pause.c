@@ -9,16 +9,13 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "bench/figures.h"
 #include "bench/load.h"
 #include "common/clock.h"
 #include "common/config_value.h"
-#include "tests/checker/progress.h"
 #include "tests/faults/watch.h"
 #include "tests/support/program.h"
 #include "tests/support/runner.h"
-
-#define TEXT_OF(number) #number
-#define TEXT(macro) TEXT_OF(macro)
 
 #define RAILS 2
 #define DEFAULT_ROUNDS 20
@@ -84,9 +81,7 @@ static void start(struct round *round, const char *const *arguments)
 
 static void start_tandem(struct round *round)
 {
-	start(round, STRINGS(CHECKER, "--one-way", "--mix=write", "--queue-pairs=1", "--depth",
-			     TEXT(LOAD_DEPTH), "--min-size", TEXT(LOAD_SIZE), "--max-size",
-			     TEXT(LOAD_SIZE), "--interval", TEXT(LOAD_INTERVAL_MS)));
+	start(round, STRINGS(CHECKER, LOAD_OPTIONS, "--interval", TEXT(LOAD_INTERVAL_MS)));
 }
 
 /* The kernel's own path manager and scheduler, with their default settings. */
@@ -109,27 +104,14 @@ static int busy_rail(struct round *round)
 	return watch_busy_rail(round->testbed, &round->job, HOST_B, RAILS, MIB, round->deadline);
 }
 
-/* The longest gap that overlaps the time from @from until now. */
-static uint64_t longest_gap(struct round *round, uint64_t from)
-{
-	uint64_t until = clock_now(), longest = 0;
-	struct progress_line line;
-
-	while (progress_latest(process_output(round->job.client)).progress.gap_end < until)
-		insist(round, watch_on(&round->job, round->deadline), "the job has stalled");
-	for (const char *text = process_output(round->job.client); progress_scan(&text, &line);)
-		if (line.progress.gap_end > from && line.progress.gap_start < until)
-			longest = MAX(longest, line.progress.gap_end - line.progress.gap_start);
-	return longest;
-}
-
-static uint64_t measure(void (*start_job)(struct round *round), const struct row *row)
+static double measure(void (*start_job)(struct round *round), const struct row *row)
 {
 	struct round round = {
 		.testbed = testbed_create((struct testbed_layout){ .hosts = 2, .rails = RAILS }),
 		.deadline = clock_now() + LIMIT,
 	};
-	uint64_t from, pause;
+	uint64_t from;
+	double pause;
 
 	if (!round.testbed)
 		errx(TEST_SKIPPED, "skipped: cannot make network namespaces");
@@ -142,7 +124,8 @@ static uint64_t measure(void (*start_job)(struct round *round), const struct row
 		insist(&round, testbed_cut(round.testbed, row->host, 0, row->fault), "cannot cut");
 	process_wait(round.job.client, QUIET_TIME);
 	insist(&round, busy_rail(&round) == !row->baseline, "the load is not on the rail expected");
-	pause = longest_gap(&round, from);
+	insist(&round, longest_gap(&round.job, from, round.deadline, &pause),
+	       "the job has stalled");
 
 	/* A short pause counts only if nothing was lost in it. */
 	if (start_job == start_tandem) {
@@ -154,25 +137,16 @@ static uint64_t measure(void (*start_job)(struct round *round), const struct row
 	return pause;
 }
 
-static int compare(const void *one, const void *other)
-{
-	return (*(const uint64_t *)one > *(const uint64_t *)other) -
-	       (*(const uint64_t *)one < *(const uint64_t *)other);
-}
-
 /* Prints the median and the maximum, and returns the median. */
 static double summarise(void (*start_job)(struct round *round), const struct row *row,
 			unsigned int rounds)
 {
-	uint64_t pauses[MAX_ROUNDS], middle_two;
-	double median;
+	double pauses[MAX_ROUNDS], median;
 
 	for (unsigned int i = 0; i < rounds; i++)
 		pauses[i] = measure(start_job, row);
-	qsort(pauses, rounds, sizeof(*pauses), compare);
-	middle_two = pauses[(rounds - 1) / 2] + pauses[rounds / 2];
-	median = (double)middle_two / 2 / MILLISECOND;
-	printf(" %9.2f %9.2f", median, (double)pauses[rounds - 1] / MILLISECOND);
+	median = sort_for_median(pauses, rounds);
+	printf(" %9.2f %9.2f", median, pauses[rounds - 1]);
 	fflush(stdout);
 	return median;
 }

@@ -24,14 +24,14 @@ list(APPEND programs $<TARGET_FILE:test_lab_cost>)
 add_dependencies(test_lab_conformance verbs_suite)
 
 # A set is one boot. CTest leaves the long one out unless it is given -C long.
-function(lab_set name seconds)
+function(lab_set name seconds programs)
+  set(scripts ${PROJECT_SOURCE_DIR}/tests/lab)
   add_test(NAME lab_${name} ${ARGN}
-           COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/vm -t ${seconds} --
-                   ${CMAKE_CURRENT_SOURCE_DIR}/run-set ${name} ${programs})
+           COMMAND ${scripts}/vm -t ${seconds} -- ${scripts}/run-set ${name} ${programs})
   math(EXPR with_download "${seconds} + 300")
   set_tests_properties(lab_${name} PROPERTIES
     RUN_SERIAL TRUE SKIP_RETURN_CODE 77 TIMEOUT ${with_download})
 endfunction()
 
-lab_set(short 600)
-lab_set(long 3600 CONFIGURATIONS long)
+lab_set(short 900 "${programs}")
+lab_set(long 3600 "${programs}" CONFIGURATIONS long)

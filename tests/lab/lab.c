@@ -9,7 +9,7 @@
 #define MAX_WORDS 32
 #define SERVER_ADDRESS "10.77.2.2"
 /* Looking takes a processor from the job, and the guest has only two. */
-#define LOOK_INTERVAL (20 * MILLISECOND)
+#define LOOK_INTERVAL (50 * MILLISECOND)
 
 /* A list that ends in NULL. */
 struct words {
@@ -72,8 +72,7 @@ bool lab_is_long(void)
 void lab_begin(void)
 {
 	REQUIRE(clear());
-	for (enum end end = A0; end < ENDS; end++)
-		REQUIRE(network_delivered(end, &at_begin[end]));
+	REQUIRE(network_delivered(at_begin));
 }
 
 static void append(struct words *words, const char *const *patterns, char host)
@@ -157,14 +156,12 @@ void lab_heal(enum end end)
 
 uint64_t lab_carried(unsigned int rail, enum protocol protocol)
 {
+	struct delivered now[ENDS];
 	uint64_t bytes = 0;
 
-	for (enum end end = END_OF(HOST_A, rail); end <= END_OF(HOST_B, rail); end++) {
-		struct delivered now;
-
-		EXPECT(network_delivered(end, &now));
-		bytes += now.bytes[protocol] - at_begin[end].bytes[protocol];
-	}
+	EXPECT(network_delivered(now));
+	for (enum end end = END_OF(HOST_A, rail); end <= END_OF(HOST_B, rail); end++)
+		bytes += now[end].bytes[protocol] - at_begin[end].bytes[protocol];
 	return bytes;
 }
 

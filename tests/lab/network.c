@@ -288,25 +288,32 @@ bool network_reset(void)
 	return true;
 }
 
-bool network_delivered(enum end end, struct delivered *delivered)
+static bool count_delivered(struct nl_cache *queues, const struct link *port,
+			    struct delivered *delivered)
 {
-	const struct link *port = &ports[end];
-	struct nl_cache *queues;
-	int result = rtnl_qdisc_alloc_cache(port->netlink, &queues);
-
-	if (!succeeded(result, "list the queues of", port))
-		return false;
 	for (uint32_t protocol = 0; protocol < PROTOCOLS; protocol++) {
 		struct rtnl_qdisc *queue =
 			rtnl_qdisc_get(queues, port->index, TC_HANDLE(protocol + 1, 0));
 
-		if (!queue) {
-			result = -NLE_OBJ_NOTFOUND;
-			break;
-		}
+		if (!queue)
+			return succeeded(-NLE_OBJ_NOTFOUND, "read the counters of", port);
 		delivered->bytes[protocol] = rtnl_tc_get_stat(TC_CAST(queue), RTNL_TC_BYTES);
 		rtnl_qdisc_put(queue);
 	}
+	return true;
+}
+
+bool network_delivered(struct delivered delivered[ENDS])
+{
+	struct nl_cache *queues;
+	bool counted = true;
+
+	/* The kernel lists the whole switch's, whichever port is asked. */
+	if (!succeeded(rtnl_qdisc_alloc_cache(ports->netlink, &queues), "list the queues of",
+		       ports))
+		return false;
+	for (enum end end = A0; end < ENDS && counted; end++)
+		counted = count_delivered(queues, &ports[end], &delivered[end]);
 	nl_cache_free(queues);
-	return succeeded(result, "read the counters of", port);
+	return counted;
 }

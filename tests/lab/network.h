@@ -71,5 +71,5 @@ bool network_reset(void);
 /* At both ends and in the switch. */
 bool network_set_mtu(unsigned int rail, unsigned int mtu);
 
-/* What the switch has passed on to @end. */
-bool network_delivered(enum end end, struct delivered *delivered);
+/* What the switch has passed on to each end. */
+bool network_delivered(struct delivered delivered[ENDS]);

@@ -35,16 +35,15 @@ static unsigned int parse_mtu(const char *text)
 
 static bool show_counters(void)
 {
-	printf("to  %14s %14s %14s\n", "RC bytes", "UD bytes", "TCP bytes");
-	for (enum end end = A0; end < ENDS; end++) {
-		struct delivered delivered;
+	struct delivered delivered[ENDS];
 
-		if (!network_delivered(end, &delivered))
-			return false;
+	if (!network_delivered(delivered))
+		return false;
+	printf("to  %14s %14s %14s\n", "RC bytes", "UD bytes", "TCP bytes");
+	for (enum end end = A0; end < ENDS; end++)
 		printf("%s  %14" PRIu64 " %14" PRIu64 " %14" PRIu64 "\n", end_names[end],
-		       delivered.bytes[PROTOCOL_RC], delivered.bytes[PROTOCOL_UD],
-		       delivered.bytes[PROTOCOL_TCP]);
-	}
+		       delivered[end].bytes[PROTOCOL_RC], delivered[end].bytes[PROTOCOL_UD],
+		       delivered[end].bytes[PROTOCOL_TCP]);
 	return true;
 }
 

@@ -9,10 +9,10 @@
 
 static uint64_t rc_bytes_to(enum end end)
 {
-	struct delivered delivered;
+	struct delivered delivered[ENDS];
 
-	REQUIRE(network_delivered(end, &delivered));
-	return delivered.bytes[PROTOCOL_RC];
+	REQUIRE(network_delivered(delivered));
+	return delivered[end].bytes[PROTOCOL_RC];
 }
 
 static bool pingpong_passes(const char *program, const char *device, const char *size)

@@ -5,17 +5,19 @@
 #include "tests/lab/lab.h"
 
 #define FAULTS 50
+/* Little, so that each fault comes soon after the last repair. */
+#define SIGN_OF_TRAFFIC (64 * KIB)
 
-/* The first of the two NIC rails to carry a telling amount from now on. */
+/* The first of the two NIC rails to carry traffic from now on. */
 static unsigned int busy_nic_rail(void)
 {
 	const uint64_t before[] = { lab_carried(0, PROTOCOL_RC), lab_carried(1, PROTOCOL_RC) };
 	uint64_t deadline = clock_now() + LIMIT;
 
 	for (;;) {
-		EXPECT(lasts(20 * MILLISECOND) && clock_now() < deadline);
+		EXPECT(lasts(100 * MILLISECOND) && clock_now() < deadline);
 		for (unsigned int rail = 0; rail < ARRAY_SIZE(before); rail++)
-			if (lab_carried(rail, PROTOCOL_RC) - before[rail] >= LAB_TELLING_BYTES)
+			if (lab_carried(rail, PROTOCOL_RC) - before[rail] >= SIGN_OF_TRAFFIC)
 				return rail;
 	}
 }
@@ -41,13 +43,14 @@ static void storm(const struct lab_mode *mode)
 
 		lab_cut(end, cut->fault);
 		hits[rail]++;
-		if (!lab_runs_on(!rail)) {
+		if (!lab_carries(!rail, PROTOCOL_RC, SIGN_OF_TRAFFIC)) {
 			fprintf(stderr, "fault %u: %s on rail %u\n", i + 1, cut->name, rail);
 			EXPECT(!"the job goes on over the other rail");
 		}
 		if (i + 1 < FAULTS)
 			lab_heal(end);
 	}
+	EXPECT(makes_progress());
 	expect_only(mode);
 	scenario_finish(ANY_BUT_FAILED);
 	printf("  %u faults on rail 0, %u on rail 1; %d failovers\n", hits[0], hits[1],
