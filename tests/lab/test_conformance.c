@@ -1,4 +1,4 @@
-/* The whole of tests/verbs, on a NIC that Tandem stands in for. */
+/* The suite in tests/verbs, on a NIC that Tandem stands in for. */
 #include <glob.h>
 #include <stdio.h>
 #include <string.h>
@@ -6,6 +6,13 @@
 #include "tests/lab/lab.h"
 
 #define TIME_LIMIT (300 * SECOND)
+
+static void show_skips(const char *output)
+{
+	CHECK_CONTAINS(output, " 0 failed");
+	for (const char *line = output; (line = strstr(line, "  skipped: ")); line++)
+		printf("%.*s\n", (int)strcspn(line, "\n"), line);
+}
 
 static void conform(const struct lab_mode *mode, const char *path)
 {
@@ -18,7 +25,10 @@ static void conform(const struct lab_mode *mode, const char *path)
 	};
 
 	printf("  %s\n", strrchr(path, '/') + 1);
-	if (!CHECK_NUMBER(program_run(&test), 0))
+	/* A case that cannot hold on rxe skips itself, and says why. */
+	if (program_run(&test) == TEST_SKIPPED)
+		show_skips(test.output);
+	else if (!CHECK_NUMBER(test.status, 0))
 		fprintf(stderr, "%s%s", test.output, test.errors);
 	program_free(&test);
 }
@@ -26,7 +36,7 @@ static void conform(const struct lab_mode *mode, const char *path)
 static void run_suite(const struct lab_mode *mode)
 {
 	const char *pattern = lab_is_long() ? BUILD_DIRECTORY "/tests/verbs/test_verbs_*" :
-					      BUILD_DIRECTORY "/tests/verbs/test_verbs_operations";
+					      BUILD_DIRECTORY "/tests/verbs/test_verbs_ordering";
 	glob_t programs;
 
 	lab_begin();

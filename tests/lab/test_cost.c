@@ -54,10 +54,10 @@ static struct cost measure(const char *name, const char *setting)
 	const char *file = scratch_path(name), *dumps;
 	struct program program = {
 		.arguments = STRINGS(
-			TANDEM_COMMAND, "run", "valgrind", "--tool=callgrind", "--fair-sched=yes", "--instr-atstart=no",
-			"--collect-atstart=no", "--collect-systime=yes", "--combine-dumps=yes",
-			"--compress-strings=no", formatted("--callgrind-out-file=%s", file),
-			ONE_WRITE, "rxe_a0"),
+			TANDEM_COMMAND, "run", "valgrind", "--tool=callgrind", "--fair-sched=yes",
+			"--instr-atstart=no", "--collect-atstart=no", "--collect-systime=yes",
+			"--combine-dumps=yes", "--compress-strings=no",
+			formatted("--callgrind-out-file=%s", file), ONE_WRITE, "rxe_a0"),
 		.environment = STRINGS("TANDEM_CONFIG=/dev/null", "TANDEM_RAILS=rxe_a0,rxe_a1",
 				       "TANDEM_CONTACT=a2", setting),
 		.time_limit = 180 * SECOND,

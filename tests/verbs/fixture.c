@@ -31,6 +31,11 @@ bool device_is_nic(void)
 	return getenv("TEST_NIC");
 }
 
+bool device_is_rxe(void)
+{
+	return strncmp(device_name(), "rxe", strlen("rxe")) == 0;
+}
+
 int verbs_main(int argc, char **argv, const struct test_case *cases, size_t count)
 {
 	if (!device_is_nic())

@@ -60,6 +60,9 @@ struct pair {
 /* Whether TEST_NIC names a NIC that Tandem stands in for. If not, the device is tandem0. */
 bool device_is_nic(void);
 
+/* For the few places where rxe departs from the specification. */
+bool device_is_rxe(void);
+
 /* test_main(), in a network namespace of its own unless it needs the NIC's. */
 int verbs_main(int argc, char **argv, const struct test_case *cases, size_t count);
 

@@ -124,8 +124,8 @@ static void errors_count_as_solicited(void)
 	post_send(&pair.requester, IBV_WR_SEND, 1, 1);
 	EXPECT_WAKE(pair.requester.send_cq);
 	EXPECT_WAKE(pair.responder.receive_cq);
-	EXPECT_SEND(&pair.requester, 1, IBV_WC_REM_INV_REQ_ERR);
-	EXPECT_RECEIVE(&pair.responder, 1, IBV_WC_LOC_LEN_ERR);
+	EXPECT_SEND(&pair.requester, 1, too_long_to_send());
+	EXPECT_RECEIVE(&pair.responder, 1, too_long_to_receive());
 
 	REQUIRE_OK(ibv_req_notify_cq(pair.requester.send_cq, SOLICITED));
 	post_send(&pair.requester, IBV_WR_SEND, 2, 1);

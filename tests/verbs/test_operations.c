@@ -290,6 +290,8 @@ static void longest_message_is_one_gibibyte(void)
 	struct request request;
 	struct pair pair;
 
+	if (device_is_nic())
+		test_skip("a NIC pins both gibibytes, which is more than the lab's guest has");
 	pair_open(&pair, &defaults);
 	source = repeating_region(pair.requester.pd, block, GIB + 1);
 	target = region_open(pair.responder.pd, GIB + 2, FULL_ACCESS);

@@ -146,8 +146,15 @@ static void write_to_reader(void (*consume)(struct watch *watch, uint8_t value),
 	pair_close(&pair);
 }
 
+static void skip_on_rxe(void)
+{
+	if (device_is_rxe())
+		test_skip("rxe can store a byte twice, with or without Tandem");
+}
+
 static void last_byte_lands_last_and_once(void)
 {
+	skip_on_rxe();
 	write_to_reader(consume_by_last_byte, 0, 8);
 	write_to_reader(consume_by_last_byte, 3, 13);
 	write_to_reader(consume_by_last_byte, 0, 1000);
@@ -158,6 +165,7 @@ static void last_byte_lands_last_and_once(void)
 
 static void words_land_whole_in_order_and_once(void)
 {
+	skip_on_rxe();
 	write_to_reader(consume_by_words, 8, 24);
 	write_to_reader(consume_by_words, 0, 512);
 	write_to_reader(consume_by_words, 8, 4 * KIB);

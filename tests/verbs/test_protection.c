@@ -186,6 +186,9 @@ static void try_flawed_receive(const struct operation *operation, enum flaw flaw
 	request_aim(&trial.wrong,
 		    flawed_piece(&trial, &trial.pair.responder, flaw, IBV_ACCESS_LOCAL_WRITE));
 	trial_run(&trial, IBV_WC_REM_OP_ERR);
+	/* A NIC checks packet by packet, so it has filled what lies inside the region. */
+	if (device_is_nic() && flaw == ENDS_AFTER)
+		end_refill(&trial.pair.responder, WINDOW_START, WINDOW_SIZE);
 	trial_close(&trial, IBV_WC_LOC_PROT_ERR);
 }
 
@@ -244,10 +247,10 @@ static void message_longer_than_its_receive_is_a_length_error(void)
 		name_row("%u bytes", lengths[i]);
 		trial_open(&trial, &operations[IBV_WR_SEND], lengths[i], REMOTE_ACCESS);
 		trial.wrong.remote[0].length--;
-		trial_run(&trial, IBV_WC_REM_INV_REQ_ERR);
+		trial_run(&trial, too_long_to_send());
 		/* What the buffer holds is undefined; the byte after it is not. */
 		end_refill(to, WINDOW_START, lengths[i] - 1);
-		trial_close(&trial, IBV_WC_LOC_LEN_ERR);
+		trial_close(&trial, too_long_to_receive());
 	}
 }
 

@@ -87,3 +87,14 @@ struct ibv_wc expect_completion(struct place place, const struct end *end, struc
 #define QUIET (20 * MILLISECOND)
 void expect_quiet(struct place place, struct ibv_cq *cq);
 #define EXPECT_QUIET(cq) expect_quiet(HERE, cq)
+
+/* How each end learns that a message is longer than its receive. rxe blames the receive. */
+static inline enum ibv_wc_status too_long_to_send(void)
+{
+	return device_is_rxe() ? IBV_WC_REM_OP_ERR : IBV_WC_REM_INV_REQ_ERR;
+}
+
+static inline enum ibv_wc_status too_long_to_receive(void)
+{
+	return device_is_rxe() ? IBV_WC_LOC_PROT_ERR : IBV_WC_LOC_LEN_ERR;
+}
