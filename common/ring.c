@@ -57,9 +57,3 @@ uint32_t ring_capacity(const struct rte_ring *ring)
 {
 	return ring->capacity;
 }
-
-void ring_counters(const struct rte_ring *ring, const uint32_t **put, const uint32_t **taken)
-{
-	*put = (const uint32_t *)&ring->prod.tail;
-	*taken = (const uint32_t *)&ring->cons.tail;
-}

@@ -23,6 +23,4 @@ bool ring_put(struct rte_ring *ring, const void *element, uint32_t size);
 uint32_t ring_take(struct rte_ring *ring, void *elements, uint32_t size, uint32_t count);
 /* Any thread may ask. */
 uint32_t ring_count(const struct rte_ring *ring);
-/* Where the counts of elements put and taken are, for a check that cannot afford a call. */
-void ring_counters(const struct rte_ring *ring, const uint32_t **put, const uint32_t **taken);
 uint32_t ring_capacity(const struct rte_ring *ring);

@@ -13,8 +13,7 @@ bool completion_queue_create(struct completion_queue *queue, uint32_t size,
 		.notify = notify,
 	};
 	list_init(&queue->feeds);
-	if (queue->ring)
-		ring_counters(queue->ring, &queue->added, &queue->taken);
+
 	return queue->ring;
 }
 
@@ -32,6 +31,7 @@ void completion_queue_wake(struct completion_queue *queue)
 bool completion_queue_add(struct completion_queue *queue, const struct completion *completion,
 			  bool solicited)
 {
+	queue->sole = NULL;
 	if (queue->overrun)
 		return false;
 	if (!ring_put(queue->ring, completion, sizeof(*completion))) {
@@ -43,6 +43,11 @@ bool completion_queue_add(struct completion_queue *queue, const struct completio
 	    (queue->arming == ARMED_SOLICITED && (solicited || completion->wc.status)))
 		completion_queue_wake(queue);
 	return true;
+}
+
+bool completion_queue_is_clear(const struct completion_queue *queue)
+{
+	return !ring_count(queue->ring) && lock_is_free(&queue->taking);
 }
 
 int completion_queue_take(struct completion_queue *queue, struct ibv_wc *wc, int count)

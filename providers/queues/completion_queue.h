@@ -41,10 +41,13 @@ struct feed {
 
 struct completion_queue {
 	struct rte_ring *ring;
-	const uint32_t *added, *taken; /* the ring's own counts */
+
 	struct lock taking; /* the ring has one consumer at a time; inside the engine's lock */
 	/* Under the engine's lock: */
 	struct list feeds;
+	/* The only feed, while the queue is clear and not armed. Whoever changes that forgets it.
+	 */
+	struct feed *sole;
 	enum arming arming;
 	bool overrun;
 	void (*notify)(struct completion_queue *queue, enum completion_event event);
@@ -61,13 +64,7 @@ bool completion_queue_add(struct completion_queue *queue, const struct completio
 void completion_queue_wake(struct completion_queue *queue);
 
 /* Needs the engine's lock. Whether all that was added has been polled, so a feed may pass it by. */
-static inline bool completion_queue_is_clear(const struct completion_queue *queue)
-{
-	/* Pairs with the release that ends a take from the ring. */
-	return *queue->added == __atomic_load_n(queue->taken, __ATOMIC_ACQUIRE) &&
-	       lock_is_free(&queue->taking);
-}
-
+bool completion_queue_is_clear(const struct completion_queue *queue);
 int completion_queue_take(struct completion_queue *queue, struct ibv_wc *wc, int count);
 /* Needs the engine's lock. Drops the completions of a queue pair. */
 void completion_queue_purge(struct completion_queue *queue, uint32_t qp_number);

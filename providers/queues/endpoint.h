@@ -42,6 +42,9 @@ struct answer {
 	bool atomic;
 };
 
+struct channel;
+struct rail;
+
 struct endpoint {
 	uint32_t number, remote_number;
 	const struct regions *regions;
@@ -53,12 +56,16 @@ struct endpoint {
 	struct ibv_qp_attr attributes;
 	struct ibv_qp_cap capacity;
 	uint32_t inline_asked;
+	uint8_t signal_all; /* REQUEST_SIGNALED or 0 */
 	__be16 partition_key;
 	bool may_send;		     /* it has reached RTS, so all attributes are known */
 	_Atomic bool wants_receives; /* pushed to its channel as they are posted */
 	uint64_t key_checked; /* one more than the last request for which a remote key was asked
 				 anew */
 	unsigned int stalls;  /* in a row; each doubles the time that the next is given */
+
+	/* Set by a channel while it can take posts directly. */
+	struct channel *direct;
 
 	/* The requester. retired <= completed <= log.answered */
 	struct log log;

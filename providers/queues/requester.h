@@ -3,6 +3,14 @@
 
 #include "providers/queues/endpoint.h"
 
+/* One more than the last request for which the log has a slot. It needs no lock. */
+static inline uint64_t requester_end_of_room(const struct endpoint *endpoint)
+{
+	/* Pairs with the store of whoever has polled a completion. */
+	return atomic_load_explicit(&endpoint->retired, memory_order_acquire) +
+	       endpoint->capacity.max_send_wr;
+}
+
 /* log_next(), except that a request that no device could carry out fails here. */
 const struct request *requester_next(struct endpoint *endpoint);
 /* Whether the segments of that request are granted. If not, it fails. */

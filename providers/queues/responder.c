@@ -145,10 +145,7 @@ enum reception responder_begin(struct endpoint *endpoint, const struct incoming 
 
 	if (admission == ADMIT_DISCARD)
 		return RECEPTION_IGNORED;
-	if (!endpoint->reached) {
-		endpoint->reached = true;
-		endpoint->notify(endpoint, ENDPOINT_FIRST_REQUEST);
-	}
+	responder_reached(endpoint);
 	if (!permitted(endpoint, header, size)) {
 		fail(endpoint, IBV_WC_REM_INV_REQ_ERR);
 		return RECEPTION_DONE;

@@ -33,6 +33,14 @@ bool responder_answer(struct endpoint *endpoint, uint32_t limit, struct position
  */
 void responder_settled(struct endpoint *endpoint);
 
+/* A request has arrived. */
+static inline void responder_reached(struct endpoint *endpoint)
+{
+	if (!endpoint->reached)
+		endpoint->notify(endpoint, ENDPOINT_FIRST_REQUEST);
+	endpoint->reached = true;
+}
+
 /* Takes the oldest receive, and makes @wc its completion. */
 static inline void responder_use_receive(struct endpoint *endpoint, struct ibv_wc *wc)
 {

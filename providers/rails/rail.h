@@ -110,8 +110,8 @@ struct path_plan {
 
 /*
  * Those with a namesake in struct actions do what is said there. A rail leaves out wake, collect,
- * attach_region, detach_domain, join_path, path_mode, update_channel and push_receives if it has
- * nothing to do for them.
+ * attach_region, detach_domain, join_path, path_mode, update_channel, post_directly and
+ * push_receives if it has nothing to do for them.
  */
 struct rail_ops {
 	bool connects_slowly; /* so a channel is kept ready on the backup */
@@ -155,11 +155,13 @@ struct rail_ops {
 	void (*resume_channel)(struct channel *channel);
 	/* The endpoint's attributes have changed. */
 	void (*update_channel)(struct channel *channel);
+	/* The log has grown. A rail may stall, and goes on by itself. */
+	void (*push_sends)(struct channel *channel);
 	/*
-	 * The log has grown. A rail may stall, and goes on by itself. If it grew by one request
-	 * just now, @posted may be the client's own, which a NIC can take as it is.
+	 * Only for the endpoint's direct channel, and with its posters kept out. Logs @posted, one
+	 * SEND, WRITE or READ of one segment, and issues it; or returns false, having done nothing.
 	 */
-	void (*push_sends)(struct channel *channel, const struct ibv_send_wr *posted);
+	bool (*post_directly)(struct channel *channel, const struct ibv_send_wr *posted);
 	void (*push_receives)(struct channel *channel);
 	/* With @wait it always finishes, even a fence that is under way, whose event then never
 	 * comes. */

@@ -61,7 +61,7 @@ static unsigned int rank_of(const struct rdma_port *home, const struct rdma_port
 		return CLASS_HOME;
 	at = place_in_map(map, port);
 	/* The group's next member first, so that not all of a group falls back on the same one. */
-	if (at >= 0 && at_home >= 0 && map->group[at] == map->group[at_home])
+	if (at >= 0 && at_home >= 0 && at != at_home && map->group[at] == map->group[at_home])
 		return (CLASS_MAPPED + (at + map->count - at_home) % map->count) << 8;
 	if (same_card(home, port))
 		return CLASS_SAME_CARD << 8;

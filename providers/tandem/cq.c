@@ -87,6 +87,9 @@ static int poll_feeds(struct completion_queue *queue, int count, struct ibv_wc *
 {
 	struct feed *feed;
 
+	if (!list_empty(&queue->feeds) && queue->feeds.next == queue->feeds.previous &&
+	    !queue->arming)
+		queue->sole = list_first(&queue->feeds, struct feed, node);
 	list_for_each(feed, &queue->feeds, node) {
 		int taken = feed->poll(
 			feed, queue->arming || !completion_queue_is_clear(queue) ? 0 : count, wc);
@@ -126,21 +129,26 @@ static __attribute__((noinline)) int poll_without_lock(struct cq *cq, int count,
 	return taken;
 }
 
+static __attribute__((noinline)) int poll_all(struct cq *cq, int count, struct ibv_wc *wc)
+{
+	int taken = completion_queue_is_clear(&cq->queue) ? poll_feeds(&cq->queue, count, wc) : 0;
+
+	if (!taken)
+		return poll_further(cq, count, wc);
+	progress_release(cq->progress);
+	return taken;
+}
+
 int poll_cq(struct ibv_cq *verbs, int count, struct ibv_wc *wc)
 {
 	struct cq *cq = cq_of(verbs);
-	struct completion_queue *queue = &cq->queue;
-	int taken = 0;
+	int taken;
 
 	if (!progress_try(cq->progress))
 		return poll_without_lock(cq, count, wc);
-	if (completion_queue_is_clear(queue) && !list_empty(&queue->feeds)) {
-		struct feed *only = list_first(&queue->feeds, struct feed, node);
-
-		taken = only->node.next == &queue->feeds && !queue->arming ?
-				only->poll(only, count, wc) :
-				poll_feeds(queue, count, wc);
-	}
+	if (!cq->queue.sole)
+		return poll_all(cq, count, wc);
+	taken = cq->queue.sole->poll(cq->queue.sole, count, wc);
 	if (!taken)
 		return poll_further(cq, count, wc);
 	progress_release(cq->progress);
@@ -157,6 +165,7 @@ int req_notify_cq(struct ibv_cq *verbs, int solicited_only)
 	/* What has completed already raises no event. */
 	list_for_each(feed, &cq->queue.feeds, node)
 		feed->poll(feed, 0, NULL);
+	cq->queue.sole = NULL;
 	cq->queue.arming = MAX(cq->queue.arming, solicited_only ? ARMED_SOLICITED : ARMED_ALL);
 	list_for_each(feed, &cq->queue.feeds, node)
 		feed->arm(feed);

@@ -1,6 +1,7 @@
 /* Posting: work requests are checked and copied into the queues, with no allocation. */
 #include <string.h>
 
+#include "providers/queues/requester.h"
 #include "providers/tandem/qp.h"
 
 _Static_assert(sizeof(struct segment) == sizeof(struct ibv_sge), "copied as they are");
@@ -64,7 +65,7 @@ static int describe(const struct qp *qp, struct request *request, const struct i
 	request->id = wr->wr_id;
 	request->length = total_length(wr->sg_list, wr->num_sge);
 	request->segment_count = wr->num_sge;
-	request->flags = (wr->send_flags & KEPT_FLAGS) | qp->signal_all;
+	request->flags = (wr->send_flags & KEPT_FLAGS) | qp->endpoint.signal_all;
 
 	if (!(wr->send_flags & IBV_SEND_INLINE) || operation_expects_answer(request->operation)) {
 		copy_segments(request->segments, wr->sg_list, wr->num_sge);
@@ -77,14 +78,6 @@ static int describe(const struct qp *qp, struct request *request, const struct i
 	return 0;
 }
 
-/* One more than the last request for which there is a slot. Needs @qp->sending. */
-static uint64_t end_of_room(const struct qp *qp)
-{
-	/* Pairs with the store of whoever has polled a completion. */
-	return atomic_load_explicit(&qp->endpoint.retired, memory_order_acquire) +
-	       qp->endpoint.capacity.max_send_wr;
-}
-
 static __attribute__((noinline)) int post_list(struct qp *qp, struct ibv_send_wr *wr,
 					       struct ibv_send_wr **bad_wr)
 {
@@ -95,7 +88,7 @@ static __attribute__((noinline)) int post_list(struct qp *qp, struct ibv_send_wr
 	lock_take(&qp->sending);
 	error = qp->state < IBV_QPS_RTS ? EINVAL : 0;
 	first = next = log_posted(log);
-	end = end_of_room(qp);
+	end = requester_end_of_room(&qp->endpoint);
 	while (wr && !error) {
 		error = next < end ? describe(qp, log_at(log, next), wr) : ENOMEM;
 		if (!error) {
@@ -113,50 +106,32 @@ static __attribute__((noinline)) int post_list(struct qp *qp, struct ibv_send_wr
 	return error;
 }
 
-static __attribute__((noinline)) int ring_after_all(struct qp *qp, bool locked)
+static __attribute__((noinline)) int post_after_all(struct qp *qp, struct ibv_send_wr *wr,
+						    struct ibv_send_wr **bad_wr, bool has_engine)
 {
-	if (locked)
+	lock_release(&qp->sending);
+	if (has_engine)
 		progress_release(&qp->engine->progress);
-	progress_ring(&qp->engine->progress, qp->endpoint.number);
-	return 0;
+	return post_list(qp, wr, bad_wr);
 }
 
-/* The commonest post, one request with one segment on a busy connection, goes straight through. */
+/* The commonest post, one request with one segment on a busy NIC, goes straight through. */
 int post_send(struct ibv_qp *verbs, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr)
 {
 	struct qp *qp = qp_of(verbs);
-	struct progress *progress = &qp->engine->progress;
-	struct log *log = &qp->endpoint.log;
-	const struct connection *connection;
-	struct request *request;
-	uint64_t number;
+	struct channel *channel;
 
 	if (!wr || wr->next || wr->num_sge != 1 || (unsigned int)wr->opcode > IBV_WR_RDMA_READ ||
 	    wr->send_flags & ~KEPT_FLAGS || !lock_try(&qp->sending))
 		return post_list(qp, wr, bad_wr);
-	number = log_posted(log);
-	if (number >= end_of_room(qp) || qp->state != IBV_QPS_RTS) {
-		lock_release(&qp->sending);
-		return post_list(qp, wr, bad_wr);
-	}
-	request = log_at(log, number);
-	describe_operation(request, wr);
-	request->id = wr->wr_id;
-	request->length = wr->sg_list->length;
-	request->segment_count = 1;
-	request->flags = wr->send_flags | qp->signal_all;
-	memcpy(request->segments, wr->sg_list, sizeof(struct segment));
-	log_publish(log, number + 1);
+	if (!progress_try(&qp->engine->progress))
+		return post_after_all(qp, wr, bad_wr, false);
+	channel = qp->endpoint.direct;
+	if (!channel || !connection_attended(&qp->connection->connection) ||
+	    !channel->ops->post_directly(channel, wr))
+		return post_after_all(qp, wr, bad_wr, true);
 	lock_release(&qp->sending);
-
-	if (!progress_try(progress))
-		return ring_after_all(qp, false);
-	connection = qp->connection ? &qp->connection->connection : NULL;
-	if (!connection || !connection->running || !connection_attended(connection))
-		return ring_after_all(qp, true);
-	/* Another thread may have posted, or pushed, in the meantime. */
-	connection->channel->ops->push_sends(connection->channel, log->next == number ? wr : NULL);
-	progress_release(progress);
+	progress_release(&qp->engine->progress);
 	return 0;
 }
 

@@ -14,6 +14,8 @@
 #define STANDBY_INTERVAL MILLISECOND
 /* How long it stays on the descriptors after traffic that no poll is bound to follow. */
 #define VIGIL (100 * MILLISECOND)
+#define NAP (20 * MICROSECOND)
+#define NAPS 4
 #define SPIN_TIME (100 * MICROSECOND)
 
 int progress_create(struct progress *progress, void (*answer)(struct progress *, uint32_t))
@@ -141,6 +143,22 @@ static bool clients_poll(struct progress *progress, unsigned int *seen)
 	return *seen - before > 1;
 }
 
+/*
+ * A NIC's hot path has no system call, and waking a waiter would be one. The lock is soon free
+ * again there, and a timer is in no such hurry.
+ */
+static void lock_unobtrusively(struct progress *progress)
+{
+	for (int i = 0; i < NAPS; i++) {
+		if (lock_try(&progress->lock)) {
+			shield(progress);
+			return;
+		}
+		doze(&progress->loop, false, clock_now() + NAP);
+	}
+	progress_lock(progress);
+}
+
 static void *watch(void *argument)
 {
 	struct progress *progress = argument;
@@ -149,9 +167,10 @@ static void *watch(void *argument)
 	unsigned int polls = 0;
 
 	thread_settle("tandem");
-	for (progress_lock(progress); progress->running; progress_lock(progress)) {
+	progress_lock(progress);
+	while (progress->running) {
 		uint64_t now, deadline;
-		bool standing_by;
+		bool standing_by, in_software;
 
 		loop->watched_until = 0;
 		loop->standing_by = false;
@@ -165,6 +184,7 @@ static void *watch(void *argument)
 		loop->standing_by = standing_by =
 			clients_poll(progress, &polls) && now > vigil_until;
 		loop->watched_until = deadline = standing_by ? 0 : loop_next_timer(loop);
+		in_software = loop->poll_worthy;
 		progress_unlock(progress);
 
 		if (standing_by)
@@ -173,6 +193,10 @@ static void *watch(void *argument)
 				;
 		else
 			doze(loop, true, deadline);
+		if (!standing_by && !in_software && clock_now() >= deadline)
+			lock_unobtrusively(progress);
+		else
+			progress_lock(progress);
 	}
 	progress_unlock(progress);
 	return NULL;

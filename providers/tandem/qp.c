@@ -78,7 +78,7 @@ static bool build(struct qp *qp, struct ibv_pd *pd, const struct ibv_qp_init_att
 	qp->station = context_of(pd->context)->station;
 	qp->endpoint.capacity = grant(init->cap);
 	endpoint->inline_asked = init->cap.max_inline_data;
-	qp->signal_all = init->sq_sig_all ? REQUEST_SIGNALED : 0;
+	qp->endpoint.signal_all = init->sq_sig_all ? REQUEST_SIGNALED : 0;
 
 	qp_init_state(qp);
 
@@ -165,7 +165,7 @@ int query_qp(struct ibv_qp *verbs, struct ibv_qp_attr *attributes, UNUSED int ma
 		.recv_cq = verbs->recv_cq,
 		.cap = qp->endpoint.capacity,
 		.qp_type = verbs->qp_type,
-		.sq_sig_all = qp->signal_all != 0,
+		.sq_sig_all = qp->endpoint.signal_all != 0,
 	};
 	return 0;
 }

@@ -26,7 +26,7 @@ struct qp {
 	struct engine *engine;
 	struct station *station;
 	struct endpoint endpoint;
-	uint8_t signal_all; /* REQUEST_SIGNALED or 0 */
+
 	/* Each makes one poster at a time of a queue. modify_qp() holds both. */
 	struct lock sending, receiving;
 	/* Changed under the engine's lock; posters read it without. */

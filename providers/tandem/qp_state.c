@@ -90,7 +90,7 @@ void qp_answer_doorbell(struct qp *qp)
 	if (!log_busy(&qp->endpoint.log))
 		return;
 	if (connection->running)
-		connection->channel->ops->push_sends(connection->channel, NULL);
+		connection->channel->ops->push_sends(connection->channel);
 	if (!connection->running || !connection_attended(connection)) {
 		connection_posted(connection, clock_now());
 		remote_schedule(remote_of(connection->peer));

@@ -74,7 +74,7 @@ void tcp_resume_channel(struct channel *base)
 	tcp_schedule(tcp_channel_of(base));
 }
 
-void tcp_push_sends(struct channel *base, UNUSED const struct ibv_send_wr *posted)
+void tcp_push_sends(struct channel *base)
 {
 	struct tcp_channel *channel = tcp_channel_of(base);
 	const struct log *log = &base->endpoint->log;

@@ -135,7 +135,7 @@ bool tcp_name_channel(struct channel *base, struct blob *blob);
 bool tcp_connect_channel(struct channel *base, const struct blob *remote);
 void tcp_start_channel(struct channel *base, struct position resume);
 void tcp_resume_channel(struct channel *base);
-void tcp_push_sends(struct channel *base, const struct ibv_send_wr *posted);
+void tcp_push_sends(struct channel *base);
 bool tcp_fence_channel(struct channel *base, struct token *token, bool wait);
 bool tcp_locate(struct channel *base, const struct token *token, struct position *position);
 void tcp_close_channel(struct channel *base);

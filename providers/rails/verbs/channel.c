@@ -19,7 +19,7 @@ void channel_announce(struct verbs_channel *channel)
 
 void channel_fail(struct verbs_channel *channel, enum cause cause)
 {
-	channel->direct = false;
+	channel_set_direct(channel, false);
 	if (channel->fault || channel->fencing)
 		return;
 	channel->fault = cause;
@@ -64,7 +64,7 @@ static void announce(struct task *task)
 
 static void push(struct task *task)
 {
-	verbs_push_sends(&container_of(task, struct verbs_channel, push)->channel, NULL);
+	verbs_push_sends(&container_of(task, struct verbs_channel, push)->channel);
 }
 
 void channel_send(struct verbs_channel *channel, struct datagram *datagram)
@@ -101,7 +101,7 @@ static void resend(struct timer *timer)
 	}
 	channel->resend_interval = MIN(2 * channel->resend_interval, LONGEST_RESEND);
 	atomics_resend(channel);
-	verbs_push_sends(&channel->channel, NULL);
+	verbs_push_sends(&channel->channel);
 }
 
 static void refused(struct verbs_channel *channel, uint32_t status)
@@ -271,7 +271,7 @@ void verbs_update_channel(struct channel *base)
 {
 	struct verbs_channel *channel = verbs_channel_of(base);
 
-	channel->direct = false;
+	channel_set_direct(channel, false);
 	if (channel->started && !channel->fencing && !wire_update(channel))
 		channel_fail(channel, CAUSE_CHANNEL_FAILED);
 }

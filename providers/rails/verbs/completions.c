@@ -39,7 +39,7 @@ static void send_failed(struct verbs_channel *channel, uint64_t number, enum ibv
 	struct datagram refusal = { .kind = DATAGRAM_REFUSED };
 
 	channel->errored = true;
-	channel->direct = false;
+	channel_set_direct(channel, false);
 	if (!is_clients_error(status)) {
 		channel_fail(channel, status == IBV_WC_RETRY_EXC_ERR ? CAUSE_DATA_STUCK :
 								       CAUSE_CHANNEL_FAILED);
@@ -87,6 +87,7 @@ static void describe_receive(struct verbs_channel *channel, struct ibv_wc *wc)
 	};
 	channel->remote.placed_before = 0;
 	channel->tally.receives++;
+	responder_reached(channel->channel.endpoint);
 }
 
 /* rxe names the first two errors by what the requester gets. */

@@ -139,6 +139,8 @@ void feeds_activate(struct verbs_channel *channel, bool active)
 		/* Its event for a solicited completion would come too late to be heard. */
 		if (!active && feed->queue && feed->queue->arming == ARMED_SOLICITED)
 			completion_queue_wake(feed->queue);
+		if (feed->queue)
+			feed->queue->sole = NULL;
 		feed->active += active ? 1 : -1;
 		if (!feed->active) {
 			list_remove(&feed->active_node);

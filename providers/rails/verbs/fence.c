@@ -80,7 +80,7 @@ bool verbs_fence_channel(struct channel *base, struct token *token, bool wait)
 		return true; /* the queue pair is the parent's */
 	if (!channel->fencing) {
 		channel->fencing = true;
-		channel->direct = false;
+		channel_set_direct(channel, false);
 		channel->fence_deadline = begin(channel) ? clock_now() + FENCE_TIME : 0;
 		timer_set(loop, &channel->resend, channel->fence_deadline ?: clock_now());
 		feeds_set_impatient(channel, true);

@@ -145,7 +145,7 @@ static void take_keys(struct nic *nic, struct region *region, const struct ibv_m
 		return;
 	nic->direct_keys = false;
 	list_for_each(channel, &nic->channels, node)
-		channel->direct = false;
+		channel_set_direct(channel, false);
 }
 
 /* Pinning a large region takes seconds, in which other threads and failovers must go on. */

@@ -227,7 +227,7 @@ struct verbs_channel {
 	uint64_t answered_there; /* the other requester needs no answer below this */
 
 	/* stall.c */
-	uint64_t watched_reaped, reported_for, quiet_since, excused_until;
+	uint64_t watched_reaped, reported_for, quiet_since;
 	struct tally last_report;
 };
 
@@ -322,6 +322,13 @@ static inline struct verbs_channel *verbs_channel_of(const struct channel *chann
 static inline struct loop *loop_of(const struct nic *nic)
 {
 	return nic->rail->rail.loop;
+}
+
+static inline void channel_set_direct(struct verbs_channel *channel, bool direct)
+{
+	if (channel->direct != direct)
+		channel->channel.endpoint->direct = direct ? &channel->channel : NULL;
+	channel->direct = direct;
 }
 
 static inline bool sends_in_flight(const struct verbs_channel *channel)
@@ -445,7 +452,8 @@ bool tally_locate(const struct verbs_channel *channel, const struct tally *tally
 		  struct position *position);
 
 /* post.c */
-void verbs_push_sends(struct channel *base, const struct ibv_send_wr *posted);
+bool verbs_post_directly(struct channel *base, const struct ibv_send_wr *posted);
+void verbs_push_sends(struct channel *base);
 void verbs_push_receives(struct channel *base);
 /* An empty receive of Tandem's own. Returns whether the NIC took it. */
 bool post_empty_receive(struct verbs_channel *channel, enum lane lane, enum work_kind kind);

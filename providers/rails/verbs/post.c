@@ -174,14 +174,15 @@ static bool may_be_direct(const struct verbs_channel *channel)
 {
 	const struct log *log = &channel->channel.endpoint->log;
 
-	return channel->by_psn && channel->own.native && channel->remote.native &&
-	       channel->nic->direct_keys && !channel->fault && !channel->errored &&
-	       !log->answers_due && log->answered >= channel->replay_end &&
+	return channel->by_psn && channel->wiring.sending && channel->own.native &&
+	       channel->remote.native && channel->nic->direct_keys && !channel->fault &&
+	       !channel->errored && !log->answers_due && log->answered >= channel->replay_end &&
 	       log->limit == UINT64_MAX && !log->failure.error;
 }
 
-static __attribute__((noinline)) void push_log(struct verbs_channel *channel)
+void verbs_push_sends(struct channel *base)
 {
+	struct verbs_channel *channel = verbs_channel_of(base);
 	struct endpoint *endpoint = channel->channel.endpoint;
 	struct log *log = &endpoint->log;
 	bool held = false;
@@ -199,31 +200,42 @@ static __attribute__((noinline)) void push_log(struct verbs_channel *channel)
 			held = !add_to_chain(channel, &chain, request);
 	}
 	post_chain(channel, &chain);
-	channel->direct = !held && may_be_direct(channel);
+	channel_set_direct(channel, !held && may_be_direct(channel));
 	/* The client need not be polling when that which holds the next request back is done. */
 	feeds_set_impatient(channel, (held || log->failure.error || log->limit != UINT64_MAX) &&
 					     sends_in_flight(channel));
 }
 
-void verbs_push_sends(struct channel *base, const struct ibv_send_wr *posted)
+bool verbs_post_directly(struct channel *base, const struct ibv_send_wr *posted)
 {
 	struct verbs_channel *channel = verbs_channel_of(base);
-	struct log *log = &base->endpoint->log;
-	uint64_t number = log->next;
+	struct endpoint *endpoint = base->endpoint;
+	struct log *log = &endpoint->log;
+	/* An empty request wraps round here, and takes the long way. */
+	uint32_t more_packets = (posted->sg_list->length - 1) >> channel->mtu_shift;
+	uint64_t number = log_posted(log);
 	struct ibv_send_wr wr, *refused;
-	uint32_t more_packets;
+	struct request *request;
 
-	/* An empty request wraps round here, and takes the long way too. */
-	if (!posted || !channel->direct ||
-	    (more_packets = (posted->sg_list->length - 1) >> channel->mtu_shift) >=
-		    DIRECT_PACKETS) {
-		push_log(channel);
-		return;
-	}
-	log_at(log, number)->mark = channel->psn;
+	if (more_packets >= DIRECT_PACKETS || number != log->next ||
+	    number >= requester_end_of_room(endpoint))
+		return false;
+	request = log_at(log, number);
+	request->id = posted->wr_id;
+	request->remote_address = posted->wr.rdma.remote_addr;
+	request->remote_key = posted->wr.rdma.rkey;
+	request->operand = posted->imm_data;
+	request->length = posted->sg_list->length;
+	request->operation = posted->opcode;
+	request->flags = posted->send_flags | endpoint->signal_all;
+	request->segment_count = 1;
+	request->mark = channel->psn;
+	memcpy(request->segments, posted->sg_list, sizeof(struct segment));
+
 	channel->psn += more_packets + 1;
 	channel->last_posted = number;
 	log->begun = log->next = number + 1;
+	log_publish(log, number + 1);
 
 	/* The rest of the structure is for other operations. */
 	memcpy(&wr, posted, offsetof(struct ibv_send_wr, wr) + sizeof(wr.wr.rdma));
@@ -231,6 +243,7 @@ void verbs_push_sends(struct channel *base, const struct ibv_send_wr *posted)
 	wr.send_flags |= IBV_SEND_SIGNALED;
 	if (ibv_post_send(channel->lanes[LANE_MAIN], &wr, &refused))
 		post_failed(channel);
+	return true;
 }
 
 bool post_empty_receive(struct verbs_channel *channel, enum lane lane, enum work_kind kind)

@@ -46,13 +46,12 @@ void stall_queried(struct verbs_channel *channel)
 	channel_send(channel, &reply);
 }
 
-static bool waits_for_receive(const struct verbs_channel *channel, const struct datagram *datagram)
+static bool next_uses_receive(const struct verbs_channel *channel, const struct tally *tally)
 {
 	const struct log *log = &channel->channel.endpoint->log;
 	struct position position;
 
-	if (datagram->report.has_receives ||
-	    !tally_locate(channel, &datagram->report.tally, &position))
+	if (!tally_locate(channel, tally, &position))
 		return false;
 	/* Counts do not show a READ, so look past any. */
 	while (position.number < log->next &&
@@ -80,8 +79,7 @@ void stall_reported(struct verbs_channel *channel, const struct datagram *datagr
 	const struct tally *tally = &datagram->report.tally;
 	bool moved = memcmp(tally, &channel->last_report, sizeof(*tally)) != 0;
 	bool first = channel->reported_for != channel->last_reaped || !channel->last_report.known;
-	uint64_t now = clock_now();
-
+	uint64_t now = clock_now(), rnr_wait;
 	feeds_drain(channel);
 	if (!channel->issuing || !sends_in_flight(channel) ||
 	    channel->watched_reaped != channel->last_reaped)
@@ -89,14 +87,13 @@ void stall_reported(struct verbs_channel *channel, const struct datagram *datagr
 	channel->last_report = *tally;
 	channel->reported_for = channel->last_reaped;
 
-	if (waits_for_receive(channel, datagram)) {
-		channel->excused_until = now + rnr_delay(datagram->report.rnr_timer) + STUCK_TIME;
+	/* Even if there is a receive now, the NIC may be sitting out an earlier refusal. */
+	rnr_wait = next_uses_receive(channel, tally) ? rnr_delay(datagram->report.rnr_timer) : 0;
+	if ((rnr_wait && !datagram->report.has_receives) || (moved && !first)) {
+		channel->quiet_since = now;
 		endpoint->log.progress++;
-	} else if (moved && !first) {
-		channel->excused_until = now + STUCK_TIME;
-		endpoint->log.progress++;
-	} else if (!first && now >= channel->excused_until &&
-		   now - MIN(channel->quiet_since, now) >= allowance(channel)) {
+	} else if (!first &&
+		   now - MIN(channel->quiet_since, now) >= allowance(channel) + rnr_wait) {
 		endpoint->stalls++;
 		channel_fail(channel, CAUSE_DATA_STUCK);
 	}
