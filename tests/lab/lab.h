@@ -30,11 +30,12 @@ struct lab_side {
 		     ##__VA_ARGS__)
 
 /*
- * The same with messages that cross in milliseconds, and a timeout so long that neither does rxe
- * resend, nor can its retry timer be what finds a fault.
+ * The same with messages that cross in milliseconds. rxe has no cause to resend: no receive is
+ * late, and the timeout is so long that the retry timer cannot be what finds a fault either.
  */
-#define LAB_LOAD(...) \
-	LAB_CHECKER("--timeout=22", "--queue-pairs=2", "--max-size=131072", ##__VA_ARGS__)
+#define LAB_LOAD(...)                                                                     \
+	LAB_CHECKER("--timeout=22", "--starve=0", "--queue-pairs=2", "--max-size=131072", \
+		    ##__VA_ARGS__)
 
 /* More RC than stragglers and a NIC's probe of itself amount to. */
 #define LAB_TELLING_BYTES (256 * KIB)

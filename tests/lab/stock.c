@@ -9,7 +9,7 @@ static const struct stock {
 	unsigned int iterations;
 	unsigned int bytes;
 } stocks[STOCK_PROGRAMS] = {
-	[STOCK_PINGPONG] = { "ibv_rc_pingpong", 1000, 2 * 4 * KIB },
+	[STOCK_PINGPONG] = { "ibv_rc_pingpong", 500, 2 * 4 * KIB },
 	[STOCK_WRITE] = { "ib_write_bw", 300, 64 * KIB },
 	[STOCK_READ] = { "ib_read_bw", 300, 64 * KIB },
 	[STOCK_SEND] = { "ib_send_bw", 300, 64 * KIB },

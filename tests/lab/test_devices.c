@@ -66,9 +66,9 @@ static void a_device_left_out_is_the_vendors_own(void)
 	lab_begin();
 	CHECK_TEXT(describe(UNDER_RUN, "rxe_b0"), describe(BARE, "rxe_b0"));
 	/* It even talks to a peer that has no Tandem. */
-	lab_start_unlike(&(struct lab_side){ UNDER_RUN, LAB_LOAD("--starve=0"),
-					     STRINGS("TANDEM_RAILS=rxe_a1") },
-			 &(struct lab_side){ BARE, LAB_LOAD("--starve=0"), NULL });
+	lab_start_unlike(
+		&(struct lab_side){ UNDER_RUN, LAB_LOAD(), STRINGS("TANDEM_RAILS=rxe_a1") },
+		&(struct lab_side){ BARE, LAB_LOAD(), NULL });
 	EXPECT(lab_runs_on(0));
 	scenario_finish((struct lines){ 0 });
 }

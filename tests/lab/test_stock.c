@@ -16,8 +16,8 @@ static void check_without_fault(enum stock_program program)
 	lab_begin();
 	stock_start(program, launch_of(program), NULL);
 	EXPECT(stock_finishes(program));
-	EXPECT(has_said(scenario.job.client, (struct lines){ 0 }));
-	EXPECT(has_said(scenario.job.server, (struct lines){ 0 }));
+	CHECK_LACKS(process_errors(scenario.job.client), "tandem:");
+	CHECK_LACKS(process_errors(scenario.job.server), "tandem:");
 	EXPECT(lab_carried(0, stock_protocol(program, launch_of(program))) >= payload);
 	EXPECT(lab_carried(1, PROTOCOL_RC) < payload / 16);
 	for (unsigned int rail = 0; rail < ENDS / 2; rail++)

@@ -1,4 +1,4 @@
-/* The exactly-once checker, with late receives, through fault after fault in each mode. */
+/* The exactly-once checker through fault after fault, in each mode. */
 #include <stdio.h>
 
 #include "common/clock.h"
@@ -35,7 +35,10 @@ static void storm(const struct lab_mode *mode)
 	unsigned int hits[2] = { 0 };
 
 	lab_begin();
-	lab_start_load(STRINGS(mode->setting, "TANDEM_HOLD_DOWN=0"));
+	/* Now and then a late receive makes rxe stall, which is one more fault: docs/lab.md. */
+	lab_start(&(struct lab_side){ UNDER_RUN, LAB_LOAD("--starve=200"),
+				      STRINGS(mode->setting, "TANDEM_HOLD_DOWN=0") });
+	EXPECT(makes_progress());
 	for (unsigned int i = 0; i < FAULTS; i++) {
 		const struct lab_cut *cut = &lab_cuts[i % LAB_CUTS];
 		unsigned int rail = busy_nic_rail();

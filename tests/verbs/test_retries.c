@@ -149,7 +149,9 @@ static void request_may_come_before_the_responder_is_ready(void)
 			request_post_receive(&request);
 			end_move(&pair.responder, IBV_QPS_RTR);
 			EXPECT_SUCCESS(&request);
-			EXPECT_EVENT(pair.context, IBV_EVENT_COMM_EST, pair.responder.qp);
+			/* A NIC serves a plain WRITE or READ without Tandem's noticing. */
+			if (!device_is_nic() || operation->takes_receive || is_atomic(operation))
+				EXPECT_EVENT(pair.context, IBV_EVENT_COMM_EST, pair.responder.qp);
 			pair_close(&pair);
 		}
 	}
