@@ -93,8 +93,7 @@ struct position {
 
 struct log {
 	uint8_t *entries;
-	uint32_t stride;
-	uint32_t mask;
+	size_t stride, mask;
 	_Atomic uint64_t posted;
 
 	uint64_t answered;
@@ -121,7 +120,7 @@ void log_reset(struct log *log, uint64_t first);
 
 static inline struct request *log_at(const struct log *log, uint64_t number)
 {
-	return (struct request *)(log->entries + (size_t)(number & log->mask) * log->stride);
+	return (struct request *)(log->entries + (number & log->mask) * log->stride);
 }
 
 static inline uint64_t log_posted(const struct log *log)

@@ -30,11 +30,11 @@ enum completion_event {
 /* A source of completions that has to be polled: a NIC's own completion queue. */
 struct feed {
 	struct list node;
-	/*
-	 * Puts up to @count completions straight into @wc, and returns how many. It may add later
-	 * ones to the queue; with a @count of 0, it adds all.
-	 */
+	/* Puts up to @count completions straight into @wc, and returns how many. Later ones may be
+	 * added to the queue. */
 	int (*poll)(struct feed *feed, int count, struct ibv_wc *wc);
+	/* Adds all that it has to the queue. */
+	void (*drain)(struct feed *feed);
 	/* The queue's arming has changed. */
 	void (*arm)(struct feed *feed);
 };

@@ -64,8 +64,10 @@ struct endpoint {
 				 anew */
 	unsigned int stalls;  /* in a row; each doubles the time that the next is given */
 
-	/* Set by a channel while it can take posts directly. */
+	/* A channel that takes posts of 1 to @direct_size bytes directly. With a size of 0, none
+	 * does. */
 	struct channel *direct;
+	uint32_t direct_size;
 
 	/* The requester. retired <= completed <= log.answered */
 	struct log log;

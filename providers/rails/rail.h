@@ -158,10 +158,12 @@ struct rail_ops {
 	/* The log has grown. A rail may stall, and goes on by itself. */
 	void (*push_sends)(struct channel *channel);
 	/*
-	 * Only for the endpoint's direct channel, and with its posters kept out. Logs @posted, one
-	 * SEND, WRITE or READ of one segment, and issues it; or returns false, having done nothing.
+	 * Only for the endpoint's direct channel, with its posters kept out and all before issued.
+	 * Logs
+	 * @posted, a SEND, WRITE or READ of one segment, as request @number, and issues it.
 	 */
-	bool (*post_directly)(struct channel *channel, const struct ibv_send_wr *posted);
+	void (*post_directly)(struct channel *channel, const struct ibv_send_wr *posted,
+			      uint64_t number);
 	void (*push_receives)(struct channel *channel);
 	/* With @wait it always finishes, even a fence that is under way, whose event then never
 	 * comes. */

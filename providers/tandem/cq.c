@@ -91,8 +91,12 @@ static int poll_feeds(struct completion_queue *queue, int count, struct ibv_wc *
 	    !queue->arming)
 		queue->sole = list_first(&queue->feeds, struct feed, node);
 	list_for_each(feed, &queue->feeds, node) {
-		int taken = feed->poll(
-			feed, queue->arming || !completion_queue_is_clear(queue) ? 0 : count, wc);
+		int taken = 0;
+
+		if (queue->arming || !completion_queue_is_clear(queue))
+			feed->drain(feed);
+		else
+			taken = feed->poll(feed, count, wc);
 
 		if (taken) {
 			list_remove(&feed->node);
@@ -139,20 +143,33 @@ static __attribute__((noinline)) int poll_all(struct cq *cq, int count, struct i
 	return taken;
 }
 
+/* What this turns up is for the next poll, so that the usual one need keep nothing for it. */
+static __attribute__((noinline)) int end_poll(struct progress *progress, int taken)
+{
+	if (!taken && progress->loop.poll_worthy)
+		progress_poll(progress);
+	else
+		progress_release(progress);
+	return taken;
+}
+
+static __attribute__((noinline)) int poll_sole(struct feed *feed, int count, struct ibv_wc *wc,
+					       struct progress *progress)
+{
+	int taken = feed->poll(feed, count, wc);
+
+	return taken && progress_release_quickly(progress) ? taken : end_poll(progress, taken);
+}
+
 int poll_cq(struct ibv_cq *verbs, int count, struct ibv_wc *wc)
 {
 	struct cq *cq = cq_of(verbs);
-	int taken;
+	struct progress *progress = cq->progress;
 
-	if (!progress_try(cq->progress))
+	if (!progress_try(progress))
 		return poll_without_lock(cq, count, wc);
-	if (!cq->queue.sole)
-		return poll_all(cq, count, wc);
-	taken = cq->queue.sole->poll(cq->queue.sole, count, wc);
-	if (!taken)
-		return poll_further(cq, count, wc);
-	progress_release(cq->progress);
-	return taken;
+	return cq->queue.sole ? poll_sole(cq->queue.sole, count, wc, progress) :
+				poll_all(cq, count, wc);
 }
 
 int req_notify_cq(struct ibv_cq *verbs, int solicited_only)
@@ -164,7 +181,7 @@ int req_notify_cq(struct ibv_cq *verbs, int solicited_only)
 	engine_lock(engine);
 	/* What has completed already raises no event. */
 	list_for_each(feed, &cq->queue.feeds, node)
-		feed->poll(feed, 0, NULL);
+		feed->drain(feed);
 	cq->queue.sole = NULL;
 	cq->queue.arming = MAX(cq->queue.arming, solicited_only ? ARMED_SOLICITED : ARMED_ALL);
 	list_for_each(feed, &cq->queue.feeds, node)

@@ -119,17 +119,21 @@ static __attribute__((noinline)) int post_after_all(struct qp *qp, struct ibv_se
 int post_send(struct ibv_qp *verbs, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr)
 {
 	struct qp *qp = qp_of(verbs);
-	struct channel *channel;
+	const struct endpoint *endpoint = &qp->endpoint;
+	uint64_t number;
 
 	if (!wr || wr->next || wr->num_sge != 1 || (unsigned int)wr->opcode > IBV_WR_RDMA_READ ||
 	    wr->send_flags & ~KEPT_FLAGS || !lock_try(&qp->sending))
 		return post_list(qp, wr, bad_wr);
 	if (!progress_try(&qp->engine->progress))
 		return post_after_all(qp, wr, bad_wr, false);
-	channel = qp->endpoint.direct;
-	if (!channel || !connection_attended(&qp->connection->connection) ||
-	    !channel->ops->post_directly(channel, wr))
+
+	number = log_posted(&endpoint->log);
+	if (wr->sg_list->length - 1 >= endpoint->direct_size ||
+	    !connection_attended(&qp->connection->connection) || number != endpoint->log.next ||
+	    number >= requester_end_of_room(endpoint))
 		return post_after_all(qp, wr, bad_wr, true);
+	endpoint->direct->ops->post_directly(endpoint->direct, wr, number);
 	lock_release(&qp->sending);
 	progress_release(&qp->engine->progress);
 	return 0;

@@ -45,10 +45,15 @@ static inline bool progress_try(struct progress *progress)
 
 void progress_release_slowly(struct progress *progress);
 
-/* After progress_try(). */
+/* After progress_try(). Returns false, and keeps the lock, if there is more to do. */
+static inline bool progress_release_quickly(struct progress *progress)
+{
+	return list_empty(&progress->loop.tasks) && lock_release_quickly(&progress->lock);
+}
+
 static inline void progress_release(struct progress *progress)
 {
-	if (!list_empty(&progress->loop.tasks) || !lock_release_quickly(&progress->lock))
+	if (!progress_release_quickly(progress))
 		progress_release_slowly(progress);
 }
 

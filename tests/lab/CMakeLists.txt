@@ -15,7 +15,7 @@ foreach(topic network bare stock storm devices fabric peer conformance selftest)
 endforeach()
 
 add_executable(one_write one_write.c)
-target_link_libraries(one_write PRIVATE PkgConfig::VERBS)
+target_link_libraries(one_write PRIVATE PkgConfig::VERBS Threads::Threads)
 add_executable(test_lab_cost test_cost.c)
 target_link_libraries(test_lab_cost PRIVATE lab)
 target_compile_definitions(test_lab_cost PRIVATE ONE_WRITE="$<TARGET_FILE:one_write>")

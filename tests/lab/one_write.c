@@ -4,6 +4,7 @@
  */
 #include <err.h>
 #include <infiniband/verbs.h>
+#include <pthread.h>
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
@@ -92,6 +93,13 @@ static void write_once(struct ibv_qp *qp, const struct ibv_mr *mr, bool sampled)
 		errx(EXIT_FAILURE, "the WRITE failed");
 }
 
+/* libc's system calls cost more once a process has threads, as Tandem's and most jobs do. */
+static void *idle(void *argument)
+{
+	pause();
+	return argument;
+}
+
 int main(int argc, char **argv)
 {
 	struct ibv_context *context = argc == 2 ? open_device(argv[1]) : NULL;
@@ -104,8 +112,9 @@ int main(int argc, char **argv)
 		.send_cq = cq, .recv_cq = cq, .cap = { 4, 1, 1, 1, 0 }, .qp_type = IBV_QPT_RC
 	};
 	struct ibv_qp *qp = mr ? ibv_create_qp(pd, &init) : NULL;
+	pthread_t thread;
 
-	if (!qp || !connect_to_itself(qp))
+	if (!qp || !connect_to_itself(qp) || pthread_create(&thread, NULL, idle, NULL))
 		err(EXIT_FAILURE, "cannot set up");
 	CALLGRIND_START_INSTRUMENTATION;
 	for (int i = 0; i < WARM_UP + SAMPLES; i++)

@@ -152,8 +152,9 @@ static void handle(struct ibv_wc *wc)
 		channel_announce(channel);
 }
 
-static __attribute__((noinline)) int drain(struct nic_feed *feed)
+void completions_drain(struct feed *base)
 {
+	struct nic_feed *feed = container_of(base, struct nic_feed, feed);
 	struct ibv_wc wc[BURST];
 	int got = BURST;
 
@@ -163,7 +164,6 @@ static __attribute__((noinline)) int drain(struct nic_feed *feed)
 		for (int i = 0; i < got; i++)
 			handle(&wc[i]);
 	}
-	return 0;
 }
 
 /* A direct channel's send has finished. Returns whether the client asked to hear of it. */
@@ -180,7 +180,7 @@ static inline bool pass_send(struct verbs_channel *channel, struct ibv_wc *wc)
 	if (!(request->flags & REQUEST_SIGNALED))
 		return false;
 	wc->wr_id = request->id;
-	wc->byte_len = request->length;
+
 	wc->qp_num = endpoint->number;
 	/* Pairs with post_send(), which then writes to the slots. */
 	atomic_store_explicit(&endpoint->retired, number, memory_order_release);
@@ -189,7 +189,8 @@ static inline bool pass_send(struct verbs_channel *channel, struct ibv_wc *wc)
 
 static inline bool is_direct_send(const struct ibv_wc *wc)
 {
-	return !((wc->wr_id & WORK_KIND_MASK) | wc->status) && work_channel(wc->wr_id)->direct;
+	return (wc->wr_id & WORK_KIND_MASK) == WORK_SEND && !wc->status &&
+	       work_channel(wc->wr_id)->direct;
 }
 
 /* Once one has gone through the virtual queue, the rest must follow it there. */
@@ -222,8 +223,6 @@ int completions_poll(struct feed *base, int count, struct ibv_wc *wc)
 	struct nic_feed *feed = container_of(base, struct nic_feed, feed);
 	int got;
 
-	if (!count)
-		return drain(feed);
 	feed->polled = true;
 	got = ibv_poll_cq(feed->cq, count, wc);
 	if (got == 1 && is_direct_send(wc))

@@ -13,7 +13,7 @@ static struct nic_feed *nic_feed_of(struct feed *feed)
 
 void feed_drain(struct nic_feed *feed)
 {
-	completions_poll(&feed->feed, 0, NULL);
+	completions_drain(&feed->feed);
 }
 
 static void drain(struct task *task)
@@ -59,6 +59,7 @@ static struct nic_feed *create(struct nic *nic, struct completion_queue *queue, 
 		return NULL;
 	}
 	feed->feed.poll = completions_poll;
+	feed->feed.drain = completions_drain;
 	feed->feed.arm = arm;
 	feed->drain.run = drain;
 	feed->nic = nic;

@@ -172,6 +172,8 @@ struct wiring {
 	int error;
 };
 
+/* Few enough that a whole queue of such requests fits in a quarter of the PSNs. */
+#define DIRECT_PACKETS 64
 #define NOTHING UINT64_MAX
 
 struct verbs_channel {
@@ -326,9 +328,13 @@ static inline struct loop *loop_of(const struct nic *nic)
 
 static inline void channel_set_direct(struct verbs_channel *channel, bool direct)
 {
-	if (channel->direct != direct)
-		channel->channel.endpoint->direct = direct ? &channel->channel : NULL;
+	struct endpoint *endpoint = channel->channel.endpoint;
+
+	if (channel->direct == direct)
+		return;
 	channel->direct = direct;
+	endpoint->direct = &channel->channel;
+	endpoint->direct_size = direct ? DIRECT_PACKETS << channel->mtu_shift : 0;
 }
 
 static inline bool sends_in_flight(const struct verbs_channel *channel)
@@ -413,7 +419,8 @@ void feeds_drain(struct verbs_channel *channel);
 void feed_drain(struct nic_feed *feed);
 void feed_notified(struct nic_feed *feed);
 
-/* completions.c: a feed's poll(). */
+/* completions.c: a feed's operations. */
+void completions_drain(struct feed *base);
 int completions_poll(struct feed *base, int count, struct ibv_wc *wc);
 
 /* wire.c */
@@ -452,7 +459,7 @@ bool tally_locate(const struct verbs_channel *channel, const struct tally *tally
 		  struct position *position);
 
 /* post.c */
-bool verbs_post_directly(struct channel *base, const struct ibv_send_wr *posted);
+void verbs_post_directly(struct channel *base, const struct ibv_send_wr *posted, uint64_t number);
 void verbs_push_sends(struct channel *base);
 void verbs_push_receives(struct channel *base);
 /* An empty receive of Tandem's own. Returns whether the NIC took it. */

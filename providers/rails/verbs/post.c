@@ -5,8 +5,6 @@
 #include "providers/rails/verbs/nic.h"
 
 #define CHAIN 16
-/* Few enough that a whole queue of such requests fits in a quarter of the PSNs. */
-#define DIRECT_PACKETS 64
 /* Larger requests are always signaled, so that a long queue shows its progress. */
 #define SIGNALED_SIZE (4 * KIB)
 
@@ -75,7 +73,7 @@ static enum lookup describe_inline(struct verbs_channel *channel, const struct r
 	}
 	if (!channel->log_mr)
 		channel->log_mr = ibv_reg_mr(channel->wiring.pd, log->entries,
-					     (size_t)(log->mask + 1) * log->stride, 0);
+					     (log->mask + 1) * log->stride, 0);
 	if (!channel->log_mr) {
 		channel_fail(channel, CAUSE_RESOURCES);
 		return KEY_AWAITED;
@@ -200,40 +198,34 @@ void verbs_push_sends(struct channel *base)
 			held = !add_to_chain(channel, &chain, request);
 	}
 	post_chain(channel, &chain);
+
 	channel_set_direct(channel, !held && may_be_direct(channel));
 	/* The client need not be polling when that which holds the next request back is done. */
 	feeds_set_impatient(channel, (held || log->failure.error || log->limit != UINT64_MAX) &&
 					     sends_in_flight(channel));
 }
 
-bool verbs_post_directly(struct channel *base, const struct ibv_send_wr *posted)
+void verbs_post_directly(struct channel *base, const struct ibv_send_wr *posted, uint64_t number)
 {
 	struct verbs_channel *channel = verbs_channel_of(base);
-	struct endpoint *endpoint = base->endpoint;
-	struct log *log = &endpoint->log;
-	/* An empty request wraps round here, and takes the long way. */
-	uint32_t more_packets = (posted->sg_list->length - 1) >> channel->mtu_shift;
-	uint64_t number = log_posted(log);
+	struct log *log = &base->endpoint->log;
+	struct request *request = log_at(log, number);
+	struct ibv_sge segment = *posted->sg_list;
+	uint32_t psn = channel->psn;
 	struct ibv_send_wr wr, *refused;
-	struct request *request;
 
-	if (more_packets >= DIRECT_PACKETS || number != log->next ||
-	    number >= requester_end_of_room(endpoint))
-		return false;
-	request = log_at(log, number);
+	channel->psn = psn + 1 + ((segment.length - 1) >> channel->mtu_shift);
+	channel->last_posted = number;
+	memcpy(request->segments, &segment, sizeof(segment));
+	request->length = segment.length;
+	request->mark = psn;
 	request->id = posted->wr_id;
 	request->remote_address = posted->wr.rdma.remote_addr;
 	request->remote_key = posted->wr.rdma.rkey;
 	request->operand = posted->imm_data;
-	request->length = posted->sg_list->length;
 	request->operation = posted->opcode;
-	request->flags = posted->send_flags | endpoint->signal_all;
+	request->flags = posted->send_flags | base->endpoint->signal_all;
 	request->segment_count = 1;
-	request->mark = channel->psn;
-	memcpy(request->segments, posted->sg_list, sizeof(struct segment));
-
-	channel->psn += more_packets + 1;
-	channel->last_posted = number;
 	log->begun = log->next = number + 1;
 	log_publish(log, number + 1);
 
@@ -243,7 +235,6 @@ bool verbs_post_directly(struct channel *base, const struct ibv_send_wr *posted)
 	wr.send_flags |= IBV_SEND_SIGNALED;
 	if (ibv_post_send(channel->lanes[LANE_MAIN], &wr, &refused))
 		post_failed(channel);
-	return true;
 }
 
 bool post_empty_receive(struct verbs_channel *channel, enum lane lane, enum work_kind kind)
