@@ -143,7 +143,9 @@ struct peer {
 
 	struct path *paths; /* best first, in the same order at both ends */
 	int path_count;
-	bool leader; /* of the two ends: it opens paths, and decides on failback */
+	bool leader;	   /* of the two ends: it opens paths, and decides on failback */
+	bool opens_slowly; /* the caller's: a path's first attempts may fail for lack of time alone
+			    */
 	bool dead;
 	uint64_t random, next_generation;
 

@@ -3,6 +3,7 @@
 
 /* A process that dies closes its paths one by one, which is no loss of protection. */
 #define CLOSING_TIME (250 * MILLISECOND)
+#define SLOW_OPENING_TIME (3 * SECOND)
 
 static bool is_fault(enum cause cause)
 {
@@ -75,6 +76,16 @@ void report_failure(struct peer *peer, enum cause cause, uint64_t now)
 	peer_wake(peer, now);
 }
 
+/* A backup that is still opening, or that just closed, gets a moment before it is missed. */
+static uint64_t time_to_come_up(const struct peer *peer, int index, int active)
+{
+	const struct path *path = &peer->paths[index];
+
+	if (peer->opens_slowly && index > active && !path->up_since && !path->blocked)
+		return SLOW_OPENING_TIME;
+	return !path->cause || path->cause == CAUSE_CLOSED ? CLOSING_TIME : 0;
+}
+
 static void check_protection(struct peer *peer, uint64_t now)
 {
 	struct report report = {
@@ -83,7 +94,7 @@ static void check_protection(struct peer *peer, uint64_t now)
 		.to = NO_PATH,
 		.connections = peer->active_count,
 	};
-	bool hope = false;
+	uint64_t hope = 0;
 
 	for (int i = peer->path_count - 1; i >= 0; i--)
 		if (peer->paths[i].connections)
@@ -103,14 +114,13 @@ static void check_protection(struct peer *peer, uint64_t now)
 		}
 		report.from = i;
 		report.cause = path->cause;
-		hope |= !path->cause || path->cause == CAUSE_CLOSED;
+		hope = MAX(hope, time_to_come_up(peer, i, report.to));
 	}
 	if (peer->told_unprotected)
 		return;
 
-	/* A backup that is still opening, or that just closed, gets a moment. */
 	if (hope) {
-		peer->tell_at = MIN(peer->tell_at, now + CLOSING_TIME);
+		peer->tell_at = MIN(peer->tell_at, now + hope);
 		if (!peer_due(peer, peer->tell_at, now))
 			return;
 		report.cause = report.cause ?: CAUSE_UNREACHABLE;

@@ -124,6 +124,7 @@ static struct remote *create(struct station *station, const struct card *card)
 	/* The clock outruns the generations, so they grow even if this peer was once forgotten. */
 	peer_init(&remote->peer, &remote_actions, &station->engine->policy, remote->paths, count,
 		  leader, now, station->card.incarnation ^ card->incarnation, now);
+	remote->peer.opens_slowly = station_home(station)->ops->connects_slowly;
 	for (unsigned int i = 0; i < station->card.rail_count; i++)
 		if (station_rail_down(station, i))
 			tell_rail(remote, i, now);
