@@ -40,6 +40,9 @@ struct lab_side {
 /* More RC than stragglers and a NIC's probe of itself amount to. */
 #define LAB_TELLING_BYTES (256 * KIB)
 
+/* For cases that expect silence: the emulator can hold a probe up for longer than the default. */
+#define LAB_PATIENT "TANDEM_PROBE_MISSES=200"
+
 #define ANY_BUT_FAILED ((struct lines){ ANY, ANY, ANY, ANY, 0 })
 
 /* A value of the key `mode`, as a setting and as it shows in a line of failover. */

@@ -1,6 +1,7 @@
 /* The NICs as a job sees them, and NICs that are down, gone, or short of memory. */
 #include <string.h>
 
+#include "common/clock.h"
 #include "tests/lab/lab.h"
 #include "tests/support/scratch.h"
 
@@ -77,8 +78,26 @@ static void a_device_left_out_is_the_vendors_own(void)
 static void gid_index_3_works(void)
 {
 	lab_begin();
-	lab_start(&(struct lab_side){ UNDER_RUN, LAB_LOAD("--gid-index=3"), NULL });
+	lab_start(&(struct lab_side){ UNDER_RUN, LAB_LOAD("--gid-index=3"), STRINGS(LAB_PATIENT) });
 	EXPECT(lab_runs_on(0));
+	scenario_finish((struct lines){ 0 });
+}
+
+/* The probe of a NIC connects queue pairs too, but it is over before a path opens. */
+static void the_backup_is_connected_ahead_of_time(void)
+{
+	const struct lab_side listing = {
+		.launch = BARE,
+		.arguments = STRINGS("rdma", "resource", "show", "qp", "link", "rxe_a1/1", "type",
+				     "RC", "state", "RTS"),
+	};
+	uint64_t deadline = clock_now() + LIMIT;
+
+	lab_begin();
+	lab_start_load(STRINGS(LAB_PATIENT));
+	while (!strstr(lab_run(&listing), "type RC"))
+		EXPECT(lasts(100 * MILLISECOND) && clock_now() < deadline);
+	EXPECT(lab_carried(1, PROTOCOL_RC) < LAB_TELLING_BYTES);
 	scenario_finish((struct lines){ 0 });
 }
 
@@ -156,6 +175,7 @@ static const struct test_case cases[] = {
 	TEST_CASE(a_cut_port_stays_active),
 	TEST_CASE(a_device_left_out_is_the_vendors_own),
 	TEST_CASE(gid_index_3_works),
+	TEST_CASE(the_backup_is_connected_ahead_of_time),
 	TEST_CASE(a_port_that_is_down_at_launch_serves_once_repaired),
 	TEST_CASE(a_removed_backup_serves_once_it_is_back),
 	TEST_CASE(the_job_outlives_its_own_nic),

@@ -14,7 +14,7 @@ static void check_without_fault(enum stock_program program)
 	uint64_t payload = stock_payload(program);
 
 	lab_begin();
-	stock_start(program, launch_of(program), NULL);
+	stock_start(program, launch_of(program), STRINGS(LAB_PATIENT));
 	EXPECT(stock_finishes(program));
 	CHECK_LACKS(process_errors(scenario.job.client), "tandem:");
 	CHECK_LACKS(process_errors(scenario.job.server), "tandem:");

@@ -33,25 +33,31 @@ static void expect_only(const struct lab_mode *mode)
 static void storm(const struct lab_mode *mode)
 {
 	unsigned int hits[2] = { 0 };
+	enum end end = ENDS;
 
 	lab_begin();
 	/* Now and then a late receive makes rxe stall, which is one more fault: docs/lab.md. */
 	lab_start(&(struct lab_side){ UNDER_RUN, LAB_LOAD("--starve=200"),
 				      STRINGS(mode->setting, "TANDEM_HOLD_DOWN=0") });
 	EXPECT(makes_progress());
-	for (unsigned int i = 0; i < FAULTS; i++) {
+	/* A cut can come just as the traffic is leaving that rail anyway, and then does not count.
+	 */
+	for (unsigned int i = 0;
+	     i < FAULTS || count_lines(scenario.job.client, "failover") < FAULTS; i++) {
 		const struct lab_cut *cut = &lab_cuts[i % LAB_CUTS];
-		unsigned int rail = busy_nic_rail();
-		enum end end = END_OF(cut->end, rail);
+		unsigned int rail;
 
+		EXPECT(i < 2 * FAULTS);
+		if (i)
+			lab_heal(end);
+		rail = busy_nic_rail();
+		end = END_OF(cut->end, rail);
 		lab_cut(end, cut->fault);
 		hits[rail]++;
 		if (!lab_carries(!rail, PROTOCOL_RC, SIGN_OF_TRAFFIC)) {
 			fprintf(stderr, "fault %u: %s on rail %u\n", i + 1, cut->name, rail);
 			EXPECT(!"the job goes on over the other rail");
 		}
-		if (i + 1 < FAULTS)
-			lab_heal(end);
 	}
 	EXPECT(makes_progress());
 	expect_only(mode);
