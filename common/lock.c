@@ -9,7 +9,7 @@
 bool lock_take_by(struct lock *lock, uint64_t deadline)
 {
 	const struct timespec limit = clock_timespec(deadline);
-	uint32_t word = lock->word += LOCK_WAITER;
+	uint32_t word = atomic_fetch_add(&lock->word, LOCK_WAITER) + LOCK_WAITER;
 
 	for (;;) {
 		if (!(word & LOCK_HELD)) {
@@ -46,7 +46,8 @@ bool lock_ring(struct lock *lock)
 {
 	uint32_t word = lock->word;
 
-	while (!atomic_compare_exchange_weak(&lock->word, &word, word | LOCK_BELL | !word * LOCK_HELD))
+	while (!atomic_compare_exchange_weak(&lock->word, &word,
+					     word | LOCK_BELL | !word * LOCK_HELD))
 		;
 	return !word;
 }

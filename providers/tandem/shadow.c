@@ -20,8 +20,10 @@ static const struct abi_driver *vendor_of(struct abi_found_device *found)
 		if (found->kernel_abi < driver->lowest_kernel_abi ||
 		    found->kernel_abi > driver->highest_kernel_abi)
 			continue;
-		for (const struct abi_match *match = driver->matches; match && match->kind; match++) {
-			if (match->kind != ABI_MATCH_DRIVER_ID || match->driver_id != found->driver_id)
+		for (const struct abi_match *match = driver->matches; match && match->kind;
+		     match++) {
+			if (match->kind != ABI_MATCH_DRIVER_ID ||
+			    match->driver_id != found->driver_id)
 				continue;
 			found->match = match;
 			if (!driver->match || driver->match(found))
@@ -52,7 +54,8 @@ bool shadow_match(struct abi_found_device *found)
 static struct abi_device *create_real(const struct abi_found_device *found)
 {
 	struct abi_found_device *copy = malloc(sizeof(*copy));
-	const struct abi_driver *vendor = copy ? vendor_of(memcpy(copy, found, sizeof(*copy))) : NULL;
+	const struct abi_driver *vendor =
+		copy ? vendor_of(memcpy(copy, found, sizeof(*copy))) : NULL;
 	struct abi_device *real = vendor ? vendor->create_device(copy) : NULL;
 
 	if (!real) {
@@ -76,7 +79,8 @@ struct abi_device *shadow_create(struct abi_found_device *found)
 		free(shadow);
 		return NULL;
 	}
-	shadow->device.core_support = ABI_OPTIONAL_ACCESS; /* so that relaxed ordering is passed on */
+	shadow->device.core_support =
+		ABI_OPTIONAL_ACCESS; /* so that relaxed ordering is passed on */
 	return &shadow->device;
 }
 
@@ -90,14 +94,15 @@ void shadow_destroy(struct abi_device *device)
 		list[0] = &shadow->real->device;
 		ibv_free_device_list(list);
 	}
-	free(shadow);
+	free(shadow); /* NOLINT(clang-analyzer-unix.Malloc): that has freed the list */
 }
 
 static struct shadow *shadow_of(struct ibv_device *device)
 {
 	struct shadow *shadow = container_of(device, struct shadow, device.device);
 
-	return shadow->device.driver->destroy_device == shadow_destroy && shadow->real ? shadow : NULL;
+	return shadow->device.driver->destroy_device == shadow_destroy && shadow->real ? shadow :
+											 NULL;
 }
 
 static void describe(struct rdma_port *port, const struct abi_found_device *found,
@@ -127,14 +132,15 @@ unsigned int shadow_ports(struct rdma_port ports[MAX_RAILS])
 	for (struct ibv_device **device = list; device && *device; device++) {
 		const struct shadow *shadow = shadow_of(*device);
 
-		for (unsigned int port = 1; shadow && port <= shadow->device.found->port_count; port++) {
+		for (unsigned int port = 1; shadow && port <= shadow->device.found->port_count;
+		     port++) {
 			if (!is_wanted(shadow->device.found, port))
 				continue;
 			if (count < MAX_RAILS)
 				describe(&ports[count++], shadow->device.found, port);
 			else
-				say("leaving out %s: a process uses %d rails at most", (*device)->name,
-				    MAX_RAILS);
+				say("leaving out %s: a process uses %d rails at most",
+				    (*device)->name, MAX_RAILS);
 		}
 	}
 	if (list)

@@ -180,8 +180,10 @@ void stations_rail_changed(struct rail *rail)
 void station_region_refused(struct rail *rail, struct region *region, int error, bool needed)
 {
 	struct station *station = container_of(region->table, struct station, regions);
-	unsigned int number = station_rail_number(station, rail);
+	int number = station_rail_number(station, rail);
 
+	if (number < 0)
+		return;
 	region->refused_by |= 1U << number;
 	if (!(station->warned >> number & 1))
 		say("unprotected: rail %s cannot register a region of %zu bytes (%s%s); it backs up %s only until that region is used",
