@@ -6,11 +6,25 @@
 
 #include "common/clock.h"
 
-bool lock_take_by(struct lock *lock, uint64_t deadline)
+/* Time for a sleeper that has just been woken to get to its core. */
+#define COURTESY (2 * MILLISECOND)
+
+static uint32_t sleep_on(struct lock *lock, uint32_t word, uint64_t deadline)
 {
 	const struct timespec limit = clock_timespec(deadline);
+
+	syscall(SYS_futex, &lock->word, FUTEX_WAIT_BITSET_PRIVATE, word,
+		deadline == NEVER ? NULL : &limit, NULL, FUTEX_BITSET_MATCH_ANY);
+	return lock->word;
+}
+
+bool lock_take_by(struct lock *lock, uint64_t deadline)
+{
 	uint32_t word = atomic_fetch_add(&lock->word, LOCK_WAITER) + LOCK_WAITER;
 
+	/* Or a thread that lets go and comes straight back would never let the sleepers in. */
+	if (!(word & LOCK_HELD) && word >= 2 * LOCK_WAITER)
+		word = sleep_on(lock, word, MIN(clock_now() + COURTESY, deadline));
 	for (;;) {
 		if (!(word & LOCK_HELD)) {
 			if (atomic_compare_exchange_weak(&lock->word, &word,
@@ -21,9 +35,7 @@ bool lock_take_by(struct lock *lock, uint64_t deadline)
 			if (atomic_compare_exchange_weak(&lock->word, &word, word - LOCK_WAITER))
 				return false;
 		} else {
-			syscall(SYS_futex, &lock->word, FUTEX_WAIT_BITSET_PRIVATE, word,
-				deadline == NEVER ? NULL : &limit, NULL, FUTEX_BITSET_MATCH_ANY);
-			word = lock->word;
+			word = sleep_on(lock, word, deadline);
 		}
 	}
 }

@@ -1,8 +1,8 @@
 /*
  * A mutex of one word, whose uncontended use is one instruction each way: the hot path of a NIC
- * has no room for pthreads'. It differs in two ways. lock_try() fails while anyone waits, so a
- * spinning poller cannot starve a sleeper. And a bell can be left for the holder, who must answer it
- * before letting go. Zeroed, it is free.
+ * has no room for pthreads'. It differs in two ways. Those who already wait go first, so a
+ * spinning poller cannot starve a sleeper. And a bell can be left for the holder, who must answer
+ * it before letting go. Zeroed, it is free.
  */
 #pragma once
 

@@ -42,10 +42,17 @@ static void a_sound_device_passes(void)
 	passes(STRINGS(SABOTAGED_CHECKER, "--queue-pairs=1", "--operations=1000"), 1000);
 }
 
-static bool either_says(struct job *job, const char *text)
+/* Any of @texts, which have '|' between them. */
+static bool either_says(struct job *job, const char *texts)
 {
-	return strstr(process_output(job->client), text) ||
-	       strstr(process_output(job->server), text);
+	char copy[128], *rest = copy;
+
+	snprintf(copy, sizeof(copy), "%s", texts);
+	for (const char *text; (text = strsep(&rest, "|"));)
+		if (strstr(process_output(job->client), text) ||
+		    strstr(process_output(job->server), text))
+			return true;
+	return false;
 }
 
 /* Messages of one size, so that no length error in the device does the checker's work. */
@@ -77,11 +84,12 @@ static void a_lost_operation_is_caught(void)
 				"wrong answer", "wrong answer", "wrong answer"));
 }
 
+/* A WRITE that comes back where a later one is already due is taken for that one, come early. */
 static void a_repeated_operation_is_caught(void)
 {
-	catches("repeat",
-		STRINGS("wrong payload", "another message", "came back", "another message",
-			"after its completion", "answer", "after its completion"));
+	catches("repeat", STRINGS("wrong payload", "another message", "came back|lost or late",
+				  "another message", "after its completion", "answer",
+				  "after its completion"));
 }
 
 static void swapped_operations_are_caught(void)
