@@ -1,4 +1,4 @@
-add_library(test_support STATIC isolate.c program.c runner.c scratch.c)
+add_library(test_support STATIC conda.c isolate.c program.c runner.c scratch.c)
 target_link_libraries(test_support PUBLIC common PkgConfig::CUNIT PRIVATE testbed)
 target_compile_definitions(test_support PUBLIC
   SOURCE_DIRECTORY="${PROJECT_SOURCE_DIR}"
@@ -7,12 +7,13 @@ target_compile_definitions(test_support PUBLIC
 )
 
 # tandem_test(NAME SOURCES file... [LIBRARIES target...] [DEPENDS target...]
-#             [TIMEOUT seconds] [SERIAL] [UNDER_TANDEM])
+#             [TIMEOUT seconds] [SERIAL] [UNDER_TANDEM] [LONG])
 #
 # Builds the program test_NAME and declares it to CTest as NAME. SERIAL keeps other tests off the
-# processors meanwhile. UNDER_TANDEM starts it through `tandem run`.
+# processors meanwhile. UNDER_TANDEM starts it through `tandem run`. LONG leaves it to `./dev long`.
 function(tandem_test name)
-  cmake_parse_arguments(PARSE_ARGV 1 TEST "SERIAL;UNDER_TANDEM" TIMEOUT "SOURCES;LIBRARIES;DEPENDS")
+  cmake_parse_arguments(PARSE_ARGV 1 TEST "SERIAL;UNDER_TANDEM;LONG" TIMEOUT
+                        "SOURCES;LIBRARIES;DEPENDS")
   if(NOT TEST_TIMEOUT)
     set(TEST_TIMEOUT 120)
   endif()
@@ -26,11 +27,16 @@ function(tandem_test name)
   if(TEST_DEPENDS)
     add_dependencies(test_${name} ${TEST_DEPENDS})
   endif()
-  add_test(NAME ${name} COMMAND ${launcher} $<TARGET_FILE:test_${name}>)
+  if(TEST_LONG)
+    set(on_request CONFIGURATIONS long)
+    set(labels long)
+  endif()
+  add_test(NAME ${name} ${on_request} COMMAND ${launcher} $<TARGET_FILE:test_${name}>)
   # An empty configuration, so that the host's own has no say. And `tandem run` puts the provider
   # ahead of AddressSanitizer's runtime, which is harmless: it defines nothing of the C library.
   set_tests_properties(${name} PROPERTIES
     ENVIRONMENT "TANDEM_CONFIG=/dev/null;ASAN_OPTIONS=verify_asan_link_order=0"
+    LABELS "${labels}"
     RUN_SERIAL ${TEST_SERIAL}
     SKIP_RETURN_CODE 77
     TIMEOUT ${TEST_TIMEOUT}
