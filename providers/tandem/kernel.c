@@ -1,5 +1,7 @@
 #include "providers/tandem/kernel.h"
 
+#include <dirent.h>
+#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <netlink/netlink.h>
@@ -34,6 +36,11 @@ static int serve_xstat(UNUSED int version, const char *path, struct stat *status
 	return serve_stat(path, status);
 }
 
+static int serve_access(const char *path, int mode)
+{
+	return access(device_node(path), mode);
+}
+
 /* libibverbs creates no files, so there is no mode to pass on. */
 static int serve_open(const char *path, int flags)
 {
@@ -51,8 +58,19 @@ static bool sysfs_is_tandems(void)
 	return !access(path, F_OK);
 }
 
+static void serve_newcomers(void);
+
+static DIR *serve_opendir(const char *path)
+{
+	if (strstr(path, "/class/infiniband_verbs"))
+		serve_newcomers();
+	return opendir(path);
+}
+
 static int serve_nl_connect(struct nl_sock *socket, int protocol)
 {
+	if (protocol == NETLINK_RDMA)
+		serve_newcomers();
 	if (protocol == NETLINK_RDMA && sysfs_is_tandems() && engine_config())
 		return -NLE_PROTO_MISMATCH;
 	return nl_connect(socket, protocol);
@@ -171,35 +189,103 @@ static int serve_ioctl(int fd, unsigned long request, void *argument)
 	return error ? -1 : 0;
 }
 
-static const struct {
+enum library {
+	LIBIBVERBS,
+	LIBUCT_IB,
+	LIBRARIES
+};
+
+static const char *const sonames[LIBRARIES] = {
+	[LIBUCT_IB] = "libuct_ib.so.0",
+};
+
+/* A function goes by several names, by the age of the C library that its caller was built for. */
+static const struct import {
+	enum library library;
 	const char *name;
 	void *replacement;
-	bool needed;
-} libibverbs_imports[] = {
-	/* GIDs and completion channels are commands to the kernel. */
-	{ "ioctl", serve_ioctl, true },
-	/* Without `tandem setup` there is no device node. Builds for older C libraries use __xstat.
+} imports[] = {
+	/* GIDs and completion channels are commands to the kernel. Nothing works without this. */
+	{ LIBIBVERBS, "ioctl", serve_ioctl },
+	/* Without `tandem setup` there is no device node. */
+	{ LIBIBVERBS, "stat", serve_stat },
+	{ LIBIBVERBS, "stat64", serve_stat },
+	{ LIBIBVERBS, "__xstat", serve_xstat },
+	{ LIBIBVERBS, "__xstat64", serve_xstat },
+	{ LIBIBVERBS, "open", serve_open },
+	{ LIBIBVERBS, "open64", serve_open },
+	/*
+	 * If RDMA netlink answers, even with no device, the sysfs tree is not read. And one of
+	 * these begins every listing of devices, which the other libraries ask for before all else.
 	 */
-	{ "stat", serve_stat, false },
-	{ "stat64", serve_stat, false },
-	{ "__xstat", serve_xstat, false },
-	{ "__xstat64", serve_xstat, false },
-	{ "open", serve_open, false },
-	{ "open64", serve_open, false },
-	/* If RDMA netlink answers, even with no device, the sysfs tree is not read. */
-	{ "nl_connect", serve_nl_connect, false },
+	{ LIBIBVERBS, "nl_connect", serve_nl_connect },
+	{ LIBIBVERBS, "opendir", serve_opendir },
+
+	/* UCX silently drops a device whose node it cannot use. */
+	{ LIBUCT_IB, "stat", serve_stat },
+	{ LIBUCT_IB, "stat64", serve_stat },
+	{ LIBUCT_IB, "__xstat", serve_xstat },
+	{ LIBUCT_IB, "__xstat64", serve_xstat },
+	{ LIBUCT_IB, "access", serve_access },
 };
+
+static void rebind_imports(enum library library, const struct link_map *map)
+{
+	for (const struct import *import = imports; import < imports + ARRAY_SIZE(imports);
+	     import++)
+		if (import->library == library)
+			rebind(map, import->name, import->replacement);
+}
+
+static int count_loads(struct dl_phdr_info *object, UNUSED size_t size, void *loads)
+{
+	*(unsigned long long *)loads = object->dlpi_adds;
+	return 1;
+}
+
+/* In a process where Tandem has no device, the other libraries are left to the kernel. */
+static bool claimed;
+
+/*
+ * Runs under libibverbs' lock on its list of devices. dlopen() waits for
+ * a library that another thread is still relocating, which a walk of the link map would not.
+ */
+static void serve_newcomers(void)
+{
+	static unsigned long long served;
+	unsigned long long loads = 0;
+	int error = errno;
+
+	dl_iterate_phdr(count_loads, &loads);
+	if (!claimed || loads == served)
+		return;
+	served = loads;
+	for (enum library library = LIBIBVERBS + 1; library < LIBRARIES; library++) {
+		void *handle = dlopen(sonames[library], RTLD_LAZY | RTLD_NOLOAD);
+		struct link_map *map;
+
+		if (!handle)
+			continue;
+		if (!dlinfo(handle, RTLD_DI_LINKMAP, &map))
+			rebind_imports(library, map);
+		dlclose(handle);
+	}
+	dlerror(); /* the misses are not the job's */
+	errno = error;
+}
 
 bool kernel_install(const struct link_map *libibverbs)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(libibverbs_imports); i++) {
-		const char *name = libibverbs_imports[i].name;
-
-		if (!rebind(libibverbs, name, libibverbs_imports[i].replacement) &&
-		    libibverbs_imports[i].needed) {
-			say("standing aside: cannot rebind %s in %s", name, libibverbs->l_name);
-			return false;
-		}
+	if (!rebind(libibverbs, imports[0].name, imports[0].replacement)) {
+		say("standing aside: cannot rebind %s in %s", imports[0].name, libibverbs->l_name);
+		return false;
 	}
+	rebind_imports(LIBIBVERBS, libibverbs);
 	return true;
+}
+
+void kernel_device_claimed(void)
+{
+	claimed = true;
+	serve_newcomers();
 }

@@ -1,5 +1,5 @@
 /*
- * The corner where Tandem plays the kernel's part, for the few things that libibverbs asks of the
+ * The corner where Tandem plays the kernel's part, for the few things that libraries ask of the
  * kernel itself and not of a provider. Nothing is interposed on the process as a whole: kernel.c
  * has the one table of which imports are rebound, and why.
  */
@@ -13,3 +13,5 @@
 
 /* Returns false, having said why, if @libibverbs cannot be served. */
 bool kernel_install(const struct link_map *libibverbs);
+/* While libibverbs lists devices. From now on the other libraries are served, whenever loaded. */
+void kernel_device_claimed(void);
