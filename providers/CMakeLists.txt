@@ -39,7 +39,9 @@ target_link_libraries(peering PUBLIC transport)
 add_library(provider SHARED
   tandem/abi.c
   tandem/actions.c
+  tandem/connection.c
   tandem/context.c
+  tandem/courier.c
   tandem/cq.c
   tandem/device.c
   tandem/driver.c

@@ -22,6 +22,16 @@ void completion_queue_destroy(struct completion_queue *queue)
 	ring_destroy(queue->ring);
 }
 
+void completion_queue_arm(struct completion_queue *queue, enum arming arming)
+{
+	struct feed *feed;
+
+	queue->sole = NULL;
+	queue->arming = MAX(queue->arming, arming);
+	list_for_each(feed, &queue->feeds, node)
+		feed->arm(feed);
+}
+
 void completion_queue_wake(struct completion_queue *queue)
 {
 	queue->arming = ARMED_NOT;

@@ -60,6 +60,8 @@ void completion_queue_destroy(struct completion_queue *queue);
 /* Needs the engine's lock. Returns false if the queue has overrun. */
 bool completion_queue_add(struct completion_queue *queue, const struct completion *completion,
 			  bool solicited);
+/* Needs the engine's lock. The arming only ever widens, until its event. */
+void completion_queue_arm(struct completion_queue *queue, enum arming arming);
 /* Needs the engine's lock. Raises the event that the queue is armed for. */
 void completion_queue_wake(struct completion_queue *queue);
 

@@ -1,8 +1,8 @@
 /* Carries out what failover/ decides, on whichever rail, and hands it the rails' events. */
 #include "common/clock.h"
 #include "providers/queues/requester.h"
+#include "providers/tandem/courier.h"
 #include "providers/tandem/qp.h"
-#include "providers/tandem/remote.h"
 
 static void path_opened(struct rail_path *path)
 {
@@ -24,6 +24,8 @@ static void path_received(struct rail_path *path, const struct message *message)
 {
 	struct remote *remote = path->owner;
 
+	if (message->kind == MESSAGE_STEP && message->to.number == COURIER_NUMBER)
+		courier_summon(remote, message);
 	if (message->kind == MESSAGE_SPARE)
 		spare_offered(remote, message);
 	else if (message->kind == MESSAGE_RAIL_ADDRESS)
@@ -135,6 +137,8 @@ static struct connection *find(struct peer *peer, uint32_t number)
 {
 	struct qp *qp = table_find(&remote_of(peer)->station->engine->qps, number);
 
+	if (number == COURIER_NUMBER)
+		return courier_connection(remote_of(peer));
 	if (!qp || !qp->connection || qp->connection->connection.peer != peer)
 		return NULL;
 	return &qp->connection->connection;
@@ -143,7 +147,7 @@ static struct connection *find(struct peer *peer, uint32_t number)
 struct channel *remote_open_channel(struct qp_connection *connection, int path)
 {
 	struct rail_path *on = remote_of(connection->connection.peer)->rail_paths[path];
-	struct channel *channel = on->rail->ops->open_channel(on, &connection->qp->endpoint);
+	struct channel *channel = on->rail->ops->open_channel(on, connection->endpoint);
 
 	if (channel)
 		channel->owner = connection;
@@ -186,18 +190,6 @@ static bool fence_channel(UNUSED struct connection *connection, struct channel *
 	return channel->ops->fence_channel(channel, token, false);
 }
 
-void remote_leave(struct connection *connection)
-{
-	enum channel_state state = connection->channel_state;
-	struct token token = { 0 };
-
-	if (state == CHANNEL_STARTED || state == CHANNEL_FENCING)
-		connection->channel->ops->fence_channel(connection->channel, &token, true);
-	connection_leave(connection, clock_now());
-	if (state == CHANNEL_FENCING)
-		connection_fenced(connection, &token, clock_now());
-}
-
 static bool locate(UNUSED struct connection *connection, struct channel *channel,
 		   const struct token *token, struct position *position)
 {
@@ -211,12 +203,15 @@ static void close_channel(UNUSED struct connection *connection, struct channel *
 
 static void complete(struct connection *connection)
 {
-	requester_complete(&qp_connection_of(connection)->qp->endpoint);
+	requester_complete(qp_connection_of(connection)->endpoint);
 }
 
 static void fail(struct connection *connection)
 {
-	qp_connection_failed(qp_connection_of(connection)->qp);
+	struct endpoint *endpoint = qp_connection_of(connection)->endpoint;
+
+	log_fail(&endpoint->log, endpoint->log.answered, IBV_WC_RETRY_EXC_ERR);
+	endpoint->notify(endpoint, ENDPOINT_FAILED);
 }
 
 static void release(struct connection *connection)

@@ -182,10 +182,7 @@ int req_notify_cq(struct ibv_cq *verbs, int solicited_only)
 	/* What has completed already raises no event. */
 	list_for_each(feed, &cq->queue.feeds, node)
 		feed->drain(feed);
-	cq->queue.sole = NULL;
-	cq->queue.arming = MAX(cq->queue.arming, solicited_only ? ARMED_SOLICITED : ARMED_ALL);
-	list_for_each(feed, &cq->queue.feeds, node)
-		feed->arm(feed);
+	completion_queue_arm(&cq->queue, solicited_only ? ARMED_SOLICITED : ARMED_ALL);
 	loop_want_watcher(engine_loop(engine)); /* the client is about to sleep */
 	engine_unlock(engine);
 	return 0;

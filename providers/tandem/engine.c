@@ -136,8 +136,11 @@ static bool all_said(struct engine *engine)
 static void take_leave(struct engine *engine)
 {
 	uint64_t deadline = clock_now() + FAREWELL_TIME;
+	struct station *station;
 
 	qps_disconnect(engine, NULL);
+	list_for_each(station, &engine->stations, node)
+		remotes_take_leave(station);
 	while (!loop_abandoned(engine_loop(engine)) && !all_said(engine) && clock_now() < deadline)
 		progress_wait(&engine->progress);
 }

@@ -26,8 +26,7 @@ int dealloc_pd(struct ibv_pd *pd)
 	if (pd_of(pd)->users)
 		return EBUSY;
 	engine_lock(engine);
-	for (unsigned int i = 0; i < engine->host.rail_count; i++)
-		CALL_IF_OFFERED(engine->host.rails[i], detach_domain, &pd_of(pd)->domain);
+	station_remove_domain(context_of(pd->context)->station, &pd_of(pd)->domain);
 	engine_unlock(engine);
 	free(pd_of(pd));
 	return 0;

@@ -1,24 +1,8 @@
 /* Queue pairs, as verbs presents them. */
 #pragma once
 
+#include "providers/tandem/connection.h"
 #include "providers/tandem/context.h"
-
-/* A channel on the backup, connected ahead of need. */
-struct spare {
-	struct channel *channel;
-	int path;
-	uint64_t generation;
-	struct blob remote;
-	bool matched, offer_due;
-};
-
-/* From RTR on. It outlives its queue pair, until the peer has heard the last position. */
-struct qp_connection {
-	struct connection connection;
-	struct qp *qp;
-	struct address address;
-	struct spare spare;
-};
 
 /* Locks are taken in this order: @sending, @receiving, the engine's, a completion queue's. */
 struct qp {
@@ -45,11 +29,6 @@ static inline struct qp *qp_of(struct ibv_qp *qp)
 	return container_of(qp, struct qp, verbs.qp);
 }
 
-static inline struct qp_connection *qp_connection_of(struct connection *connection)
-{
-	return container_of(connection, struct qp_connection, connection);
-}
-
 /* qp.c */
 struct ibv_qp *create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *init);
 int destroy_qp(struct ibv_qp *verbs);
@@ -63,12 +42,6 @@ int modify_qp(struct ibv_qp *verbs, struct ibv_qp_attr *attributes, int mask);
 int post_send(struct ibv_qp *verbs, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr);
 int post_recv(struct ibv_qp *verbs, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr);
 
-/* spares.c: all of these need the engine's lock. */
-/* The spare, if it is on @path. It is then the caller's. */
-struct channel *spare_take(struct qp_connection *connection, int path);
-void spare_advance(struct qp_connection *connection);
-void spare_drop(struct qp_connection *connection);
-
 /* qp_state.c: all of these need the engine's lock. */
 void qp_init_state(struct qp *qp);
 /* Returns 0 or an errno. */
@@ -79,7 +52,5 @@ void qp_answer_doorbell(struct qp *qp);
 void qp_drain(struct qp *qp, bool tell);
 void qp_enter_error(struct qp *qp);
 void qp_reset(struct qp *qp);
-/* failover/ has given up. */
-void qp_connection_failed(struct qp *qp);
 /* Quietly ends the connections of @context's queue pairs, or of all if it is NULL. */
 void qps_disconnect(struct engine *engine, const struct ibv_context *context);

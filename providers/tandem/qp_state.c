@@ -1,11 +1,9 @@
 /* What a queue pair's changes of state do: connecting, draining, failing, flushing and resetting.
  */
-#include "common/clock.h"
 #include "providers/queues/requester.h"
 #include "providers/queues/responder.h"
 #include "providers/tandem/address.h"
 #include "providers/tandem/qp.h"
-#include "providers/tandem/remote.h"
 
 static void raise_event(struct qp *qp, enum ibv_event_type type)
 {
@@ -17,7 +15,6 @@ static void raise_event(struct qp *qp, enum ibv_event_type type)
 int qp_connect(struct qp *qp, const struct ibv_qp_attr *attributes)
 {
 	struct engine *engine = qp->engine;
-	struct qp_connection *connection;
 	struct address address;
 	struct remote *remote;
 	int error = address_from_client(&address, &attributes->ah_attr, attributes->dest_qp_num,
@@ -28,18 +25,9 @@ int qp_connect(struct qp *qp, const struct ibv_qp_attr *attributes)
 	qp->station->traffic = (struct traffic_class){ true, attributes->ah_attr.grh.traffic_class,
 						       attributes->ah_attr.sl };
 	remote = remote_at(qp->station, &address);
-	connection = remote ? malloc(sizeof(*connection)) : NULL;
-	if (!connection)
-		return ENOMEM;
-	*connection = (struct qp_connection){ .qp = qp, .address = address };
-	qp->connection = connection;
 	qp->endpoint.remote_number = attributes->dest_qp_num;
-	connection_init(&connection->connection, &qp->endpoint.log,
-			(struct end){ .life = ++engine->last_life, .number = qp->endpoint.number },
-			attributes->dest_qp_num);
-	connection_attach(&connection->connection, &remote->peer, clock_now());
-	remote_schedule(remote);
-	return 0;
+	qp->connection = remote ? qp_connection_open(remote, &address, &qp->endpoint) : NULL;
+	return qp->connection ? 0 : ENOMEM;
 }
 
 /* Afterwards no rail touches the queue pair or its buffers. */
@@ -47,15 +35,9 @@ static void disconnect(struct qp *qp)
 {
 	struct qp_connection *connection = qp->connection;
 
-	if (connection) {
-		struct remote *remote = remote_of(connection->connection.peer);
-
-		spare_drop(connection);
-		qp->connection = NULL;
-		connection->qp = NULL;
-		remote_leave(&connection->connection);
-		remote_schedule(remote);
-	}
+	qp->connection = NULL;
+	if (connection)
+		qp_connection_close(connection);
 	task_cancel(&qp->failure);
 }
 
@@ -76,25 +58,13 @@ static void flush(struct qp *qp)
 
 void qp_answer_doorbell(struct qp *qp)
 {
-	struct connection *connection = qp->connection ? &qp->connection->connection : NULL;
-
 	/* In the child of a fork, the work is the parent's, and so is the NIC's queue pair. */
 	if (loop_abandoned(engine_loop(qp->engine)))
 		return;
 	if (qp->state == IBV_QPS_ERR)
 		flush(qp);
-	if (!connection)
-		return;
-	if (connection->channel_state == CHANNEL_STARTED)
-		CALL_IF_OFFERED(connection->channel, push_receives);
-	if (!log_busy(&qp->endpoint.log))
-		return;
-	if (connection->running)
-		connection->channel->ops->push_sends(connection->channel);
-	if (!connection->running || !connection_attended(connection)) {
-		connection_posted(connection, clock_now());
-		remote_schedule(remote_of(connection->peer));
-	}
+	if (qp->connection)
+		qp_connection_push(qp->connection);
 }
 
 void qp_enter_error(struct qp *qp)
@@ -122,12 +92,6 @@ static void fail(struct task *task)
 		raise_event(qp, refusal == IBV_WC_REM_ACCESS_ERR  ? IBV_EVENT_QP_ACCESS_ERR :
 				refusal == IBV_WC_REM_INV_REQ_ERR ? IBV_EVENT_QP_REQ_ERR :
 								    IBV_EVENT_QP_FATAL);
-}
-
-void qp_connection_failed(struct qp *qp)
-{
-	log_fail(&qp->endpoint.log, qp->endpoint.log.answered, IBV_WC_RETRY_EXC_ERR);
-	task_defer(engine_loop(qp->engine), &qp->failure);
 }
 
 static void notify(struct endpoint *endpoint, enum endpoint_event event)

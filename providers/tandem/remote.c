@@ -6,15 +6,11 @@
 #include "common/clock.h"
 #include "common/say.h"
 #include "providers/tandem/address.h"
+#include "providers/tandem/connection.h"
+#include "providers/tandem/courier.h"
 #include "providers/tandem/pairing.h"
-#include "providers/tandem/qp.h"
 
 #define READDRESS_INTERVAL (100 * MILLISECOND)
-
-static bool is_met(const struct remote *remote)
-{
-	return remote->card.incarnation;
-}
 
 void remote_schedule(struct remote *remote)
 {
@@ -23,6 +19,7 @@ void remote_schedule(struct remote *remote)
 
 static void destroy(struct remote *remote)
 {
+	courier_destroy(remote);
 	call_cancel(&remote->call);
 	peer_close(&remote->peer, clock_now());
 	timer_cancel(engine_loop(remote->station->engine), &remote->timer);
@@ -35,12 +32,13 @@ static bool is_needed(struct remote *remote, uint64_t now)
 {
 	const struct peer *peer = &remote->peer;
 
-	if (!list_empty(&peer->connections) || !list_empty(&peer->leaving) ||
+	if (remote->courier || !list_empty(&peer->connections) || !list_empty(&peer->leaving) ||
 	    !peer_cut_off(peer, now)) {
 		remote->needed_at = now;
 		return true;
 	}
-	return is_met(remote) && !peer->dead && now - remote->needed_at < peer->policy->grace;
+	return remote_is_met(remote) && !peer->dead &&
+	       now - remote->needed_at < peer->policy->grace;
 }
 
 /* A NIC that was down at launch, or has been replaced, is not where the peer looks for it. */
@@ -98,6 +96,7 @@ static void tick(struct timer *timer)
 	for (unsigned int i = 0; i < remote->station->card.rail_count; i++)
 		CALL_IF_OFFERED(remote->station->rails[i], collect, now);
 	peer_tick(&remote->peer, now);
+	courier_tend(remote, now);
 	spares_tend(remote, now);
 	tell_new_addresses(remote, now);
 	if (is_needed(remote, now))
@@ -139,8 +138,9 @@ struct remote *remote_at(struct station *station, const struct address *address)
 
 	list_for_each(remote, &station->remotes, node)
 		if (!remote->peer.dead &&
-		    (is_met(remote) ? address_matches(address, &remote->card.address) :
-				      !memcmp(address, &remote->card.address, sizeof(*address))))
+		    (remote_is_met(remote) ?
+			     address_matches(address, &remote->card.address) :
+			     !memcmp(address, &remote->card.address, sizeof(*address))))
 			return remote;
 	if (address_matches(address, &station->card.address))
 		return create(station, &station->card);
@@ -155,7 +155,8 @@ static void hand_over(struct remote *from)
 	list_for_each_safe(connection, &from->peer.connections, node) {
 		struct remote *to;
 
-		if (connection->established || connection->state == CONNECTION_FAILED)
+		if (connection->established || connection->state == CONNECTION_FAILED ||
+		    connection->local.number == COURIER_NUMBER)
 			continue;
 		to = remote_at(from->station, &qp_connection_of(connection)->address);
 		if (to) {
@@ -192,6 +193,8 @@ static struct remote *meet(struct station *station, const struct card *card)
 			continue;
 		call_cancel(&other->call);
 		peer_close(&other->peer, clock_now());
+		if (!remote_is_met(other))
+			courier_hand_over(other, remote);
 	}
 	list_for_each(other, &station->remotes, node)
 		if (other->peer.dead && address_matches(&other->card.address, &card->address))
@@ -216,7 +219,7 @@ static void called(struct call *call, enum call_result result, const struct card
 	peer_called(&remote->peer, result, clock_now());
 	if (card)
 		meet(remote->station, card);
-	else if (remote->peer.dead && is_met(remote))
+	else if (remote->peer.dead && remote_is_met(remote))
 		hand_over(remote);
 	remote_schedule(remote);
 }
@@ -228,7 +231,7 @@ void remote_call(struct peer *peer)
 	struct call_targets targets = { 0 };
 	struct greeting greeting;
 
-	if (!is_met(remote))
+	if (!remote_is_met(remote))
 		address_targets(&remote->card.address, host->doors, host->door_count, &targets);
 	for (unsigned int i = 0; i < remote->card.door_count; i++)
 		call_targets_add(&targets, remote->card.doors[i], true);
@@ -294,12 +297,21 @@ void remotes_rail_changed(struct station *station, unsigned int rail)
 	}
 }
 
+void remotes_take_leave(struct station *station)
+{
+	struct remote *remote;
+
+	station->leaving = true;
+	list_for_each(remote, &station->remotes, node)
+		courier_tend(remote, clock_now());
+}
+
 bool remotes_idle(struct station *station)
 {
 	struct remote *remote;
 
 	list_for_each(remote, &station->remotes, node) {
-		if (!list_empty(&remote->peer.leaving))
+		if (remote->courier || !list_empty(&remote->peer.leaving))
 			return false;
 		for (int i = 0; i < remote->peer.path_count; i++) {
 			struct rail_path *path = remote->rail_paths[i];

@@ -14,6 +14,7 @@ struct remote {
 	struct card card; /* no more than an address while its incarnation is 0 */
 	struct timer timer;
 	struct call call;
+	struct courier *courier; /* or NULL */
 	uint64_t needed_at, swept_at, offered_at, readdressed_at;
 	struct rail_path *rail_paths[MAX_PATHS];
 	struct path paths[];
@@ -22,6 +23,11 @@ struct remote {
 static inline struct remote *remote_of(const struct peer *peer)
 {
 	return container_of(peer, struct remote, peer);
+}
+
+static inline bool remote_is_met(const struct remote *remote)
+{
+	return remote->card.incarnation;
 }
 
 static inline bool remote_is_on_this_host(const struct remote *remote)
@@ -39,6 +45,8 @@ struct remote *remote_at(struct station *station, const struct address *address)
 void remote_schedule(struct remote *remote);
 void remote_greeted(struct door *door, struct greeter *greeter, const struct listener *listener);
 void remotes_rail_changed(struct station *station, unsigned int rail);
+/* Couriers deliver what they have, and then end. */
+void remotes_take_leave(struct station *station);
 /* Whether every peer has all that this process had to say. */
 bool remotes_idle(struct station *station);
 void remotes_destroy(struct station *station);
@@ -52,8 +60,6 @@ struct qp_connection;
 extern const struct actions remote_actions;
 extern const struct rail_events rail_events;
 struct channel *remote_open_channel(struct qp_connection *connection, int path);
-/* connection_leave(), but the channel is fenced by the time that it returns. */
-void remote_leave(struct connection *connection);
 /* The leader has dialled a path. Returns whether the connection is taken. */
 bool remote_join_path(struct remote *remote, struct greeter *greeter, struct greeting *reply);
 

@@ -3,8 +3,7 @@
  * has one ready on its best backup. The two ends offer each other theirs, independently of the
  * change of path: a spare that is missing or mismatched when the fault comes only costs that time.
  */
-#include "providers/tandem/qp.h"
-#include "providers/tandem/remote.h"
+#include "providers/tandem/connection.h"
 
 #define SWEEP_INTERVAL (20 * MILLISECOND)
 #define OFFER_INTERVAL (250 * MILLISECOND)
@@ -122,7 +121,8 @@ void spares_tend(struct remote *remote, uint64_t now)
 
 void spare_offered(struct remote *remote, const struct message *message)
 {
-	struct connection *connection = remote->peer.actions->find(&remote->peer, message->to.number);
+	struct connection *connection =
+		remote->peer.actions->find(&remote->peer, message->to.number);
 	struct spare *spare;
 
 	if (!connection || !connection->running || message->to.life != connection->local.life ||

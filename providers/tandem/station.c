@@ -63,6 +63,7 @@ void station_destroy(struct station *station)
 {
 	door_close(&station->door);
 	remotes_destroy(station);
+	station_remove_domain(station, &station->domain);
 	table_destroy(&station->regions.by_key);
 	list_remove(&station->node);
 	free(station);
@@ -106,22 +107,28 @@ enum cause station_rail_down(const struct station *station, unsigned int number)
 							 CAUSE_NONE;
 }
 
-int station_add_region(struct station *station, struct region *region)
+int station_adopt_region(struct station *station, struct region *region)
 {
-	struct rail *home = station_home(station);
-	int error = home->ops->register_region(home, region);
+	int error = regions_add(&station->regions, region);
 
-	if (!error)
-		error = regions_add(&station->regions, region);
-	if (error) {
-		home->ops->detach_region(home, region);
+	if (error)
 		return error;
-	}
 	list_append(&station->region_list, &region->node);
 	for (unsigned int i = 0; i < station->card.rail_count; i++)
 		if (station->attached >> i & 1)
 			CALL_IF_OFFERED(station->rails[i], attach_region, region);
 	return 0;
+}
+
+int station_add_region(struct station *station, struct region *region)
+{
+	struct rail *home = station_home(station);
+	int error =
+		home->ops->register_region(home, region) ?: station_adopt_region(station, region);
+
+	if (error)
+		home->ops->detach_region(home, region);
+	return error;
 }
 
 void station_remove_region(struct station *station, struct region *region)
@@ -138,6 +145,12 @@ void station_remove_region(struct station *station, struct region *region)
 	for (unsigned int i = 0; i < station->card.rail_count; i++)
 		if (pardoned >> i & 1)
 			remotes_rail_changed(station, i);
+}
+
+void station_remove_domain(struct station *station, struct domain *domain)
+{
+	for (unsigned int i = 0; i < station->card.rail_count; i++)
+		CALL_IF_OFFERED(station->rails[i], detach_domain, domain);
 }
 
 static void attach_all(struct station *station, unsigned int number)

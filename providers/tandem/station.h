@@ -18,6 +18,9 @@ struct station {
 	struct list remotes;
 	struct traffic_class traffic; /* of the queue pair connected last */
 
+	bool leaving; /* the process is ending, or closing its last context */
+
+	struct domain domain; /* for the couriers' buffers */
 	struct regions regions;
 	struct list region_list;
 	/* Sets of rails, by their number here. */
@@ -44,9 +47,12 @@ int station_rail_number(const struct station *station, const struct rail *rail);
 /* Why rail @number cannot serve this station, or CAUSE_NONE. */
 enum cause station_rail_down(const struct station *station, unsigned int number);
 
-/* Returns 0 or an errno. */
+/* Both return 0 or an errno. The first may give up the lock for a while. */
 int station_add_region(struct station *station, struct region *region);
+/* For a region whose key no peer ever sees: rails register it in the background. */
+int station_adopt_region(struct station *station, struct region *region);
 void station_remove_region(struct station *station, struct region *region);
+void station_remove_domain(struct station *station, struct domain *domain);
 /* Rail @number is going to be used. */
 void station_attach_regions(struct station *station, unsigned int number);
 

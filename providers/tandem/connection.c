@@ -1,0 +1,53 @@
+#include "providers/tandem/connection.h"
+
+#include "common/clock.h"
+
+struct qp_connection *qp_connection_open(struct remote *remote, const struct address *address,
+					 struct endpoint *endpoint)
+{
+	struct qp_connection *owner = malloc(sizeof(*owner));
+	struct end local = { .life = ++remote->station->engine->last_life,
+			     .number = endpoint->number };
+
+	if (!owner)
+		return NULL;
+	*owner = (struct qp_connection){ .endpoint = endpoint, .address = *address };
+	connection_init(&owner->connection, &endpoint->log, local, endpoint->remote_number);
+	connection_attach(&owner->connection, &remote->peer, clock_now());
+	remote_schedule(remote);
+	return owner;
+}
+
+void qp_connection_push(struct qp_connection *owner)
+{
+	struct connection *connection = &owner->connection;
+
+	if (connection->channel_state == CHANNEL_STARTED)
+		CALL_IF_OFFERED(connection->channel, push_receives);
+	if (!log_busy(connection->log))
+		return;
+	if (connection->running)
+		connection->channel->ops->push_sends(connection->channel);
+	if (!connection->running || !connection_attended(connection)) {
+		connection_posted(connection, clock_now());
+		remote_schedule(remote_of(connection->peer));
+	}
+}
+
+/* The connection may be freed at any point after it has left. */
+void qp_connection_close(struct qp_connection *owner)
+{
+	struct connection *connection = &owner->connection;
+	struct remote *remote = remote_of(connection->peer);
+	enum channel_state state = connection->channel_state;
+	struct token token = { 0 };
+
+	spare_drop(owner);
+	owner->endpoint = NULL;
+	if (state == CHANNEL_STARTED || state == CHANNEL_FENCING)
+		connection->channel->ops->fence_channel(connection->channel, &token, true);
+	connection_leave(connection, clock_now());
+	if (state == CHANNEL_FENCING)
+		connection_fenced(connection, &token, clock_now());
+	remote_schedule(remote);
+}

@@ -1,0 +1,45 @@
+/*
+ * An endpoint's connection to its peer, from RTR on: a client's queue pair's, or a courier's.
+ * Everything here needs the engine's lock.
+ */
+#pragma once
+
+#include "providers/tandem/remote.h"
+
+/* A channel on the backup, connected ahead of need. */
+struct spare {
+	struct channel *channel;
+	int path;
+	uint64_t generation;
+	struct blob remote;
+	bool matched, offer_due;
+};
+
+/* It outlives its endpoint, until the peer has heard the last position. */
+struct qp_connection {
+	struct connection connection;
+	struct endpoint *endpoint;
+	struct address address;
+	struct spare spare;
+};
+
+static inline struct qp_connection *qp_connection_of(struct connection *connection)
+{
+	return container_of(connection, struct qp_connection, connection);
+}
+
+/* To the endpoint's remote number at @remote, which was found by @address. NULL if memory ran out.
+ */
+struct qp_connection *qp_connection_open(struct remote *remote, const struct address *address,
+					 struct endpoint *endpoint);
+/* Work has been posted. */
+void qp_connection_push(struct qp_connection *owner);
+/* Afterwards no rail touches the endpoint or its buffers. It must no longer be found by its number.
+ */
+void qp_connection_close(struct qp_connection *owner);
+
+/* spares.c */
+/* The spare, if it is on @path. It is then the caller's. */
+struct channel *spare_take(struct qp_connection *connection, int path);
+void spare_advance(struct qp_connection *connection);
+void spare_drop(struct qp_connection *connection);
