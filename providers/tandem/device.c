@@ -9,6 +9,11 @@
 #define WIDTH_4X 2
 #define SPEED_EDR 32
 #define PHYSICAL_LINK_UP 5
+/*
+ * From the IEEE's local range. Clients take a known vendor as a licence to use its extensions, and
+ * rdma-core's tests take 0 for a mistake.
+ */
+#define VENDOR 0x027461
 
 bool port_exists(const struct station *station, uint64_t port)
 {
@@ -39,7 +44,6 @@ static void narrow_to_nic(struct ibv_device_attr *limits, const struct ibv_devic
 	limits->max_pd = nic->max_pd;
 }
 
-/* The vendor stays 0: clients take a known one as a licence to use its extensions. */
 struct ibv_device_attr device_limits(const struct station *station)
 {
 	const struct rdma_port *nic = station_home(station)->port;
@@ -49,6 +53,7 @@ struct ibv_device_attr device_limits(const struct station *station)
 		.sys_image_guid = htobe64(station->card.host),
 		.max_mr_size = UINT64_MAX,
 		.page_size_cap = ~(uint64_t)(4 * KIB - 1),
+		.vendor_id = VENDOR,
 		.max_qp = MAX_QPS,
 		.max_qp_wr = MAX_QUEUE_DEPTH,
 		.device_cap_flags = IBV_DEVICE_SYS_IMAGE_GUID | IBV_DEVICE_RC_RNR_NAK_GEN |

@@ -5,7 +5,7 @@
 #include "tests/lab/lab.h"
 #include "tests/support/scratch.h"
 
-#define TANDEMS_VENDOR "vendor_id:\t\t\t0x0000\n"
+#define TANDEMS_VENDOR "vendor_id:\t\t\t0x27461\n"
 #define RXES_VENDOR "vendor_id:\t\t\t0xffffff\n"
 
 static const char *describe(enum launch launch, const char *device)

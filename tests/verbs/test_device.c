@@ -13,7 +13,7 @@ static void device_is_an_anonymous_channel_adapter(void)
 	CHECK_NUMBER(context->device->node_type, IBV_NODE_CA);
 	CHECK_NUMBER(context->device->transport_type, IBV_TRANSPORT_IB);
 	/* Clients switch on vendor features, or print warnings, for any other. */
-	CHECK_NUMBER(device.vendor_id, 0);
+	CHECK_NUMBER(device.vendor_id, 0x027461);
 	CHECK_NUMBER(device.vendor_part_id, 0);
 	CHECK_NUMBER(device.phys_port_cnt, 1);
 	CU_ASSERT(device.node_guid != 0);
