@@ -2,6 +2,7 @@ add_library(common STATIC
   config.c
   config_file.c
   config_value.c
+  devices.c
   prefix.c
   say.c
 )

@@ -61,6 +61,7 @@ add_library(provider SHARED
   tandem/shadow.c
   tandem/spares.c
   tandem/station.c
+  tandem/tree.c
 )
 set_target_properties(provider PROPERTIES
   OUTPUT_NAME tandem-rdmav34

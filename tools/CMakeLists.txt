@@ -2,7 +2,7 @@ add_subdirectory(checker)
 add_subdirectory(selftest)
 add_subdirectory(testbed)
 
-add_library(launch STATIC host.c launch.c)
+add_library(launch STATIC agent.c clients.c host.c launch.c)
 target_link_libraries(launch PUBLIC common)
 target_include_directories(launch PRIVATE ${VERBS_INCLUDE_DIRS})
 

@@ -11,6 +11,8 @@
 #include "common/config.h"
 #include "common/prefix.h"
 #include "common/say.h"
+#include "tools/agent.h"
+#include "tools/clients.h"
 #include "tools/host.h"
 
 /* A variable that holds a list, and how its reader splits it. */
@@ -26,7 +28,7 @@ static const struct list_variable library_path = { "LD_LIBRARY_PATH", ":;", fals
 static const struct list_variable drivers = { "IBV_DRIVERS", ":;", false };
 static const struct list_variable overriding_drivers = { "RDMAV_DRIVERS", ":;", false };
 
-static bool set(struct launch *launch, const char *name, const char *value)
+bool launch_set(struct launch *launch, const char *name, const char *value)
 {
 	if (!value || setenv(name, value, true) != 0) {
 		say("cannot set %s: %s", name, strerror(errno));
@@ -67,7 +69,7 @@ static bool add(struct launch *launch, const struct list_variable *list, const c
 
 	if (stream)
 		write_list(stream, list, ours, *present ? present : NULL);
-	done = set(launch, list->name, stream && fclose(stream) == 0 ? value : NULL);
+	done = launch_set(launch, list->name, stream && fclose(stream) == 0 ? value : NULL);
 	free(present);
 	free(value);
 	return done;
@@ -121,14 +123,14 @@ static bool add_device_tree(struct launch *launch)
 		IBV_SYSFS_PATH_MAX - sizeof("/class/infiniband_verbs/" HOST_DEVICE_NAME);
 	char path[PATH_MAX];
 
-	if (!find_installed(path, "share/tandem/sysfs"))
+	if (!find_installed(path, HOST_DEVICE_TREE))
 		return false;
 	if (strlen(path) > limit) {
 		say("libibverbs cannot read %s: install Tandem where that path has at most %zu bytes",
 		    path, limit);
 		return false;
 	}
-	return set(launch, "SYSFS_PATH", path);
+	return launch_set(launch, "SYSFS_PATH", path);
 }
 
 /* The provider reads the file later, perhaps after the job has changed directory. */
@@ -139,7 +141,7 @@ static bool anchor_configuration(struct launch *launch)
 
 	if (!named || !*named || *named == '/')
 		return true;
-	return set(launch, "TANDEM_CONFIG", realpath(named, path));
+	return launch_set(launch, "TANDEM_CONFIG", realpath(named, path));
 }
 
 bool launch_prepare(struct launch *launch, bool preload)
@@ -153,5 +155,7 @@ bool launch_prepare(struct launch *launch, bool preload)
 		return true;
 	/* Tandem's tree would hide real devices. */
 	return add_provider(launch, preload) &&
-	       (host_has_real_device() || add_device_tree(launch)) && anchor_configuration(launch);
+	       (host_has_real_device() || add_device_tree(launch)) &&
+	       anchor_configuration(launch) && clients_prepare(launch, &config) &&
+	       agent_appoint(launch);
 }

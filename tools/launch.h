@@ -15,9 +15,12 @@ bool find_installed(char path[PATH_MAX], const char *relative);
 
 struct launch {
 	/* The variables that were set, in order. */
-	const char *names[8];
+	const char *names[16];
 	unsigned int count;
 };
+
+/* Sets and records a variable; @name must last. Returns false after a message, also for NULL. */
+bool launch_set(struct launch *launch, const char *name, const char *value);
 
 /*
  * Checks the configuration and adds Tandem to this process's environment, keeping what the user has

@@ -5,17 +5,21 @@
 
 #include "common/config.h"
 #include "common/say.h"
+#include "tools/agent.h"
 #include "tools/command.h"
 #include "tools/launch.h"
 
 int command_run(int argc, char **argv)
 {
 	char **job = argv + 1;
+	bool as_agent = argc > 1 && strcmp(job[0], AGENT_OPTION) == 0;
 	struct launch launch;
 
-	if (argc > 1 && strcmp(job[0], "--") == 0) {
+	if (as_agent && !(job = agent_take_settings(job + 1)))
+		return EXIT_NOT_STARTED;
+	if (job[0] && strcmp(job[0], "--") == 0) {
 		job++;
-	} else if (argc > 1 && job[0][0] == '-') {
+	} else if (job[0] && job[0][0] == '-') {
 		refuse_argument(argv[0], job[0]);
 		return EXIT_NOT_STARTED;
 	}
@@ -25,10 +29,15 @@ int command_run(int argc, char **argv)
 	}
 	if (!launch_prepare(&launch, true))
 		return EXIT_NOT_STARTED;
-	if (launch.count)
+	if (launch.count) {
 		config_mark_reported();
+		agent_check_launcher(job[0]);
+	}
 
-	execvp(job[0], job);
+	if (as_agent)
+		agent_execute(job);
+	else
+		execvp(job[0], job);
 	say("cannot run %s: %s", job[0], strerror(errno));
 	return errno == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_EXECUTE;
 }

@@ -14,6 +14,7 @@
 #include "common/say.h"
 #include "providers/tandem/context.h"
 #include "providers/tandem/rebind.h"
+#include "providers/tandem/tree.h"
 
 /* After verbs.h, which takes the place of some of their definitions. */
 #include <rdma/ib_user_ioctl_cmds.h>
@@ -47,15 +48,9 @@ static int serve_open(const char *path, int flags)
 	return open(device_node(path), flags);
 }
 
-static bool sysfs_is_tandems(void)
+static const char *serve_getenv(const char *name)
 {
-	const char *tree = secure_getenv("SYSFS_PATH");
-	char path[PATH_MAX];
-
-	if (!tree)
-		return false;
-	snprintf(path, sizeof(path), "%s/class/infiniband/" DEVICE_NAME, tree);
-	return !access(path, F_OK);
+	return strcmp(name, "SYSFS_PATH") ? getenv(name) : tree_to_read();
 }
 
 static void serve_newcomers(void);
@@ -71,7 +66,7 @@ static int serve_nl_connect(struct nl_sock *socket, int protocol)
 {
 	if (protocol == NETLINK_RDMA)
 		serve_newcomers();
-	if (protocol == NETLINK_RDMA && sysfs_is_tandems() && engine_config())
+	if (protocol == NETLINK_RDMA && tree_is_tandems(tree_to_read()) && engine_config())
 		return -NLE_PROTO_MISMATCH;
 	return nl_connect(socket, protocol);
 }
@@ -214,6 +209,8 @@ static const struct import {
 	{ LIBIBVERBS, "__xstat64", serve_xstat },
 	{ LIBIBVERBS, "open", serve_open },
 	{ LIBIBVERBS, "open64", serve_open },
+	/* A launcher may have brought SYSFS_PATH from another kind of host. */
+	{ LIBIBVERBS, "getenv", serve_getenv },
 	/*
 	 * If RDMA netlink answers, even with no device, the sysfs tree is not read. And one of
 	 * these begins every listing of devices, which the other libraries ask for before all else.

@@ -192,6 +192,13 @@ static void setup_needs_root_and_the_right_words(void)
 	CU_ASSERT(!exists(NODE) && !exists(BOOT_FILE) && !exists(provider_link));
 }
 
+static void pretend_a_nic(void)
+{
+	REQUIRE(RUN("mkdir", "-p", "/sys/class/infiniband_verbs/uverbs0", "/dev/infiniband")
+			.status == 0);
+	REQUIRE(symlink("/dev/null", "/dev/infiniband/uverbs0") == 0);
+}
+
 static void a_real_device_is_never_hidden(void)
 {
 	enter_fresh_host();
@@ -200,12 +207,56 @@ static void a_real_device_is_never_hidden(void)
 	/* Listed but with no node, as in a container that was given no device. */
 	CHECK_CONTAINS(RUN(tandem, "env").output, "export SYSFS_PATH=");
 
-	REQUIRE(symlink("/dev/null", "/dev/infiniband/uverbs0") == 0);
+	pretend_a_nic();
 	CHECK_LACKS(RUN(tandem, "env").output, "SYSFS_PATH");
 	CHECK_LACKS(RUN(tandem, "run", "env").output, "SYSFS_PATH");
 	CHECK_CONTAINS(RUN(tandem, "env").output, "export LD_PRELOAD=");
 	CHECK_NUMBER(RUN(tandem, "setup", "--undo").status, 0);
 	CU_ASSERT(exists("/dev/infiniband/uverbs0"));
+}
+
+/* MPICH and Slurm copy the launching host's environment to hosts of either kind. */
+static void settings_from_another_kind_of_host_do_no_harm(void)
+{
+	const char *preload =
+		formatted("LD_PRELOAD=%s", scratch_path("a/lib/libtandem-rdmav34.so"));
+	const char *tree = formatted("SYSFS_PATH=%s", scratch_path("a/share/tandem/sysfs"));
+
+	enter_fresh_host();
+	check_device_shown(run_with(STRINGS(preload), STRINGS("ibv_devinfo")));
+	check_device_shown(run_with(STRINGS(preload, tree), STRINGS("ibv_devinfo")));
+	CHECK_LACKS(run_with(STRINGS(preload, "SYSFS_PATH=/sys"), STRINGS("ibv_devinfo")).output,
+		    "tandem0");
+
+	pretend_a_nic();
+	CHECK_LACKS(run_with(STRINGS(preload, tree), STRINGS("ibv_devinfo")).output, "tandem0");
+}
+
+static void clients_lose_less_without_a_tcp_rail(void)
+{
+	const char *nics_alone, *with_tcp;
+
+	enter_fresh_host();
+	pretend_a_nic();
+	nics_alone = RUN("env", "TANDEM_RAILS=mlx5_*", tandem, "env").output;
+	with_tcp = RUN("env", "TANDEM_RAILS=mlx5_*,l?", tandem, "env").output;
+	CHECK_CONTAINS(nics_alone, "export NCCL_NET_GDR_LEVEL=LOC");
+	for (const char *const *name = STRINGS("NCCL_PROTO", "ucx_devices"); *name; name++) {
+		CHECK_LACKS(nics_alone, *name);
+		CHECK_LACKS(RUN(tandem, "env").output, *name);
+		CHECK_CONTAINS(with_tcp, *name);
+	}
+}
+
+static void a_sites_settings_for_clients_are_kept(void)
+{
+	enter_fresh_host();
+	write_text("/etc/nccl.conf", "NCCL_NET_GDR_LEVEL=PIX\n");
+	CHECK_LACKS(RUN(tandem, "env").output, "NCCL_NET_GDR_LEVEL");
+	mkdir("/etc/ucx", 0755);
+	write_text("/etc/ucx/ucx.conf", "UCX_IB_GPU_DIRECT_RDMA=yes\n");
+	CHECK_LACKS(RUN(tandem, "env").output, "UCX_CONFIG_DIR");
+	CHECK_LACKS(RUN(tandem, "env").output, "UCX_IB_GPU_DIRECT_RDMA");
 }
 
 /* Checks that the command and the provider each find @file by themselves. */
@@ -255,6 +306,9 @@ static const struct test_case cases[] = {
 	TEST_CASE(setup_leaves_other_files_alone),
 	TEST_CASE(setup_needs_root_and_the_right_words),
 	TEST_CASE(a_real_device_is_never_hidden),
+	TEST_CASE(settings_from_another_kind_of_host_do_no_harm),
+	TEST_CASE(clients_lose_less_without_a_tcp_rail),
+	TEST_CASE(a_sites_settings_for_clients_are_kept),
 	TEST_CASE(configuration_files_are_found_in_order),
 };
 

@@ -1,0 +1,13 @@
+/*
+ * The sysfs tree in which libibverbs looks for devices. Launchers copy one host's environment to
+ * all, so whether SYSFS_PATH names Tandem's tree says nothing of this host.
+ */
+#pragma once
+
+#include <stdbool.h>
+
+/* What SYSFS_PATH should be here: Tandem's tree, one of the user's own, or NULL for /sys. */
+const char *tree_to_read(void);
+
+/* Accepts NULL. */
+bool tree_is_tandems(const char *tree);

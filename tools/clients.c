@@ -1,0 +1,173 @@
+#include "tools/clients.h"
+
+#include <fnmatch.h>
+#include <inttypes.h>
+#include <net/if.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/devices.h"
+
+#define UCX_DIRECTORY "share/tandem/ucx"
+/* How long UCX waits for a datagram to be acknowledged, unless it is told otherwise. */
+#define UCX_PATIENCE (30 * SECOND)
+
+/* The same as in UCX_DIRECTORY, which has the reasons. */
+static const struct setting {
+	const char *name;
+	const char *value;
+} ucx_settings[] = {
+	{ "UCX_IB_ROCE_REACHABILITY_MODE", "all" },
+	{ "UCX_IB_GPU_DIRECT_RDMA", "no" },
+};
+
+/* Whether a line of the file is "@name = ...". Without @directory or @file, there is no file. */
+static bool file_sets(const char *directory, const char *file, const char *name)
+{
+	char path[PATH_MAX], *line = NULL;
+	bool found = false;
+	FILE *stream;
+	size_t size;
+
+	if (!directory || !file)
+		return false;
+	snprintf(path, sizeof(path), "%s%s", directory, file);
+	stream = fopen(path, "re");
+	if (!stream)
+		return false;
+	while (!found && getline(&line, &size, stream) > 0) {
+		const char *start = line + strspn(line, " \t");
+
+		found = strncmp(start, name, strlen(name)) == 0 &&
+			start[strlen(name) + strspn(start + strlen(name), " \t")] == '=';
+	}
+	free(line);
+	fclose(stream);
+	return found;
+}
+
+static bool nccl_has(const char *name)
+{
+	const char *named = getenv("NCCL_CONF_FILE");
+
+	return getenv(name) || file_sets("/etc", "/nccl.conf", name) ||
+	       (named && *named ? file_sets("", named, name) :
+				  file_sets(getenv("HOME"), "/.nccl.conf", name));
+}
+
+static bool ucx_files_set(const char *name)
+{
+	return file_sets("/etc/ucx", "/ucx.conf", name) ||
+	       file_sets(getenv("HOME"), "/ucx.conf", name) || file_sets(".", "/ucx.conf", name);
+}
+
+/* Of whichever installation. */
+static bool is_tandems_ucx_directory(const char *directory)
+{
+	return fnmatch("*/" UCX_DIRECTORY, directory, 0) == 0;
+}
+
+static const char *users_ucx_directory(void)
+{
+	const char *directory = getenv("UCX_CONFIG_DIR");
+
+	return directory && !is_tandems_ucx_directory(directory) ? directory : NULL;
+}
+
+static bool ucx_has(const char *name)
+{
+	return getenv(name) || ucx_files_set(name) ||
+	       file_sets(users_ucx_directory(), "/ucx.conf", name);
+}
+
+bool open_mpi_files_set(const char *parameter)
+{
+	return file_sets("/etc/openmpi", "/openmpi-mca-params.conf", parameter) ||
+	       file_sets(getenv("HOME"), "/.openmpi/mca-params.conf", parameter) ||
+	       file_sets(getenv("HOME"), "/.prte/mca-params.conf", parameter);
+}
+
+/* Beside NICs, an interface is a rail only if it is asked for. */
+static bool has_tcp_rail(const struct config *config)
+{
+	struct if_nameindex *interfaces;
+	bool found = false;
+
+	if (!host_has_real_device())
+		return true;
+	interfaces = if_nameindex();
+	if (!interfaces)
+		return true;
+	for (const struct if_nameindex *interface = interfaces; interface->if_name; interface++)
+		found |= config_rail_rank(&config->rails, interface->if_name, false) >= 0;
+	if_freenameindex(interfaces);
+	return found;
+}
+
+static bool prepare_nccl(struct launch *launch, bool tcp)
+{
+	/* With nvidia_peermem loaded, NCCL registers GPU memory without asking the device. */
+	if (!nccl_has("NCCL_NET_GDR_LEVEL") && !launch_set(launch, "NCCL_NET_GDR_LEVEL", "LOC"))
+		return false;
+	/* LL128 needs every 128 bytes of a large WRITE to land in order. */
+	return !tcp || nccl_has("NCCL_PROTO") || launch_set(launch, "NCCL_PROTO", "^LL128");
+}
+
+/*
+ * UCX warns of every variable that a run does not use, but not of a line in a file. So variables
+ * serve only where Tandem's file would displace or outrank one of the user's.
+ */
+static bool add_ucx_settings(struct launch *launch)
+{
+	const struct setting *const end = ucx_settings + ARRAY_SIZE(ucx_settings);
+	bool by_file = !users_ucx_directory();
+	char path[PATH_MAX];
+
+	for (const struct setting *setting = ucx_settings; setting < end; setting++)
+		by_file &= !ucx_files_set(setting->name);
+	if (by_file)
+		return find_installed(path, UCX_DIRECTORY) &&
+		       launch_set(launch, "UCX_CONFIG_DIR", path);
+	for (const struct setting *setting = ucx_settings; setting < end; setting++)
+		if (!ucx_has(setting->name) && !launch_set(launch, setting->name, setting->value))
+			return false;
+	return true;
+}
+
+/* Datagrams are lost in an outage, and UCX must not give up on them before Tandem does. */
+static bool extend_ucx_patience(struct launch *launch, uint64_t grace)
+{
+	char seconds[32];
+
+	if (grace <= UCX_PATIENCE || ucx_has("UCX_UD_TIMEOUT"))
+		return true;
+	snprintf(seconds, sizeof(seconds), "%" PRIu64 "s", (grace + UCX_PATIENCE) / SECOND);
+	return launch_set(launch, "UCX_UD_TIMEOUT", seconds);
+}
+
+/*
+ * Open MPI prefers UCX only on devices whose kernel driver is Mellanox's. tandem0 has no driver, so
+ * a job would quietly use Open MPI's own TCP, unprotected.
+ */
+static bool prepare_open_mpi(struct launch *launch)
+{
+	static const char *const synonyms[] = { "opal_common_ucx_devices", "pml_ucx_devices",
+						"osc_ucx_devices" };
+	char variable[64];
+
+	for (size_t i = 0; i < ARRAY_SIZE(synonyms); i++) {
+		snprintf(variable, sizeof(variable), "OMPI_MCA_%s", synonyms[i]);
+		if (getenv(variable) || open_mpi_files_set(synonyms[i]))
+			return true;
+	}
+	return launch_set(launch, "OMPI_MCA_opal_common_ucx_devices", "any");
+}
+
+bool clients_prepare(struct launch *launch, const struct config *config)
+{
+	bool tcp = has_tcp_rail(config);
+
+	return prepare_nccl(launch, tcp) && add_ucx_settings(launch) &&
+	       extend_ucx_patience(launch, config->grace) && (!tcp || prepare_open_mpi(launch));
+}
