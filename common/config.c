@@ -50,6 +50,20 @@ static bool set_mode(struct config *config, const char *text)
 	return false;
 }
 
+static bool set_link_layer(struct config *config, const char *text)
+{
+	static const char *const names[] = {
+		[LINK_LAYER_AUTOMATIC] = "auto",
+		[LINK_LAYER_ETHERNET] = "ethernet",
+		[LINK_LAYER_INFINIBAND] = "infiniband",
+	};
+
+	for (config->link_layer = 0; config->link_layer < ARRAY_SIZE(names); config->link_layer++)
+		if (same_word(text, names[config->link_layer]))
+			return true;
+	return false;
+}
+
 static bool set_switch_every(struct config *config, const char *text)
 {
 	return parse_duration(text, &config->switch_every) &&
@@ -97,6 +111,8 @@ const struct config_option config_options[] = {
 	{ "gid", "TANDEM_GID", "auto",
 	  "auto, an index from 0 to 255, or a network such as 10.1.0.0/16 or fd00::/8", set_gid },
 	{ "mode", "TANDEM_MODE", "auto", "auto, psn or count", set_mode },
+	{ "link_layer", "TANDEM_LINK_LAYER", "auto", "auto, ethernet or infiniband",
+	  set_link_layer },
 	{ "grace", "TANDEM_GRACE", "30s", "100ms to 24h, with a unit (ms, s, min or h)",
 	  set_grace },
 	{ "hold_down", "TANDEM_HOLD_DOWN", "2s", "0 to 1h, with a unit (ms, s, min or h)",

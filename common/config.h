@@ -50,12 +50,20 @@ enum position_mode {
 	MODE_COUNT,
 };
 
+/* How the port is presented to clients. */
+enum link_layer {
+	LINK_LAYER_AUTOMATIC,
+	LINK_LAYER_ETHERNET,
+	LINK_LAYER_INFINIBAND,
+};
+
 struct config {
 	struct rail_patterns rails;
 	struct rail_patterns contact;
 	struct backup_map backups;
 	struct gid_rule gid;
 	enum position_mode mode;
+	enum link_layer link_layer;
 	uint64_t switch_every;
 	uint64_t grace;
 	uint64_t hold_down;

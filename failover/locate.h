@@ -4,6 +4,7 @@
  * counters tell them apart.
  *
  * A rail marks each request that it hands to a NIC with the counter at which the request starts.
+ * It flags a SEND that it has sent in parts, the last of them empty: that takes one more packet.
  * Atomics are executed in software, and are never in flight together with anything else.
  */
 #pragma once

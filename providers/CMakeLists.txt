@@ -3,6 +3,7 @@ add_library(transport STATIC
   memory/place.c
   memory/region.c
   queues/completion_queue.c
+  queues/relay.c
   queues/requester.c
   queues/responder.c
   rails/call.c
@@ -15,6 +16,7 @@ add_library(transport STATIC
   rails/tcp/receive.c
   rails/tcp/send.c
   rails/verbs/atomics.c
+  rails/verbs/bounce.c
   rails/verbs/channel.c
   rails/verbs/completions.c
   rails/verbs/datagram.c
@@ -43,6 +45,7 @@ add_library(provider SHARED
   tandem/context.c
   tandem/courier.c
   tandem/cq.c
+  tandem/cq_extended.c
   tandem/device.c
   tandem/driver.c
   tandem/engine.c
@@ -53,6 +56,7 @@ add_library(provider SHARED
   tandem/post.c
   tandem/progress.c
   tandem/qp.c
+  tandem/qp_extended.c
   tandem/qp_modify.c
   tandem/qp_state.c
   tandem/rebind.c
@@ -60,8 +64,10 @@ add_library(provider SHARED
   tandem/report.c
   tandem/shadow.c
   tandem/spares.c
+  tandem/srq.c
   tandem/station.c
   tandem/tree.c
+  tandem/ud.c
 )
 set_target_properties(provider PROPERTIES
   OUTPUT_NAME tandem-rdmav34

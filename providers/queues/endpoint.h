@@ -8,7 +8,7 @@
 #include "failover/cursor.h"
 #include "providers/memory/place.h"
 #include "providers/queues/completion_queue.h"
-#include "providers/queues/receive_queue.h"
+#include "providers/queues/shared_queue.h"
 
 #define MAX_MESSAGE_SIZE GIB
 #define RNR_RETRY_FOR_EVER 7
@@ -17,6 +17,7 @@ enum endpoint_event {
 	ENDPOINT_FAILED,  /* it must go to the error state, once the caller has returned */
 	ENDPOINT_DRAINED, /* everything below the log's limit has completed */
 	ENDPOINT_FIRST_REQUEST,
+	ENDPOINT_UNPARKED, /* so its channel can take more */
 };
 
 /* A request as its responder sees it. This is a wire format. */
@@ -42,6 +43,14 @@ struct answer {
 	bool atomic;
 };
 
+/* See relay.h. */
+struct relay {
+	uint32_t placed; /* of the message under way */
+	bool dropping;	 /* it */
+	struct list parked, starved_node;
+	unsigned int parked_count;
+};
+
 struct channel;
 struct rail;
 
@@ -57,6 +66,7 @@ struct endpoint {
 	struct ibv_qp_cap capacity;
 	uint32_t inline_asked;
 	uint8_t signal_all; /* REQUEST_SIGNALED or 0 */
+	bool unreliable;    /* UC: a message that cannot be taken is dropped */
 	__be16 partition_key;
 	bool may_send;		     /* it has reached RTS, so all attributes are known */
 	_Atomic bool wants_receives; /* pushed to its channel as they are posted */
@@ -79,9 +89,10 @@ struct endpoint {
 
 	/* The responder. */
 	struct cursor cursor;
-	struct receive_queue receives;
+	struct receive_queue receives; /* with @shared, only the one in use */
+	struct shared_queue *shared;   /* or NULL */
 	struct completion_queue *receive_completions;
-
+	struct relay relay;
 	bool reached;
 	struct incoming current;
 	enum ibv_wc_status receive_error; /* of the receive at the head, if it caused the failure */

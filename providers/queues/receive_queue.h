@@ -59,6 +59,11 @@ static inline void receive_queue_post(struct receive_queue *queue)
 	atomic_store_explicit(&queue->posted, posted + 1, memory_order_release);
 }
 
+static inline uint32_t receive_queue_count(const struct receive_queue *queue)
+{
+	return queue->posted - queue->used;
+}
+
 /* NULL if there is none. */
 static inline const struct receive *receive_queue_head(const struct receive_queue *queue)
 {

@@ -41,6 +41,13 @@ void requester_complete(struct endpoint *endpoint)
 		endpoint->notify(endpoint, ENDPOINT_DRAINED);
 }
 
+void requester_sent(struct endpoint *endpoint, uint64_t end)
+{
+	if (end > endpoint->log.answered)
+		log_finished(&endpoint->log, end - 1);
+	requester_complete(endpoint);
+}
+
 static bool fail(struct endpoint *endpoint, uint64_t number, enum ibv_wc_status status)
 {
 	log_fail(&endpoint->log, number, status);
@@ -75,12 +82,12 @@ const struct request *requester_next(struct endpoint *endpoint)
 	return NULL;
 }
 
-bool requester_check_segments(struct endpoint *endpoint)
+bool requester_payload(struct endpoint *endpoint, struct span *payload)
 {
 	const struct log *log = &endpoint->log;
-	struct span nothing;
+	const struct request *request = log_at(log, log->next);
 
-	return span_of(endpoint, log_at(log, log->next), 0, 0, &nothing) ||
+	return span_of(endpoint, request, 0, request->length, payload) ||
 	       fail(endpoint, log->next, IBV_WC_LOC_PROT_ERR);
 }
 

@@ -13,8 +13,9 @@ static inline uint64_t requester_end_of_room(const struct endpoint *endpoint)
 
 /* log_next(), except that a request that no device could carry out fails here. */
 const struct request *requester_next(struct endpoint *endpoint);
-/* Whether the segments of that request are granted. If not, it fails. */
-bool requester_check_segments(struct endpoint *endpoint);
+/* Whether the segments of that request are granted. If not, it fails; else @payload is all of it.
+ */
+bool requester_payload(struct endpoint *endpoint, struct span *payload);
 struct incoming requester_header(const struct log *log, uint64_t number, uint32_t offset);
 
 /*
@@ -23,6 +24,9 @@ struct incoming requester_header(const struct log *log, uint64_t number, uint32_
  */
 bool requester_issue(struct endpoint *endpoint, uint32_t limit, struct incoming *header,
 		     struct span *payload);
+
+/* For a transport with no acknowledgements: all below @end has been sent, or dropped. */
+void requester_sent(struct endpoint *endpoint, uint64_t end);
 
 /* Completes what the log has answered. */
 void requester_complete(struct endpoint *endpoint);

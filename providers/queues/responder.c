@@ -1,8 +1,16 @@
 #include "providers/queues/responder.h"
 
+#include <string.h>
+
+#include "providers/queues/relay.h"
+
+/* An unreliable responder passes over the request, and nobody learns of it. */
 static bool fail(struct endpoint *endpoint, enum ibv_wc_status status)
 {
-	cursor_fail(&endpoint->cursor, status);
+	if (endpoint->unreliable)
+		cursor_finish(&endpoint->cursor);
+	else
+		cursor_fail(&endpoint->cursor, status);
 	return false;
 }
 
@@ -10,7 +18,56 @@ static bool fail_receive(struct endpoint *endpoint, enum ibv_wc_status here,
 			 enum ibv_wc_status there)
 {
 	endpoint->receive_error = here;
-	return fail(endpoint, there);
+	cursor_fail(&endpoint->cursor, there);
+	return false;
+}
+
+const struct receive *responder_claim(struct endpoint *endpoint)
+{
+	const struct receive *receive = receive_queue_head(&endpoint->receives);
+	struct shared_queue *shared = endpoint->shared;
+
+	if (receive || !shared)
+		return receive;
+	receive = receive_queue_head(&shared->receives);
+	if (!receive)
+		return NULL;
+	memcpy(receive_queue_tail(&endpoint->receives), receive,
+	       sizeof(*receive) + receive->segment_count * sizeof(struct segment));
+	receive_queue_post(&endpoint->receives);
+	receive_queue_pop(&shared->receives);
+	if (receive_queue_count(&shared->receives) < shared->limit) {
+		shared->limit = 0;
+		shared->limit_reached(shared);
+	}
+	return receive_queue_head(&endpoint->receives);
+}
+
+static bool receive_span(const struct endpoint *endpoint, uint32_t offset, uint32_t size,
+			 struct span *span)
+{
+	const struct receive *receive = receive_queue_head(&endpoint->receives);
+
+	return regions_span(endpoint->regions,
+			    endpoint->shared ? endpoint->shared->domain : endpoint->domain,
+			    receive->segments, receive->segment_count, IBV_ACCESS_LOCAL_WRITE,
+			    offset, size, span);
+}
+
+bool responder_fill(struct endpoint *endpoint, uint32_t offset, const void *bytes, uint32_t size)
+{
+	struct span span;
+
+	if ((uint64_t)offset + size >
+	    MIN(receive_queue_head(&endpoint->receives)->length, MAX_MESSAGE_SIZE))
+		return fail_receive(endpoint, IBV_WC_LOC_LEN_ERR, IBV_WC_REM_INV_REQ_ERR);
+	if (!receive_span(endpoint, offset, size, &span))
+		return fail_receive(endpoint, IBV_WC_LOC_PROT_ERR, IBV_WC_REM_OP_ERR);
+	for (const struct iovec *piece = span.pieces; piece < span.pieces + span.count; piece++) {
+		memcpy(piece->iov_base, bytes, piece->iov_len);
+		bytes = (const uint8_t *)bytes + piece->iov_len;
+	}
+	return true;
 }
 
 static unsigned int access_for(enum operation operation)
@@ -48,7 +105,7 @@ static void finish(struct endpoint *endpoint)
 
 	if (operation_uses_receive(header->operation) &&
 	    !responder_complete(endpoint, wc, header->solicited))
-		fail(endpoint, IBV_WC_REM_OP_ERR);
+		cursor_fail(&endpoint->cursor, IBV_WC_REM_OP_ERR);
 	else
 		cursor_finish(&endpoint->cursor);
 }
@@ -133,7 +190,7 @@ static bool permitted(const struct endpoint *endpoint, const struct incoming *he
 	return well_formed(header, size) &&
 	       !(access_for(header->operation) & ~endpoint->attributes.qp_access_flags) &&
 	       (!operation_expects_answer(header->operation) ||
-		endpoint->answer_count < MAX_ANSWERS_DUE);
+		(!endpoint->unreliable && endpoint->answer_count < MAX_ANSWERS_DUE));
 }
 
 enum reception responder_begin(struct endpoint *endpoint, const struct incoming *header,
@@ -141,7 +198,7 @@ enum reception responder_begin(struct endpoint *endpoint, const struct incoming 
 {
 	enum admission admission =
 		cursor_admit(&endpoint->cursor, header->operation, header->number, header->offset);
-	const struct receive *receive = receive_queue_head(&endpoint->receives);
+	const struct receive *receive;
 
 	if (admission == ADMIT_DISCARD)
 		return RECEPTION_IGNORED;
@@ -155,11 +212,19 @@ enum reception responder_begin(struct endpoint *endpoint, const struct incoming 
 		return RECEPTION_DONE;
 	}
 
-	if (operation_uses_receive(header->operation) && !receive)
-		return RECEPTION_NOT_READY;
-	if (operation_is_send(header->operation) && header->length > receive->length) {
-		fail_receive(endpoint, IBV_WC_LOC_LEN_ERR, IBV_WC_REM_INV_REQ_ERR);
-		return RECEPTION_DONE;
+	if (operation_uses_receive(header->operation)) {
+		/* What a NIC left parked comes first. */
+		receive = endpoint->relay.parked_count ? NULL : responder_claim(endpoint);
+		if (!receive && !endpoint->unreliable)
+			return RECEPTION_NOT_READY;
+		if (!receive) {
+			cursor_finish(&endpoint->cursor);
+			return RECEPTION_DONE;
+		}
+		if (operation_is_send(header->operation) && header->length > receive->length) {
+			fail_receive(endpoint, IBV_WC_LOC_LEN_ERR, IBV_WC_REM_INV_REQ_ERR);
+			return RECEPTION_DONE;
+		}
 	}
 	if (!execute(endpoint, header))
 		return RECEPTION_DONE;
@@ -189,11 +254,7 @@ bool responder_target(struct endpoint *endpoint, uint32_t size, struct target *t
 	if (endpoint->cursor.position.error)
 		return false;
 	if (operation_is_send(header->operation)) {
-		const struct receive *receive = receive_queue_head(&endpoint->receives);
-
-		granted = regions_span(endpoint->regions, endpoint->domain, receive->segments,
-				       receive->segment_count, IBV_ACCESS_LOCAL_WRITE, offset, size,
-				       &target->span);
+		granted = receive_span(endpoint, offset, size, &target->span);
 	} else {
 		granted = regions_span(endpoint->regions, endpoint->domain, &segment, 1,
 				       IBV_ACCESS_REMOTE_WRITE, offset, size, &target->span);
@@ -253,6 +314,7 @@ void responder_settled(struct endpoint *endpoint)
 
 void responder_flush(struct endpoint *endpoint)
 {
+	relay_reset(endpoint);
 	while (receive_queue_head(&endpoint->receives)) {
 		struct ibv_wc wc = {
 			.status = endpoint->receive_error ?: IBV_WC_WR_FLUSH_ERR,
@@ -266,6 +328,7 @@ void responder_flush(struct endpoint *endpoint)
 
 void responder_reset(struct endpoint *endpoint)
 {
+	relay_reset(endpoint);
 	while (receive_queue_head(&endpoint->receives))
 		receive_queue_pop(&endpoint->receives);
 	cursor_reset(&endpoint->cursor, 0);

@@ -41,12 +41,17 @@ static inline void responder_reached(struct endpoint *endpoint)
 	endpoint->reached = true;
 }
 
+/* The receive for the message that is arriving, from the shared queue if need be; or NULL. */
+const struct receive *responder_claim(struct endpoint *endpoint);
+/* Copies @size bytes into that receive, at @offset. If it cannot take them, the responder fails. */
+bool responder_fill(struct endpoint *endpoint, uint32_t offset, const void *bytes, uint32_t size);
+
 /* Takes the oldest receive, and makes @wc its completion. */
 static inline void responder_use_receive(struct endpoint *endpoint, struct ibv_wc *wc)
 {
 	wc->wr_id = receive_queue_head(&endpoint->receives)->id;
 	wc->qp_num = endpoint->number;
-	wc->src_qp = endpoint->remote_number;
+	wc->src_qp = wc->src_qp ?: endpoint->remote_number;
 	receive_queue_pop(&endpoint->receives);
 }
 

@@ -16,6 +16,7 @@
 #define MOST_OPERATIONS 93
 /* More than libibverbs' part of a context, which grows at its front with the releases. */
 #define CONTEXT_ROOM 2048
+#define QP_IS_EXTENDED 2
 
 /* The table of operations is in alphabetical order, so each new operation moves those after it. */
 static const unsigned int first_release_of_layout[LAYOUTS] = { 36, 59, 62, 64, 65 };
@@ -33,20 +34,29 @@ static const struct slot {
 	uint8_t index[LAYOUTS];
 } slots[] = {
 	SLOT(alloc_pd, 5, 6, 6, 7, 7),
+	SLOT(create_ah, 13, 14, 14, 15, 15),
 	SLOT(create_cq, 15, 16, 16, 17, 18),
+	SLOT(create_cq_ex, 16, 17, 17, 18, 19),
 	SLOT(create_qp, 19, 20, 20, 21, 22),
+	SLOT(create_qp_ex, 20, 21, 21, 22, 23),
+	SLOT(create_srq, 22, 23, 23, 24, 25),
 	SLOT(dealloc_pd, 26, 28, 28, 29, 30),
 	SLOT(dereg_mr, 28, 30, 30, 31, 32),
+	SLOT(destroy_ah, 29, 31, 31, 32, 33),
 	SLOT(destroy_cq, 31, 33, 33, 34, 36),
 	SLOT(destroy_qp, 34, 36, 36, 37, 39),
+	SLOT(destroy_srq, 36, 38, 38, 39, 41),
 	SLOT(free_context, 39, 41, 42, 44, 46),
 	SLOT(modify_qp, 47, 49, 50, 52, 56),
+	SLOT(modify_srq, 49, 51, 52, 54, 58),
 	SLOT(poll_cq, 53, 55, 56, 58, 62),
 	SLOT(post_recv, 54, 56, 57, 59, 63),
 	SLOT(post_send, 55, 57, 58, 60, 64),
+	SLOT(post_srq_recv, 57, 59, 60, 62, 66),
 	SLOT(query_device_ex, 58, 60, 61, 63, 69),
 	SLOT(query_port, 60, 62, 63, 65, 71),
 	SLOT(query_qp, 61, 63, 65, 67, 73),
+	SLOT(query_srq, 64, 66, 68, 70, 76),
 	SLOT(reg_mr, 68, 70, 72, 74, 82),
 	SLOT(req_notify_cq, 69, 72, 74, 76, 84),
 };
@@ -195,4 +205,18 @@ void abi_context_destroy(struct ibv_context *context)
 
 	library.destroy_context(handle);
 	free(handle);
+}
+
+/* The flag is wherever this libibverbs turns out to look for it. */
+void abi_extend_qp(union abi_qp *qp)
+{
+	for (size_t i = offsetof(struct ibv_qp_ex, wr_abort) / sizeof(*qp->room);
+	     i < ARRAY_SIZE(qp->room); i++) {
+		uint32_t before = qp->room[i];
+
+		qp->room[i] = QP_IS_EXTENDED;
+		if (ibv_qp_to_qp_ex(&qp->qp))
+			return;
+		qp->room[i] = before;
+	}
 }

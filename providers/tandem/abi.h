@@ -75,27 +75,42 @@ struct abi_mr {
 /* Flags follow a struct ibv_qp_ex, which grows with the releases. Zeroed, they offer nothing. */
 union abi_qp {
 	struct ibv_qp qp;
-	uint8_t room[512];
+	struct ibv_qp_ex extended;
+	uint32_t room[128];
+};
+
+struct abi_srq {
+	struct ibv_srq srq;
+	uint64_t room[4]; /* for XRC */
 };
 
 /* The operations that Tandem provides. libibverbs refuses the others with EOPNOTSUPP. */
 struct abi_operations {
 	struct ibv_pd *(*alloc_pd)(struct ibv_context *);
+	struct ibv_ah *(*create_ah)(struct ibv_pd *, struct ibv_ah_attr *);
 	struct ibv_cq *(*create_cq)(struct ibv_context *, int, struct ibv_comp_channel *, int);
+	struct ibv_cq_ex *(*create_cq_ex)(struct ibv_context *, struct ibv_cq_init_attr_ex *);
 	struct ibv_qp *(*create_qp)(struct ibv_pd *, struct ibv_qp_init_attr *);
+	struct ibv_qp *(*create_qp_ex)(struct ibv_context *, struct ibv_qp_init_attr_ex *);
+	struct ibv_srq *(*create_srq)(struct ibv_pd *, struct ibv_srq_init_attr *);
 	int (*dealloc_pd)(struct ibv_pd *);
 	int (*dereg_mr)(struct abi_mr *);
+	int (*destroy_ah)(struct ibv_ah *);
 	int (*destroy_cq)(struct ibv_cq *);
 	int (*destroy_qp)(struct ibv_qp *);
+	int (*destroy_srq)(struct ibv_srq *);
 	void (*free_context)(struct ibv_context *);
 	int (*modify_qp)(struct ibv_qp *, struct ibv_qp_attr *, int);
+	int (*modify_srq)(struct ibv_srq *, struct ibv_srq_attr *, int);
 	int (*poll_cq)(struct ibv_cq *, int, struct ibv_wc *);
 	int (*post_recv)(struct ibv_qp *, struct ibv_recv_wr *, struct ibv_recv_wr **);
 	int (*post_send)(struct ibv_qp *, struct ibv_send_wr *, struct ibv_send_wr **);
+	int (*post_srq_recv)(struct ibv_srq *, struct ibv_recv_wr *, struct ibv_recv_wr **);
 	int (*query_device_ex)(struct ibv_context *, const struct ibv_query_device_ex_input *,
 			       struct ibv_device_attr_ex *, size_t);
 	int (*query_port)(struct ibv_context *, uint8_t, struct ibv_port_attr *);
 	int (*query_qp)(struct ibv_qp *, struct ibv_qp_attr *, int, struct ibv_qp_init_attr *);
+	int (*query_srq)(struct ibv_srq *, struct ibv_srq_attr *);
 	struct ibv_mr *(*reg_mr)(struct ibv_pd *, void *, size_t, uint64_t, int);
 	int (*req_notify_cq)(struct ibv_cq *, int);
 };
@@ -117,3 +132,6 @@ struct ibv_context *abi_context_create(struct ibv_device *device, int command_fd
 void *abi_context_handle(struct ibv_context *context);
 /* Closes the command and async descriptors, too. */
 void abi_context_destroy(struct ibv_context *context);
+
+/* Has ibv_qp_to_qp_ex() accept @qp. */
+void abi_extend_qp(union abi_qp *qp);

@@ -6,6 +6,8 @@
 #include "providers/tandem/cq.h"
 #include "providers/tandem/mr.h"
 #include "providers/tandem/qp.h"
+#include "providers/tandem/srq.h"
+#include "providers/tandem/ud.h"
 
 static pthread_mutex_t contexts_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct list contexts = { &contexts, &contexts };
@@ -109,20 +111,29 @@ static void context_close(struct ibv_context *verbs)
 
 static const struct abi_operations operations = {
 	.alloc_pd = alloc_pd,
+	.create_ah = create_ah,
 	.create_cq = create_cq,
+	.create_cq_ex = create_cq_ex,
 	.create_qp = create_qp,
+	.create_qp_ex = create_qp_ex,
+	.create_srq = create_srq,
 	.dealloc_pd = dealloc_pd,
 	.dereg_mr = dereg_mr,
+	.destroy_ah = destroy_ah,
 	.destroy_cq = destroy_cq,
 	.destroy_qp = destroy_qp,
+	.destroy_srq = destroy_srq,
 	.free_context = context_close,
 	.modify_qp = modify_qp,
+	.modify_srq = modify_srq,
 	.poll_cq = poll_cq,
 	.post_recv = post_recv,
 	.post_send = post_send,
+	.post_srq_recv = post_srq_recv,
 	.query_device_ex = query_device,
 	.query_port = query_port,
 	.query_qp = query_qp,
+	.query_srq = query_srq,
 	.reg_mr = reg_mr,
 	.req_notify_cq = req_notify_cq,
 };

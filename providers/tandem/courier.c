@@ -5,7 +5,7 @@
 
 #include "common/clock.h"
 #include "providers/queues/requester.h"
-#include "providers/tandem/connection.h"
+#include "providers/tandem/ud.h"
 
 /* Each way. Letters beyond these wait in the backlog. */
 #define SLOTS 16
@@ -13,7 +13,9 @@
 /* Longer than a failover, so that one loses nothing. */
 #define PATIENCE (2 * SECOND)
 
-static const struct addressee *const addressees[LETTER_KINDS] = { 0 };
+static const struct addressee *const addressees[LETTER_KINDS] = {
+	[LETTER_DATAGRAM] = &ud_addressee,
+};
 
 struct letter {
 	struct list node;

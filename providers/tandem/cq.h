@@ -4,7 +4,10 @@
 #include "providers/tandem/context.h"
 
 struct cq {
-	struct ibv_cq verbs;
+	union {
+		struct ibv_cq verbs;
+		struct ibv_cq_ex extended;
+	};
 	struct completion_queue queue;
 	struct context *context;
 	struct progress *progress;
@@ -12,6 +15,9 @@ struct cq {
 	struct completion_channel *channel;
 	uint32_t completion_events, async_events; /* raised */
 	unsigned int users;
+
+	struct lock iterating; /* from ibv_start_poll() to ibv_end_poll() */
+	struct ibv_wc current;
 };
 
 static inline struct cq *cq_of(struct ibv_cq *cq)
@@ -24,3 +30,6 @@ struct ibv_cq *create_cq(struct ibv_context *context, int size, struct ibv_comp_
 int destroy_cq(struct ibv_cq *verbs);
 int poll_cq(struct ibv_cq *verbs, int count, struct ibv_wc *wc);
 int req_notify_cq(struct ibv_cq *verbs, int solicited_only);
+
+/* cq_extended.c */
+struct ibv_cq_ex *create_cq_ex(struct ibv_context *context, struct ibv_cq_init_attr_ex *init);

@@ -22,6 +22,23 @@ bool port_exists(const struct station *station, uint64_t port)
 	return port >= 1 && port <= (nic ? nic->device_attributes.phys_port_cnt : 1);
 }
 
+bool port_is_infiniband(const struct station *station)
+{
+	const struct rdma_port *nic = station_home(station)->port;
+	enum link_layer asked = station->engine->config->link_layer;
+
+	if (asked != LINK_LAYER_AUTOMATIC)
+		return asked == LINK_LAYER_INFINIBAND;
+	return nic && nic->attributes.link_layer != IBV_LINK_LAYER_ETHERNET;
+}
+
+enum ibv_mtu port_mtu(const struct station *station)
+{
+	const struct rdma_port *nic = station_home(station)->port;
+
+	return nic ? nic->attributes.active_mtu : IBV_MTU_4096;
+}
+
 static void narrow_to_nic(struct ibv_device_attr *limits, const struct ibv_device_attr *nic)
 {
 	memcpy(limits->fw_ver, nic->fw_ver, sizeof(limits->fw_ver));
@@ -68,6 +85,10 @@ struct ibv_device_attr device_limits(const struct station *station)
 		.max_qp_init_rd_atom = MAX_ANSWERS_DUE,
 		.max_res_rd_atom = MAX_ANSWERS_DUE * MAX_QPS,
 		.atomic_cap = IBV_ATOMIC_HCA,
+		.max_ah = INT_MAX,
+		.max_srq = INT_MAX,
+		.max_srq_wr = MAX_QUEUE_DEPTH,
+		.max_srq_sge = MAX_SEGMENTS,
 		.max_pkeys = 1,
 		.local_ca_ack_delay = 15,
 		.phys_port_cnt = 1,
@@ -94,9 +115,9 @@ int query_device(struct ibv_context *context, const struct ibv_query_device_ex_i
 
 static void narrow_to_port(struct ibv_port_attr *all, const struct ibv_port_attr *nic)
 {
-	all->link_layer = nic->link_layer;
+
 	all->max_mtu = nic->max_mtu;
-	all->active_mtu = nic->active_mtu;
+
 	all->max_msg_sz = MIN(all->max_msg_sz, nic->max_msg_sz);
 	all->pkey_tbl_len = nic->pkey_tbl_len;
 	all->max_vl_num = nic->max_vl_num;
@@ -114,7 +135,7 @@ int query_port(struct ibv_context *context, uint8_t port, struct ibv_port_attr *
 	struct ibv_port_attr all = {
 		.state = IBV_PORT_ACTIVE,
 		.max_mtu = IBV_MTU_4096,
-		.active_mtu = IBV_MTU_4096,
+		.active_mtu = port_mtu(station),
 		.gid_tbl_len = 1,
 		.max_msg_sz = MAX_MESSAGE_SIZE,
 		.pkey_tbl_len = 1,
@@ -123,7 +144,8 @@ int query_port(struct ibv_context *context, uint8_t port, struct ibv_port_attr *
 		.active_width = WIDTH_4X,
 		.active_speed = SPEED_EDR,
 		.phys_state = PHYSICAL_LINK_UP,
-		.link_layer = IBV_LINK_LAYER_ETHERNET,
+		.link_layer = port_is_infiniband(station) ? IBV_LINK_LAYER_INFINIBAND :
+							    IBV_LINK_LAYER_ETHERNET,
 	};
 
 	if (!port_exists(station, port))

@@ -95,14 +95,11 @@ static int put(struct ib_uverbs_attr *output, const void *value, size_t size)
 static void describe_gid(const struct context *context, uint64_t port, uint64_t index,
 			 struct ibv_gid_entry *entry)
 {
-	const struct rdma_port *nic = station_home(context->station)->port;
-
 	*entry = (struct ibv_gid_entry){
 		.gid_index = index,
 		.port_num = port,
-		.gid_type = nic && nic->attributes.link_layer == IBV_LINK_LAYER_INFINIBAND ?
-				    IBV_GID_TYPE_IB :
-				    IBV_GID_TYPE_ROCE_V2,
+		.gid_type = port_is_infiniband(context->station) ? IBV_GID_TYPE_IB :
+								   IBV_GID_TYPE_ROCE_V2,
 	};
 
 	memcpy(&entry->gid, context->station->card.address.gid, sizeof(entry->gid));

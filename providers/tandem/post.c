@@ -1,8 +1,10 @@
 /* Posting: work requests are checked and copied into the queues, with no allocation. */
 #include <string.h>
 
+#include "providers/queues/relay.h"
 #include "providers/queues/requester.h"
-#include "providers/tandem/qp.h"
+#include "providers/tandem/srq.h"
+#include "providers/tandem/ud.h"
 
 _Static_assert(sizeof(struct segment) == sizeof(struct ibv_sge), "copied as they are");
 _Static_assert((int)OPERATION_SEND == IBV_WR_SEND &&
@@ -38,12 +40,24 @@ static void copy_inline(uint8_t *data, const struct ibv_sge *list, int count)
 			data = mempcpy(data, (const void *)(uintptr_t)list[i].addr, list[i].length);
 }
 
-static int describe_operation(struct request *request, const struct ibv_send_wr *wr)
+int post_operation(struct qp *qp, uint64_t number, const struct ibv_send_wr *wr)
 {
-	if ((unsigned int)wr->opcode >= OPERATION_COUNT)
+	struct request *request = log_at(&qp->endpoint.log, number);
+	enum operation operation = (enum operation)wr->opcode;
+
+	if (number >= requester_end_of_room(&qp->endpoint))
+		return ENOMEM;
+	if ((unsigned int)operation >= OPERATION_COUNT)
 		return wr->opcode <= IBV_WR_DRIVER1 ? EOPNOTSUPP : EINVAL;
-	request->operation = wr->opcode;
-	if (operation_is_atomic(request->operation)) {
+	if ((qp_is(qp, IBV_QPT_UC) && operation_expects_answer(operation)) ||
+	    (qp_is(qp, IBV_QPT_UD) && !operation_is_send(operation)))
+		return EINVAL;
+
+	request->id = wr->wr_id;
+	request->operation = operation;
+	request->flags = (wr->send_flags & KEPT_FLAGS) | qp->endpoint.signal_all;
+	request->length = request->segment_count = 0;
+	if (operation_is_atomic(operation)) {
 		request->remote_address = wr->wr.atomic.remote_addr;
 		request->remote_key = wr->wr.atomic.rkey;
 		request->operand = wr->wr.atomic.compare_add;
@@ -56,51 +70,77 @@ static int describe_operation(struct request *request, const struct ibv_send_wr 
 	return 0;
 }
 
-static int describe(const struct qp *qp, struct request *request, const struct ibv_send_wr *wr)
+int post_segments(struct qp *qp, uint64_t number, const struct ibv_sge *list, size_t count,
+		  bool is_inline)
 {
-	int error = describe_operation(request, wr);
+	struct request *request = log_at(&qp->endpoint.log, number);
+
+	is_inline &= !operation_expects_answer(request->operation);
+	if (count > (is_inline ? MAX_SEGMENTS : qp->endpoint.capacity.max_send_sge))
+		return EINVAL;
+	request->length = total_length(list, count);
+	request->segment_count = count;
+	request->flags &= ~REQUEST_INLINE;
+	if (!is_inline) {
+		copy_segments(request->segments, list, count);
+		return 0;
+	}
+	if (request->length > qp->endpoint.capacity.max_inline_data)
+		return EINVAL;
+	request->flags |= REQUEST_INLINE;
+	copy_inline((uint8_t *)request->segments, list, count);
+	return 0;
+}
+
+int post_destination(struct qp *qp, uint64_t number, struct ibv_ah *ah, uint32_t qp_number,
+		     uint32_t queue_key)
+{
+	if (!qp_is(qp, IBV_QPT_UD) || !ah)
+		return EINVAL;
+	*destination_at(&qp->endpoint.log, number) =
+		(struct destination){ container_of(ah, struct ah, verbs)->way, qp_number,
+				      queue_key };
+	return 0;
+}
+
+void post_finish(struct qp *qp, uint64_t end)
+{
+	bool any = end != log_posted(&qp->endpoint.log);
+
+	log_publish(&qp->endpoint.log, end);
+	lock_release(&qp->sending);
+	if (any)
+		progress_ring(&qp->engine->progress, qp->endpoint.number);
+}
+
+static int describe(struct qp *qp, uint64_t number, const struct ibv_send_wr *wr)
+{
+	int error = post_operation(qp, number, wr);
 
 	if (error || (unsigned int)wr->num_sge > qp->endpoint.capacity.max_send_sge)
 		return error ?: EINVAL;
-	request->id = wr->wr_id;
-	request->length = total_length(wr->sg_list, wr->num_sge);
-	request->segment_count = wr->num_sge;
-	request->flags = (wr->send_flags & KEPT_FLAGS) | qp->endpoint.signal_all;
-
-	if (!(wr->send_flags & IBV_SEND_INLINE) || operation_expects_answer(request->operation)) {
-		copy_segments(request->segments, wr->sg_list, wr->num_sge);
-	} else if (request->length <= qp->endpoint.capacity.max_inline_data) {
-		request->flags |= REQUEST_INLINE;
-		copy_inline((uint8_t *)request->segments, wr->sg_list, wr->num_sge);
-	} else {
-		return EINVAL;
-	}
-	return 0;
+	error = post_segments(qp, number, wr->sg_list, wr->num_sge,
+			      wr->send_flags & IBV_SEND_INLINE);
+	if (error || !qp_is(qp, IBV_QPT_UD))
+		return error;
+	return post_destination(qp, number, wr->wr.ud.ah, wr->wr.ud.remote_qpn,
+				wr->wr.ud.remote_qkey);
 }
 
 static __attribute__((noinline)) int post_list(struct qp *qp, struct ibv_send_wr *wr,
 					       struct ibv_send_wr **bad_wr)
 {
-	struct log *log = &qp->endpoint.log;
-	uint64_t first, next, end;
+	uint64_t next;
 	int error;
 
 	lock_take(&qp->sending);
 	error = qp->state < IBV_QPS_RTS ? EINVAL : 0;
-	first = next = log_posted(log);
-	end = requester_end_of_room(&qp->endpoint);
-	while (wr && !error) {
-		error = next < end ? describe(qp, log_at(log, next), wr) : ENOMEM;
-		if (!error) {
-			next++;
-			wr = wr->next;
-		}
+	for (next = log_posted(&qp->endpoint.log); wr && !error; next++, wr = wr->next) {
+		error = describe(qp, next, wr);
+		if (error)
+			break;
 	}
-	log_publish(log, next);
-	lock_release(&qp->sending);
-
-	if (next != first)
-		progress_ring(&qp->engine->progress, qp->endpoint.number);
+	post_finish(qp, next);
 	if (error)
 		*bad_wr = wr;
 	return error;
@@ -139,31 +179,35 @@ int post_send(struct ibv_qp *verbs, struct ibv_send_wr *wr, struct ibv_send_wr *
 	return 0;
 }
 
-static int add_receive(struct qp *qp, const struct ibv_recv_wr *wr)
+static int add_receives(struct receive_queue *queue, uint32_t max_segments,
+			struct ibv_recv_wr **list)
 {
-	struct receive *receive = receive_queue_tail(&qp->endpoint.receives);
+	for (; *list; *list = (*list)->next) {
+		struct receive *receive = receive_queue_tail(queue);
+		const struct ibv_recv_wr *wr = *list;
 
-	if (qp->state == IBV_QPS_RESET ||
-	    (unsigned int)wr->num_sge > qp->endpoint.capacity.max_recv_sge)
-		return EINVAL;
-	if (!receive)
-		return ENOMEM;
-	receive->id = wr->wr_id;
-	receive->length = total_length(wr->sg_list, wr->num_sge);
-	receive->segment_count = wr->num_sge;
-	copy_segments(receive->segments, wr->sg_list, wr->num_sge);
-	receive_queue_post(&qp->endpoint.receives);
+		if ((unsigned int)wr->num_sge > max_segments)
+			return EINVAL;
+		if (!receive)
+			return ENOMEM;
+		receive->id = wr->wr_id;
+		receive->length = total_length(wr->sg_list, wr->num_sge);
+		receive->segment_count = wr->num_sge;
+		copy_segments(receive->segments, wr->sg_list, wr->num_sge);
+		receive_queue_post(queue);
+	}
 	return 0;
 }
 
 int post_recv(struct ibv_qp *verbs, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
 {
 	struct qp *qp = qp_of(verbs);
-	int error = 0;
+	int error = EINVAL;
 
 	lock_take(&qp->receiving);
-	while (wr && !(error = add_receive(qp, wr)))
-		wr = wr->next;
+	if (qp->state != IBV_QPS_RESET && !verbs->srq)
+		error = add_receives(&qp->endpoint.receives, qp->endpoint.capacity.max_recv_sge,
+				     &wr);
 	lock_release(&qp->receiving);
 
 	/* Pairs with whoever sets the flag, and then looks at the queue. */
@@ -173,6 +217,28 @@ int post_recv(struct ibv_qp *verbs, struct ibv_recv_wr *wr, struct ibv_recv_wr *
 		engine_lock(qp->engine);
 		qp_answer_doorbell(qp);
 		engine_unlock(qp->engine);
+	}
+	if (error)
+		*bad_wr = wr;
+	return error;
+}
+
+int post_srq_recv(struct ibv_srq *verbs, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
+{
+	struct engine *engine = engine_of(verbs->context);
+	struct srq *srq = srq_of(verbs);
+	int error;
+
+	lock_take(&srq->posting);
+	error = add_receives(&srq->queue.receives, srq->max_segments, &wr);
+	lock_release(&srq->posting);
+
+	/* Pairs with whoever parks a message, and then looks at the queue. */
+	atomic_thread_fence(memory_order_seq_cst);
+	if (srq->queue.has_starved) {
+		engine_lock(engine);
+		relay_unpark(&srq->queue);
+		engine_unlock(engine);
 	}
 	if (error)
 		*bad_wr = wr;

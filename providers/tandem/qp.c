@@ -4,28 +4,37 @@
 #include "providers/tandem/address.h"
 #include "providers/tandem/cq.h"
 #include "providers/tandem/mr.h"
+#include "providers/tandem/srq.h"
+#include "providers/tandem/ud.h"
 
 static int check_init(const struct ibv_pd *pd, const struct ibv_qp_init_attr *init)
 {
 	const struct ibv_device_attr limits = device_limits(context_of(pd->context)->station);
-	const struct ibv_qp_cap *asked = &init->cap;
+	struct ibv_qp_cap asked = init->cap;
 
-	if (init->qp_type != IBV_QPT_RC || init->srq)
+	if (init->srq)
+		asked.max_recv_wr = asked.max_recv_sge = 0;
+	if (init->qp_type != IBV_QPT_RC && init->qp_type != IBV_QPT_UC &&
+	    init->qp_type != IBV_QPT_UD)
 		return EOPNOTSUPP;
 	if (!init->send_cq || !init->recv_cq || init->send_cq->context != pd->context ||
-	    init->recv_cq->context != pd->context)
+	    init->recv_cq->context != pd->context ||
+	    (init->srq && init->srq->context != pd->context))
 		return EINVAL;
-	if (MAX(asked->max_send_wr, asked->max_recv_wr) > (uint32_t)limits.max_qp_wr ||
-	    MAX(asked->max_send_sge, asked->max_recv_sge) > (uint32_t)limits.max_sge ||
-	    asked->max_inline_data > MAX_INLINE)
+	if (MAX(asked.max_send_wr, asked.max_recv_wr) > (uint32_t)limits.max_qp_wr ||
+	    MAX(asked.max_send_sge, asked.max_recv_sge) > (uint32_t)limits.max_sge ||
+	    asked.max_inline_data > MAX_INLINE)
 		return EINVAL;
 	return 0;
 }
 
-static struct ibv_qp_cap grant(struct ibv_qp_cap capacity)
+static struct ibv_qp_cap grant(const struct ibv_qp_init_attr *init)
 {
+	struct ibv_qp_cap capacity = init->cap;
 	capacity.max_send_sge = MAX(capacity.max_send_sge, 1);
 	capacity.max_recv_sge = MAX(capacity.max_recv_sge, 1);
+	if (init->srq)
+		capacity.max_recv_wr = capacity.max_recv_sge = 0;
 	/* NCCL posts more inline than it asked for. Otherwise there is the segments' own room. */
 	capacity.max_inline_data = capacity.max_inline_data ?
 					   MAX_INLINE :
@@ -70,13 +79,14 @@ static bool build(struct qp *qp, struct ibv_pd *pd, const struct ibv_qp_init_att
 		.pd = pd,
 		.send_cq = init->send_cq,
 		.recv_cq = init->recv_cq,
+		.srq = init->srq,
 		.qp_type = init->qp_type,
 		.mutex = PTHREAD_MUTEX_INITIALIZER,
 		.cond = PTHREAD_COND_INITIALIZER,
 	};
 	qp->engine = engine_of(pd->context);
 	qp->station = context_of(pd->context)->station;
-	qp->endpoint.capacity = grant(init->cap);
+	qp->endpoint.capacity = grant(init);
 	endpoint->inline_asked = init->cap.max_inline_data;
 	qp->endpoint.signal_all = init->sq_sig_all ? REQUEST_SIGNALED : 0;
 
@@ -87,10 +97,17 @@ static bool build(struct qp *qp, struct ibv_pd *pd, const struct ibv_qp_init_att
 	endpoint->domain = &pd_of(pd)->domain;
 	endpoint->send_completions = &cq_of(init->send_cq)->queue;
 	endpoint->receive_completions = &cq_of(init->recv_cq)->queue;
-	return log_create(&endpoint->log, qp->endpoint.capacity.max_send_wr,
-			  qp->endpoint.capacity.max_inline_data) &&
-	       receive_queue_create(&endpoint->receives, qp->endpoint.capacity.max_recv_wr,
-				    qp->endpoint.capacity.max_recv_sge);
+	endpoint->unreliable = qp_is(qp, IBV_QPT_UC);
+	endpoint->shared = init->srq ? &srq_of(init->srq)->queue : NULL;
+	if (!log_create(&endpoint->log, endpoint->capacity.max_send_wr,
+			endpoint->capacity.max_inline_data +
+				(qp_is(qp, IBV_QPT_UD) ? sizeof(struct destination) : 0)))
+		return false;
+	if (init->srq)
+		return receive_queue_create(&endpoint->receives, 1,
+					    srq_of(init->srq)->max_segments);
+	return receive_queue_create(&endpoint->receives, endpoint->capacity.max_recv_wr,
+				    endpoint->capacity.max_recv_sge);
 }
 
 static void count_user(const struct ibv_qp *qp, int change)
@@ -98,6 +115,8 @@ static void count_user(const struct ibv_qp *qp, int change)
 	pd_of(qp->pd)->users += change;
 	cq_of(qp->send_cq)->users += change;
 	cq_of(qp->recv_cq)->users += change;
+	if (qp->srq)
+		srq_of(qp->srq)->users += change;
 }
 
 struct ibv_qp *create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *init)
@@ -163,6 +182,7 @@ int query_qp(struct ibv_qp *verbs, struct ibv_qp_attr *attributes, UNUSED int ma
 		.qp_context = verbs->qp_context,
 		.send_cq = verbs->send_cq,
 		.recv_cq = verbs->recv_cq,
+		.srq = verbs->srq,
 		.cap = qp->endpoint.capacity,
 		.qp_type = verbs->qp_type,
 		.sq_sig_all = qp->endpoint.signal_all != 0,

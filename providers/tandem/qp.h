@@ -4,6 +4,13 @@
 #include "providers/tandem/connection.h"
 #include "providers/tandem/context.h"
 
+/* Requests between ibv_wr_start() and ibv_wr_complete(): in the log, and not yet published. */
+struct draft {
+	uint64_t next;
+	int error;
+	bool addressed; /* the last of them has a destination, or needs none */
+};
+
 /* Locks are taken in this order: @sending, @receiving, the engine's, a completion queue's. */
 struct qp {
 	union abi_qp verbs;
@@ -13,12 +20,14 @@ struct qp {
 
 	/* Each makes one poster at a time of a queue. modify_qp() holds both. */
 	struct lock sending, receiving;
+	struct draft draft; /* under @sending */
 	/* Changed under the engine's lock; posters read it without. */
 	_Atomic enum ibv_qp_state state;
 
 	/* Under the engine's lock: */
-
-	struct qp_connection *connection;
+	struct qp_connection *connection; /* RC and UC */
+	bool listening;			  /* UD: it takes datagrams */
+	struct task retry; /* of what had to wait: a datagram, or a channel's next buffers */
 	struct task failure;
 	bool tell_drained;
 	uint32_t async_events; /* raised */
@@ -27,6 +36,11 @@ struct qp {
 static inline struct qp *qp_of(struct ibv_qp *qp)
 {
 	return container_of(qp, struct qp, verbs.qp);
+}
+
+static inline bool qp_is(const struct qp *qp, enum ibv_qp_type type)
+{
+	return qp->verbs.qp.qp_type == type;
 }
 
 /* qp.c */
@@ -41,6 +55,18 @@ int modify_qp(struct ibv_qp *verbs, struct ibv_qp_attr *attributes, int mask);
 /* post.c */
 int post_send(struct ibv_qp *verbs, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr);
 int post_recv(struct ibv_qp *verbs, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr);
+
+/* Each fills in a part of request @number. They need @qp->sending, and return 0 or an errno. */
+int post_operation(struct qp *qp, uint64_t number, const struct ibv_send_wr *wr);
+int post_segments(struct qp *qp, uint64_t number, const struct ibv_sge *list, size_t count,
+		  bool is_inline);
+int post_destination(struct qp *qp, uint64_t number, struct ibv_ah *ah, uint32_t qp_number,
+		     uint32_t queue_key);
+/* Publishes all below @end, and gives up @qp->sending. */
+void post_finish(struct qp *qp, uint64_t end);
+
+/* qp_extended.c */
+struct ibv_qp *create_qp_ex(struct ibv_context *context, struct ibv_qp_init_attr_ex *init);
 
 /* qp_state.c: all of these need the engine's lock. */
 void qp_init_state(struct qp *qp);

@@ -5,12 +5,19 @@
 
 #define STATES (IBV_QPS_ERR + 1)
 #define PSN_MASK 0xffffff
-#define AT_INIT (IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS)
+#define AT_INIT (IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS | IBV_QP_QKEY)
 #define RETRIES (IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY)
-#define WHILE_SENDING (IBV_QP_CUR_STATE | IBV_QP_ACCESS_FLAGS | IBV_QP_MIN_RNR_TIMER)
+#define WHILE_SENDING (IBV_QP_CUR_STATE | IBV_QP_ACCESS_FLAGS | IBV_QP_MIN_RNR_TIMER | IBV_QP_QKEY)
+#define OF_RELIABLE \
+	(RETRIES | IBV_QP_MIN_RNR_TIMER | IBV_QP_MAX_QP_RD_ATOMIC | IBV_QP_MAX_DEST_RD_ATOMIC)
+#define OF_CONNECTED \
+	(IBV_QP_ACCESS_FLAGS | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN)
 #define NOT_OFFERED (IBV_QP_ALT_PATH | IBV_QP_PATH_MIG_STATE | IBV_QP_RATE_LIMIT)
 
-/* Any state may also go to RESET, and any but RESET to ERR, with no attributes. */
+/*
+ * For all transports together: each leaves out the attributes that it does not have. Any state may
+ * also go to RESET, and any but RESET to ERR, with no attributes.
+ */
 static const struct transition {
 	bool valid;
 	int required, optional;
@@ -21,7 +28,7 @@ static const struct transition {
 					IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN |
 						IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC |
 						IBV_QP_MIN_RNR_TIMER,
-					IBV_QP_ACCESS_FLAGS | IBV_QP_PKEY_INDEX },
+					IBV_QP_ACCESS_FLAGS | IBV_QP_PKEY_INDEX | IBV_QP_QKEY },
 	[IBV_QPS_RTR][IBV_QPS_RTS] = { true, RETRIES | IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC,
 				       WHILE_SENDING },
 	[IBV_QPS_RTS][IBV_QPS_RTS] = { true, 0, WHILE_SENDING },
@@ -45,6 +52,7 @@ static const struct field {
 } fields[] = {
 	FIELD(IBV_QP_EN_SQD_ASYNC_NOTIFY, en_sqd_async_notify, 0, UINT8_MAX),
 	FIELD(IBV_QP_ACCESS_FLAGS, qp_access_flags, 0, UINT32_MAX),
+	FIELD(IBV_QP_QKEY, qkey, 0, UINT32_MAX),
 	FIELD(IBV_QP_PKEY_INDEX, pkey_index, 0, UINT16_MAX),
 	FIELD(IBV_QP_PORT, port_num, 1, UINT8_MAX),
 	FIELD(IBV_QP_PATH_MTU, path_mtu, IBV_MTU_256, IBV_MTU_4096),
@@ -59,8 +67,17 @@ static const struct field {
 	FIELD(IBV_QP_DEST_QPN, dest_qp_num, 0, PSN_MASK),
 };
 
-static bool may_go(enum ibv_qp_state from, enum ibv_qp_state to, int mask)
+static int attributes_lacked(const struct qp *qp)
 {
+	if (qp_is(qp, IBV_QPT_UD))
+		return OF_RELIABLE | OF_CONNECTED;
+	return IBV_QP_QKEY | (qp_is(qp, IBV_QPT_UC) ? OF_RELIABLE : 0);
+}
+
+static bool may_go(const struct qp *qp, enum ibv_qp_state to, int mask)
+{
+	enum ibv_qp_state from = qp->state;
+	int lacked = attributes_lacked(qp);
 	const struct transition *transition;
 
 	if ((unsigned int)to >= STATES)
@@ -69,7 +86,8 @@ static bool may_go(enum ibv_qp_state from, enum ibv_qp_state to, int mask)
 	if (to == IBV_QPS_RESET || to == IBV_QPS_ERR)
 		return !mask && (to == IBV_QPS_RESET || from != IBV_QPS_RESET);
 	transition = &transitions[from][to];
-	return transition->valid && (mask & ~transition->optional) == transition->required;
+	return transition->valid && !(mask & lacked) &&
+	       (mask & ~transition->optional) == (transition->required & ~lacked);
 }
 
 /* Copies what @mask names from @asked to @next. Returns false if a value is out of range. */
@@ -136,7 +154,7 @@ static int modify(struct qp *qp, const struct ibv_qp_attr *asked, int mask)
 
 	if (mask & NOT_OFFERED)
 		return EOPNOTSUPP;
-	if (!may_go(from, to, mask) || (mask & IBV_QP_CUR_STATE && asked->cur_qp_state != from) ||
+	if (!may_go(qp, to, mask) || (mask & IBV_QP_CUR_STATE && asked->cur_qp_state != from) ||
 	    !merge(&next, asked, mask) ||
 	    (mask & (IBV_QP_PORT | IBV_QP_PKEY_INDEX) && !find_partition(qp, &next)))
 		return EINVAL;

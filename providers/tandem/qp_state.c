@@ -3,7 +3,7 @@
 #include "providers/queues/requester.h"
 #include "providers/queues/responder.h"
 #include "providers/tandem/address.h"
-#include "providers/tandem/qp.h"
+#include "providers/tandem/ud.h"
 
 static void raise_event(struct qp *qp, enum ibv_event_type type)
 {
@@ -17,9 +17,13 @@ int qp_connect(struct qp *qp, const struct ibv_qp_attr *attributes)
 	struct engine *engine = qp->engine;
 	struct address address;
 	struct remote *remote;
-	int error = address_from_client(&address, &attributes->ah_attr, attributes->dest_qp_num,
-					&qp->station->card.address, engine->config->ports);
+	int error;
 
+	qp->listening = qp_is(qp, IBV_QPT_UD);
+	if (qp->listening)
+		return 0;
+	error = address_from_client(&address, &attributes->ah_attr, attributes->dest_qp_num,
+				    &qp->station->card.address, engine->config->ports);
 	if (error)
 		return error;
 	qp->station->traffic = (struct traffic_class){ true, attributes->ah_attr.grh.traffic_class,
@@ -38,13 +42,16 @@ static void disconnect(struct qp *qp)
 	qp->connection = NULL;
 	if (connection)
 		qp_connection_close(connection);
+	qp->listening = false;
+	task_cancel(&qp->retry);
 	task_cancel(&qp->failure);
 }
 
 /* Requests that were waiting for company go out, as they would have from a NIC. */
 static void send_what_is_posted(struct qp *qp)
 {
-	if (!qp->connection || qp->endpoint.log.next == log_posted(&qp->endpoint.log))
+	if ((!qp->connection && !qp->listening) ||
+	    qp->endpoint.log.next == log_posted(&qp->endpoint.log))
 		return;
 	qp_answer_doorbell(qp);
 	loop_dispatch(engine_loop(qp->engine));
@@ -63,35 +70,71 @@ void qp_answer_doorbell(struct qp *qp)
 		return;
 	if (qp->state == IBV_QPS_ERR)
 		flush(qp);
-	if (qp->connection)
+	else if (qp->connection)
 		qp_connection_push(qp->connection);
+	else if (qp->listening)
+		ud_push(qp);
+	else if (qp->endpoint.unreliable)
+		requester_sent(&qp->endpoint,
+			       MIN(log_posted(&qp->endpoint.log), qp->endpoint.log.limit));
+}
+
+static void retry(struct task *task)
+{
+	qp_answer_doorbell(container_of(task, struct qp, retry));
 }
 
 void qp_enter_error(struct qp *qp)
 {
+	bool anew = qp->state != IBV_QPS_ERR;
+
 	disconnect(qp);
 	qp->state = IBV_QPS_ERR;
 	qp->endpoint.wants_receives = true;
 	/* Pairs with post_recv(): either it sees that, or its receive is flushed here. */
 	atomic_thread_fence(memory_order_seq_cst);
 	flush(qp);
+	if (anew && qp->endpoint.shared)
+		raise_event(qp, IBV_EVENT_QP_LAST_WQE_REACHED);
+}
+
+/* A UC sender never learns what became of its messages, nor that its peer is gone. */
+static bool goes_unnoticed(const struct qp *qp)
+{
+	const struct endpoint *endpoint = &qp->endpoint;
+	uint32_t error = endpoint->log.failure.error;
+	enum cause cause;
+
+	if (!endpoint->unreliable || !qp->connection || endpoint->cursor.position.error ||
+	    endpoint->send_completions->overrun)
+		return false;
+	cause = qp->connection->connection.cause;
+	if (error == IBV_WC_RETRY_EXC_ERR)
+		return cause == CAUSE_REMOTE_GONE || cause == CAUSE_PEER_DEAD;
+	return error == IBV_WC_REM_ACCESS_ERR || error == IBV_WC_REM_INV_REQ_ERR ||
+	       error == IBV_WC_REM_OP_ERR;
 }
 
 /* An error that no completion reports is reported by an event. */
 static void fail(struct task *task)
 {
 	struct qp *qp = container_of(task, struct qp, failure);
-	const struct endpoint *endpoint = &qp->endpoint;
+	struct endpoint *endpoint = &qp->endpoint;
 	uint32_t refusal = endpoint->cursor.position.error;
-	bool completed = log_failed(&endpoint->log) || endpoint->receive_error;
 
-	qp_enter_error(qp);
+	if (goes_unnoticed(qp)) {
+		disconnect(qp);
+		endpoint->log.failure.error = 0;
+		qp_answer_doorbell(qp);
+		return;
+	}
 	if (endpoint->send_completions->overrun || endpoint->receive_completions->overrun)
 		raise_event(qp, IBV_EVENT_QP_FATAL);
-	else if (!completed)
+	else if (!log_failed(&endpoint->log) && !endpoint->receive_error)
 		raise_event(qp, refusal == IBV_WC_REM_ACCESS_ERR  ? IBV_EVENT_QP_ACCESS_ERR :
 				refusal == IBV_WC_REM_INV_REQ_ERR ? IBV_EVENT_QP_REQ_ERR :
 								    IBV_EVENT_QP_FATAL);
+	qp_enter_error(qp);
 }
 
 static void notify(struct endpoint *endpoint, enum endpoint_event event)
@@ -105,12 +148,15 @@ static void notify(struct endpoint *endpoint, enum endpoint_event event)
 		raise_event(qp, IBV_EVENT_SQ_DRAINED);
 	} else if (event == ENDPOINT_FIRST_REQUEST && qp->state == IBV_QPS_RTR) {
 		raise_event(qp, IBV_EVENT_COMM_EST);
+	} else if (event == ENDPOINT_UNPARKED) {
+		task_defer(engine_loop(qp->engine), &qp->retry);
 	}
 }
 
 void qp_init_state(struct qp *qp)
 {
 	qp->failure.run = fail;
+	qp->retry.run = retry;
 	qp->endpoint.notify = notify;
 }
 

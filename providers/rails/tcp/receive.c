@@ -187,6 +187,8 @@ static void fault(struct tcp_path *path)
 		requester_complete(endpoint);
 	} else {
 		responder_faulted(endpoint);
+		tell_position(path->recipient);
+		path->recipient = NULL;
 	}
 }
 

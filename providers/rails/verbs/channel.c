@@ -3,6 +3,7 @@
 
 #include "common/clock.h"
 #include "common/random.h"
+#include "providers/queues/relay.h"
 #include "providers/queues/responder.h"
 #include "providers/rails/verbs/nic.h"
 
@@ -165,9 +166,22 @@ static void describe(struct verbs_channel *channel, struct verbs_path *path)
 		nic_way_to(nic, &path->remote,
 			   (struct traffic_class){ true, asked->grh.traffic_class, asked->sl });
 	channel->way.grh.flow_label = asked->is_global ? asked->grh.flow_label : 0;
+	channel->own.relayed = endpoint_is_relayed(endpoint);
 	channel->wiring.pd = domain_pd(channel->domain);
-	channel->wiring.capacity = endpoint->capacity;
-	channel->wiring.capacity.max_inline_data = endpoint->inline_asked;
+}
+
+static struct ibv_qp_cap real_capacity(const struct endpoint *endpoint)
+{
+	struct ibv_qp_cap capacity = endpoint->capacity;
+
+	capacity.max_inline_data = endpoint->inline_asked;
+	/* The other end may turn out to want its SENDs in parts. */
+	capacity.max_send_wr = MAX(capacity.max_send_wr, BOUNCE_DEPTH / 2);
+	if (endpoint_is_relayed(endpoint)) {
+		capacity.max_recv_wr = BOUNCE_DEPTH;
+		capacity.max_recv_sge = 1;
+	}
+	return capacity;
 }
 
 struct channel *verbs_open_channel(struct rail_path *base, struct endpoint *endpoint)
@@ -192,6 +206,7 @@ struct channel *verbs_open_channel(struct rail_path *base, struct endpoint *endp
 	channel->nic->references++;
 	channel->path = path;
 	channel->by_psn = path->by_psn;
+	channel->wiring.capacity = real_capacity(endpoint);
 	list_append(&channel->nic->channels, &channel->node);
 	list_append(&path->channels, &channel->path_node);
 
@@ -249,6 +264,12 @@ void verbs_start_channel(struct channel *base, struct position resume)
 	if (!ready)
 		channel_fail(channel, CAUSE_CHANNEL_FAILED);
 
+	if (channel->own.relayed) {
+		if (!bounce_create(channel))
+			channel_fail(channel, CAUSE_RESOURCES);
+		bounce_refill(channel);
+		return;
+	}
 	channel->receives_pushed = endpoint->receives.used;
 	endpoint->wants_receives = true;
 	/* Pairs with post_recv(): either it sees that, or its receive is pushed here. */
@@ -284,6 +305,7 @@ static void wreck(struct verbs_channel *channel)
 	if (channel->log_mr)
 		ibv_dereg_mr(channel->log_mr);
 	channel->log_mr = NULL;
+	bounce_destroy(channel);
 	if (!channel->wrecking)
 		job_cancel(&channel->job);
 	channel->wrecking = true;

@@ -77,6 +77,21 @@ static void send_completed(struct verbs_channel *channel, const struct ibv_wc *w
 		task_defer(loop_of(channel->nic), &channel->push);
 }
 
+static void part_completed(struct verbs_channel *channel, const struct ibv_wc *wc)
+{
+	struct log *log = &channel->channel.endpoint->log;
+
+	channel->parts_in_flight--;
+	if (channel->errored)
+		return;
+	if (wc->status) {
+		send_failed(channel, work_number(wc->wr_id, log), wc->status);
+		return;
+	}
+	log->progress++;
+	task_defer(loop_of(channel->nic), &channel->push);
+}
+
 static void describe_receive(struct verbs_channel *channel, struct ibv_wc *wc)
 {
 	*wc = (struct ibv_wc){
@@ -120,6 +135,20 @@ static void receive_completed(struct verbs_channel *channel, struct ibv_wc *wc)
 		endpoint->notify(endpoint, ENDPOINT_FAILED);
 }
 
+static void bounce_completed(struct verbs_channel *channel, struct ibv_wc *wc)
+{
+	uint32_t size = wc->opcode == IBV_WC_RECV ? wc->byte_len : 0;
+
+	if (wc->status) {
+		channel_fail(channel, CAUSE_CHANNEL_FAILED);
+	} else if (size == BOUNCE_SIZE) {
+		bounce_relay(channel, size, NULL);
+	} else {
+		describe_receive(channel, wc);
+		bounce_relay(channel, size, wc);
+	}
+}
+
 static void stamp_completed(struct verbs_channel *channel, const struct ibv_wc *wc)
 {
 	channel->tally.stamps += !wc->status;
@@ -140,6 +169,12 @@ static void handle(struct ibv_wc *wc)
 		break;
 	case WORK_RECEIVE:
 		receive_completed(channel, wc);
+		break;
+	case WORK_PART:
+		part_completed(channel, wc);
+		break;
+	case WORK_BOUNCE:
+		bounce_completed(channel, wc);
 		break;
 	case WORK_STAMP:
 		stamp_completed(channel, wc);

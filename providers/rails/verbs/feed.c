@@ -3,8 +3,12 @@
  * when one runs out of room: not every NIC can resize. The client's polls drain them; the thread
  * does when something cannot wait for that.
  */
+#include "common/clock.h"
 #include "common/ring.h"
 #include "providers/rails/verbs/nic.h"
+
+/* A client that polls empties bounce buffers itself. The thread looks in only this often. */
+#define REST MILLISECOND
 
 static struct nic_feed *nic_feed_of(struct feed *feed)
 {
@@ -29,7 +33,9 @@ static void arm(struct feed *base)
 
 	if (!feed->active)
 		return;
-	wanted = feed->impatient || !feed->queue ? ARMED_ALL : feed->queue->arming;
+	wanted = feed->impatient || !feed->queue || (feed->relayed && !feed->rest.when) ?
+			 ARMED_ALL :
+			 feed->queue->arming;
 	if (wanted <= feed->arming)
 		return;
 	feed->arming = wanted;
@@ -37,8 +43,16 @@ static void arm(struct feed *base)
 	task_defer(loop_of(feed->nic), &feed->drain);
 }
 
+static void rested(struct timer *timer)
+{
+	arm(&container_of(timer, struct nic_feed, rest)->feed);
+}
+
 void feed_notified(struct nic_feed *feed)
 {
+	if (feed->relayed && feed->polled)
+		timer_set(loop_of(feed->nic), &feed->rest, clock_now() + REST);
+	feed->polled = false;
 	feed->arming = ARMED_NOT;
 	feed_drain(feed);
 	/* A completion does not say whether it was solicited. One event too many is allowed. */
@@ -62,6 +76,7 @@ static struct nic_feed *create(struct nic *nic, struct completion_queue *queue, 
 	feed->feed.drain = completions_drain;
 	feed->feed.arm = arm;
 	feed->drain.run = drain;
+	feed->rest.fire = rested;
 	feed->nic = nic;
 	feed->queue = queue;
 	feed->size = size;
@@ -93,8 +108,9 @@ bool feeds_reserve(struct verbs_channel *channel)
 	const struct endpoint *endpoint = channel->channel.endpoint;
 	struct completion_queue *queues[FEED_USES] = { endpoint->send_completions,
 						       endpoint->receive_completions };
-	const uint32_t needs[FEED_USES] = { endpoint->capacity.max_send_wr + 1,
-					    endpoint->capacity.max_recv_wr + 1, STAMP_DEPTH + 1 };
+	const uint32_t needs[FEED_USES] = { channel->wiring.capacity.max_send_wr + 1,
+					    channel->wiring.capacity.max_recv_wr + 1,
+					    STAMP_DEPTH + 1 };
 
 	for (int use = 0; use < (channel->by_psn ? FEED_STAMPS : FEED_USES); use++) {
 		/* One feed for both directions makes for the shortest poll. */
@@ -126,6 +142,7 @@ void feeds_release(struct verbs_channel *channel)
 		if (feed->reserved)
 			continue;
 		task_cancel(&feed->drain);
+		timer_cancel(loop_of(feed->nic), &feed->rest);
 		list_remove(&feed->node);
 		ibv_destroy_cq(feed->cq);
 		free(feed);
@@ -142,6 +159,8 @@ void feeds_activate(struct verbs_channel *channel, bool active)
 			completion_queue_wake(feed->queue);
 		if (feed->queue)
 			feed->queue->sole = NULL;
+		if (use == FEED_RECEIVES && channel->own.relayed)
+			feed->relayed += active ? 1 : -1;
 		feed->active += active ? 1 : -1;
 		if (!feed->active) {
 			list_remove(&feed->active_node);

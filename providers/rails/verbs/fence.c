@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "common/clock.h"
+#include "providers/queues/relay.h"
 #include "providers/rails/verbs/nic.h"
 
 /* A NIC that has not flushed by then is taken for gone, and its position for unknown. */
@@ -65,6 +66,7 @@ static void check(struct verbs_channel *channel)
 	}
 	channel->tally.known = tally_update(channel) && flushed;
 	channel->fenced = true;
+	relay_interrupt(channel->channel.endpoint);
 	channel->channel.endpoint->wants_receives = false;
 	timer_cancel(channel->rail->rail.loop, &channel->resend);
 	feeds_set_impatient(channel, false);

@@ -10,6 +10,9 @@
  * queue pair. In count mode completions are counted: plain WRITEs, which have none, go over a
  * second queue pair, the stamp lane, each with an immediate. Only one lane has requests in flight
  * at a time.
+ *
+ * Where the client's receives cannot go to the NIC (queues/relay.h), the real queue holds bounce
+ * buffers, and SENDs come in parts. Every part but the last fills its buffer; the last never does.
  */
 #pragma once
 
@@ -128,13 +131,16 @@ enum lane {
 };
 
 #define STAMP_DEPTH 256
+#define BOUNCE_DEPTH 32
+/* On the wire. A multiple of every MTU, and above the 8 KiB segments of UCX with their headers. */
+#define BOUNCE_SIZE (12 * KIB)
 
 /* A wire format. */
 struct nic_blob {
 	uint32_t id;
 	uint32_t qp_numbers[LANE_COUNT];
 	uint32_t first_psn;
-	uint8_t mtu, reads, native, reserved;
+	uint8_t mtu, reads, native, relayed;
 	/* What the first WRITE with immediate lacks, because an earlier channel placed it. */
 	uint32_t placed_before;
 };
@@ -149,7 +155,9 @@ struct nic_feed {
 	uint32_t size, reserved; /* it has room for a flush of everything */
 	unsigned int active;	 /* started channels */
 	unsigned int impatient;	 /* those that cannot wait for the client to poll */
+	unsigned int relayed;	 /* those that cannot wait for long */
 	bool polled;		 /* by the client, since the last look */
+	struct timer rest;	 /* from being armed for those */
 	enum arming arming;
 	struct task drain;
 };
@@ -182,8 +190,8 @@ struct verbs_channel {
 	/* Requests go to the NIC, and completions to the client, just as they are. */
 	bool direct;
 	uint8_t mtu_shift;
-	uint32_t psn; /* of the next request */
-	uint64_t last_posted, last_reaped;
+	uint32_t psn;			   /* of the next request */
+	uint64_t last_posted, last_reaped; /* of whole requests */
 
 	struct verbs_rail *rail;
 	struct nic *nic;	 /* NULL once the queue pairs are destroyed */
@@ -211,9 +219,14 @@ struct verbs_channel {
 	struct tally tally; /* this responder's */
 	uint64_t receives_pushed;
 
+	/* bounce.c */
+	struct ibv_mr *bounce;
+	uint64_t bounced; /* of @receives_pushed */
+
 	/* post.c */
 	enum lane lane;
 	uint32_t receives_used, stamps_sent; /* at the other end, by what has been issued */
+	uint32_t parts_in_flight;	     /* that do not end their request */
 	uint64_t replay_end;
 	uint64_t refused;	   /* the request that the other end has refused, or NOTHING */
 	uint32_t invalid_key;	   /* as the peer has said */
@@ -239,9 +252,11 @@ enum work_kind {
 	WORK_RECEIVE,
 	WORK_STAMP,
 	WORK_MARKER, /* a receive whose flush ends a fence */
+	WORK_PART,   /* of a SEND, not its last */
+	WORK_BOUNCE,
 };
 
-#define WORK_KIND_MASK 3
+#define WORK_KIND_MASK 7
 #define WORK_NUMBER_SHIFT 48
 
 static inline uint64_t work_id(const struct verbs_channel *channel, enum work_kind kind,
@@ -334,12 +349,15 @@ static inline void channel_set_direct(struct verbs_channel *channel, bool direct
 		return;
 	channel->direct = direct;
 	endpoint->direct = &channel->channel;
-	endpoint->direct_size = direct ? DIRECT_PACKETS << channel->mtu_shift : 0;
+	endpoint->direct_size = !direct ? 0 :
+				channel->remote.relayed ?
+					  BOUNCE_SIZE - 1 :
+					  (uint32_t)DIRECT_PACKETS << channel->mtu_shift;
 }
 
 static inline bool sends_in_flight(const struct verbs_channel *channel)
 {
-	return channel->last_posted != channel->last_reaped;
+	return channel->last_posted != channel->last_reaped || channel->parts_in_flight;
 }
 
 /* rail.c */
@@ -464,6 +482,14 @@ void verbs_push_sends(struct channel *base);
 void verbs_push_receives(struct channel *base);
 /* An empty receive of Tandem's own. Returns whether the NIC took it. */
 bool post_empty_receive(struct verbs_channel *channel, enum lane lane, enum work_kind kind);
+
+/* bounce.c */
+bool bounce_create(struct verbs_channel *channel);
+/* The queue pair is fenced. */
+void bounce_destroy(struct verbs_channel *channel);
+void bounce_refill(struct verbs_channel *channel);
+/* Relays the oldest buffer, which has @size bytes. A message's @last has its completion. */
+void bounce_relay(struct verbs_channel *channel, uint32_t size, const struct ibv_wc *last);
 
 /* atomics.c */
 bool atomic_issue(struct verbs_channel *channel);

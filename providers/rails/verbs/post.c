@@ -37,22 +37,24 @@ static void post_chain(struct verbs_channel *channel, struct chain *chain)
 		post_failed(channel);
 }
 
-/* From byte @offset on. Empty segments are left out: to some NICs a length of 0 means 2 GiB. */
+/* @size bytes from @offset. Empty segments are left out: to some NICs a length of 0 means 2 GiB. */
 static enum lookup translate(struct verbs_channel *channel, const struct segment *segments,
-			     unsigned int count, uint32_t offset, struct ibv_sge *list, int *used)
+			     unsigned int count, uint32_t offset, uint32_t size,
+			     struct ibv_sge *list, int *used)
 {
 	enum lookup worst = KEY_FOUND;
 
 	*used = 0;
 	for (const struct segment *segment = segments; segment < segments + count; segment++) {
 		uint32_t skipped = MIN(offset, segment->length);
+		uint32_t taken = MIN(segment->length - skipped, size);
 		struct ibv_sge *piece = &list[*used];
 
 		offset -= skipped;
-		if (skipped == segment->length)
+		size -= taken;
+		if (!taken)
 			continue;
-		*piece = (struct ibv_sge){ segment->address + skipped, segment->length - skipped,
-					   0 };
+		*piece = (struct ibv_sge){ segment->address + skipped, taken, 0 };
 		worst = MAX(key_local(channel, segment->key, &piece->lkey), worst);
 		++*used;
 	}
@@ -83,29 +85,30 @@ static enum lookup describe_inline(struct verbs_channel *channel, const struct r
 }
 
 /* Returns false if the request cannot go now. */
-static bool describe(struct verbs_channel *channel, const struct request *request,
+static bool describe(struct verbs_channel *channel, const struct request *request, uint32_t size,
 		     struct ibv_send_wr *wr)
 {
 	struct endpoint *endpoint = channel->channel.endpoint;
 	struct log *log = &endpoint->log;
 	uint32_t offset = log->next_offset;
+	struct span granted;
 	enum lookup lookup;
 
 	/* A READ's success is not inferred: running it again could see what a FENCE held back. */
 	if (request->operation == OPERATION_READ || request->length > SIGNALED_SIZE)
 		wr->send_flags |= IBV_SEND_SIGNALED;
-	wr->send_flags |= request->flags & ~REQUEST_INLINE;
+	wr->send_flags |= request->flags & (REQUEST_FENCE | REQUEST_SIGNALED | REQUEST_SOLICITED);
 	wr->opcode = request->operation;
 	wr->imm_data = request->operand;
 	wr->wr.rdma.remote_addr = request->remote_address + offset;
 
 	/* Some NICs report a bad segment as no more than a flush, which would be replayed for ever.
 	 */
-	if (!requester_check_segments(endpoint))
+	if (!requester_payload(endpoint, &granted))
 		return false;
 	lookup = request->flags & REQUEST_INLINE ?
 			 describe_inline(channel, request, offset, wr) :
-			 translate(channel, request->segments, request->segment_count, offset,
+			 translate(channel, request->segments, request->segment_count, offset, size,
 				   wr->sg_list, &wr->num_sge);
 	/* A remote key that is invalid goes out as 0, for the other NIC to refuse in its turn. */
 	return lookup == KEY_FOUND &&
@@ -113,12 +116,10 @@ static bool describe(struct verbs_channel *channel, const struct request *reques
 		key_remote(channel, request->remote_key, &wr->wr.rdma.rkey) != KEY_AWAITED);
 }
 
-static void mark(struct verbs_channel *channel, struct request *request, uint32_t packets,
-		 struct ibv_send_wr *wr)
+static void mark(struct verbs_channel *channel, struct request *request, struct ibv_send_wr *wr)
 {
 	if (channel->by_psn) {
 		request->mark = channel->psn;
-		channel->psn += packets;
 	} else if (request->operation == OPERATION_WRITE) {
 		request->mark = channel->stamps_sent++;
 		wr->opcode = IBV_WR_RDMA_WRITE_WITH_IMM;
@@ -135,34 +136,71 @@ static enum lane lane_for(const struct verbs_channel *channel, enum operation op
 	return operation == OPERATION_WRITE ? LANE_STAMPS : LANE_MAIN;
 }
 
-/* Returns false if the request cannot go now. */
+static bool has_room(const struct verbs_channel *channel, bool in_flight, uint32_t packets)
+{
+	const struct log *log = &channel->channel.endpoint->log;
+
+	if (!in_flight)
+		return true;
+	if (log->next - log->answered + channel->parts_in_flight >=
+	    channel->wiring.capacity.max_send_wr)
+		return false;
+	return !channel->by_psn ||
+	       channel->psn - log_at(log, log->answered)->mark + packets <= PSN_WINDOW / 2;
+}
+
+/* A part's completion says nothing of the request before it, so that one gets its own. */
+static void make_part(struct verbs_channel *channel, struct chain *chain, struct ibv_send_wr *wr)
+{
+	struct log *log = &channel->channel.endpoint->log;
+
+	if (chain->count)
+		wr[-1].send_flags |= IBV_SEND_SIGNALED;
+	wr->wr_id = work_id(channel, WORK_PART, log->next);
+	wr->opcode = IBV_WR_SEND;
+	wr->send_flags &= ~IBV_SEND_SOLICITED;
+	channel->parts_in_flight++;
+	log_part_handed_over(log, BOUNCE_SIZE);
+}
+
+/* Returns false if the request, or its next part, cannot go now. */
 static bool add_to_chain(struct verbs_channel *channel, struct chain *chain,
 			 struct request *request)
 {
 	struct log *log = &channel->channel.endpoint->log;
-	uint32_t packets = packet_count(request->length - log->next_offset, channel->mtu_shift);
+	bool in_parts = channel->remote.relayed && operation_is_send(request->operation);
+	uint32_t size =
+		MIN(request->length - log->next_offset, in_parts ? BOUNCE_SIZE : UINT32_MAX);
+	uint32_t packets = packet_count(size, channel->mtu_shift);
 	struct ibv_send_wr *wr = &chain->requests[chain->count];
 	enum lane lane = lane_for(channel, request->operation);
 	bool in_flight = chain->count || sends_in_flight(channel);
 
 	/* There is no order between lanes, nor between the NIC and the responder's software. */
-	if (log->answers_due || (in_flight && lane != channel->lane))
+	if (log->answers_due || (in_flight && lane != channel->lane) ||
+	    !has_room(channel, in_flight, packets))
 		return false;
-	if (in_flight && channel->by_psn &&
-	    channel->psn - log_at(log, log->answered)->mark + packets > PSN_WINDOW / 2)
-		return false;
-
 	*wr = (struct ibv_send_wr){
 		.wr_id = work_id(channel, WORK_SEND, log->next),
 		.next = wr + 1,
 		.sg_list = chain->segments[chain->count],
 	};
-	if (!describe(channel, request, wr))
+	if (!describe(channel, request, size, wr))
 		return false;
-	mark(channel, request, packets, wr);
+
+	if (!in_parts || !log->next_offset)
+		mark(channel, request, wr);
+	channel->psn += packets;
 	channel->lane = lane;
-	chain->last = log->next;
-	log_handed_over(log);
+	request->flags &= ~REQUEST_EMPTY_TAIL;
+	if (!size && request->length)
+		request->flags |= REQUEST_EMPTY_TAIL;
+	if (in_parts && size == BOUNCE_SIZE) {
+		make_part(channel, chain, wr);
+	} else {
+		chain->last = log->next;
+		log_handed_over(log);
+	}
 	if (++chain->count == CHAIN)
 		post_chain(channel, chain);
 	return true;
@@ -172,10 +210,11 @@ static bool may_be_direct(const struct verbs_channel *channel)
 {
 	const struct log *log = &channel->channel.endpoint->log;
 
-	return channel->by_psn && channel->wiring.sending && channel->own.native &&
-	       channel->remote.native && channel->nic->direct_keys && !channel->fault &&
-	       !channel->errored && !log->answers_due && log->answered >= channel->replay_end &&
-	       log->limit == UINT64_MAX && !log->failure.error;
+	return channel->by_psn && !channel->parts_in_flight && channel->wiring.sending &&
+	       channel->own.native && channel->remote.native && channel->nic->direct_keys &&
+	       !channel->fault && !channel->errored && !log->answers_due &&
+	       log->answered >= channel->replay_end && log->limit == UINT64_MAX &&
+	       !log->failure.error;
 }
 
 void verbs_push_sends(struct channel *base)
@@ -189,6 +228,7 @@ void verbs_push_sends(struct channel *base)
 	if (!channel->issuing || channel->fencing || channel->errored)
 		return;
 	chain.count = 0;
+	chain.last = channel->last_posted;
 	while (!held && !channel->fault && requester_next(endpoint)) {
 		struct request *request = log_at(log, log->next);
 
@@ -253,11 +293,15 @@ void verbs_push_receives(struct channel *base)
 	struct ibv_recv_wr *refused,
 		wr = { .wr_id = work_id(channel, WORK_RECEIVE, 0), .sg_list = list };
 
+	if (channel->own.relayed) {
+		bounce_refill(channel);
+		return;
+	}
 	while (!channel->fencing && !channel->fault && channel->receives_pushed != queue->posted) {
 		const struct receive *receive = receive_queue_at(queue, channel->receives_pushed);
 
-		if (translate(channel, receive->segments, receive->segment_count, 0, list,
-			      &wr.num_sge) == KEY_AWAITED)
+		if (translate(channel, receive->segments, receive->segment_count, 0, UINT32_MAX,
+			      list, &wr.num_sge) == KEY_AWAITED)
 			return;
 		if (ibv_post_recv(channel->lanes[LANE_MAIN], &wr, &refused))
 			channel_fail(channel, CAUSE_CHANNEL_FAILED);

@@ -41,8 +41,10 @@ void stall_queried(struct verbs_channel *channel)
 	reply.report.tally = channel->tally;
 	reply.report.tally.known = true;
 	reply.report.has_receives =
-		receive_queue_head(&channel->channel.endpoint->receives) != NULL;
-	reply.report.rnr_timer = channel->channel.endpoint->attributes.min_rnr_timer;
+		channel->own.relayed ?
+			channel->receives_pushed != channel->bounced :
+			receive_queue_head(&channel->channel.endpoint->receives) != NULL;
+	reply.report.rnr_timer = channel->wiring.attributes.min_rnr_timer;
 	channel_send(channel, &reply);
 }
 
@@ -57,7 +59,7 @@ static bool next_uses_receive(const struct verbs_channel *channel, const struct 
 	while (position.number < log->next &&
 	       log_at(log, position.number)->operation == OPERATION_READ)
 		position.number++;
-	return position.number < log->next &&
+	return position.number < log->next + (channel->parts_in_flight && log->next_offset) &&
 	       operation_uses_receive(log_at(log, position.number)->operation);
 }
 

@@ -9,8 +9,10 @@
 
 /* 7 would mean for ever on rxe. The NIC's own timer is only the last line of defence. */
 #define RETRY_COUNT 6
-/* Stamps run out only while the responder's thread is not running: 0.16 ms. */
-#define STAMP_RNR_TIMER 8
+/* UC runs on RC, and has no timeout of its own: 1 s. */
+#define UNRELIABLE_TIMEOUT 18
+/* Stamps and bounce buffers are back as soon as the responder's software runs: 0.16 ms. */
+#define OWN_RNR_TIMER 8
 
 static int lane_count(const struct verbs_channel *channel)
 {
@@ -31,7 +33,7 @@ static struct ibv_qp *create_lane(struct verbs_channel *channel, enum lane lane)
 		struct ibv_qp *qp;
 
 		init.cap = *capacity;
-		init.cap.max_send_wr = MAX(init.cap.max_send_wr, 1);
+
 		init.cap.max_recv_wr =
 			(lane == LANE_MAIN ? capacity->max_recv_wr : STAMP_DEPTH) + 1;
 		qp = ibv_create_qp(channel->wiring.pd, &init);
@@ -78,7 +80,7 @@ static struct ibv_qp_attr attributes_for(const struct wiring *wiring, enum lane 
 	/* Atomics are not the NIC's business, and a NIC that has none refuses the flag. */
 	attributes.qp_access_flags &= IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ;
 	if (lane == LANE_STAMPS) {
-		attributes.min_rnr_timer = STAMP_RNR_TIMER;
+		attributes.min_rnr_timer = OWN_RNR_TIMER;
 		attributes.rnr_retry = RNR_RETRY_FOR_EVER;
 	}
 	return attributes;
@@ -130,6 +132,12 @@ static void connect_lanes(struct job *job)
 		channel->wiring.error = wire_connect(channel->lanes[lane], &channel->wiring, lane);
 }
 
+static uint8_t rnr_timer(const struct verbs_channel *channel)
+{
+	return channel->own.relayed ? OWN_RNR_TIMER :
+				      channel->channel.endpoint->attributes.min_rnr_timer;
+}
+
 /* The client's attributes, with those that are the channel's own. */
 static void take_attributes(struct verbs_channel *channel)
 {
@@ -140,6 +148,11 @@ static void take_attributes(struct verbs_channel *channel)
 	attributes->ah_attr = channel->way;
 	attributes->path_mtu = MIN(channel->own.mtu, channel->remote.mtu);
 	attributes->sq_psn = channel->own.first_psn;
+	attributes->min_rnr_timer = rnr_timer(channel);
+	if (channel->remote.relayed)
+		attributes->rnr_retry = RNR_RETRY_FOR_EVER;
+	if (endpoint->unreliable)
+		attributes->timeout = UNRELIABLE_TIMEOUT;
 	attributes->max_dest_rd_atomic = channel->own.reads;
 	attributes->max_rd_atomic = MIN(MAX(attributes->max_rd_atomic, 1),
 					MIN(channel->own.reads, channel->remote.reads));
@@ -156,7 +169,7 @@ bool wire_update(struct verbs_channel *channel)
 	if (!endpoint->may_send ||
 	    (channel->wiring.sending &&
 	     applied->qp_access_flags == endpoint->attributes.qp_access_flags &&
-	     applied->min_rnr_timer == endpoint->attributes.min_rnr_timer))
+	     applied->min_rnr_timer == rnr_timer(channel)))
 		return true;
 	take_attributes(channel);
 	for (int lane = 0; lane < lane_count(channel); lane++)

@@ -1,0 +1,187 @@
+#include "providers/tandem/ud.h"
+
+#include <netinet/in.h>
+#include <string.h>
+
+#include "providers/queues/requester.h"
+#include "providers/queues/responder.h"
+#include "providers/tandem/address.h"
+#include "providers/tandem/mr.h"
+
+#define LARGEST_MTU (4 * KIB)
+/* In a request, a key with this bit stands for the queue pair's own. */
+#define OWN_QUEUE_KEY (UINT32_C(1) << 31)
+#define INFINIBAND_NEXT_HEADER 0x1b
+
+enum datagram_flags {
+	DATAGRAM_IMMEDIATE = 1 << 0,
+	DATAGRAM_SOLICITED = 1 << 1,
+	DATAGRAM_GLOBAL = 1 << 2,
+};
+
+/* A wire format. The payload follows. */
+struct datagram_header {
+	uint32_t to, from; /* queue pairs */
+	uint32_t queue_key;
+	uint32_t immediate;
+	uint32_t flow_label;
+	uint8_t flags, service_level, traffic_class, hop_limit;
+};
+
+_Static_assert(sizeof(struct datagram_header) + LARGEST_MTU <= MAX_LETTER_SIZE, "it fits in one");
+
+struct ibv_ah *create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attributes)
+{
+	const struct station *station = context_of(pd->context)->station;
+	struct address address;
+	struct ah *ah;
+	int error;
+
+	if (!port_exists(station, attributes->port_num) ||
+	    (attributes->is_global ? attributes->grh.sgid_index >= GID_INDEXES : !attributes->dlid))
+		return refuse(EINVAL);
+	error = address_from_client(&address, attributes, 0, &station->card.address,
+				    station->engine->config->ports);
+	if (error)
+		return refuse(error);
+	ah = calloc(1, sizeof(*ah));
+	if (!ah)
+		return NULL;
+	ah->way = *attributes;
+	pd_of(pd)->users++;
+	return &ah->verbs;
+}
+
+int destroy_ah(struct ibv_ah *verbs)
+{
+	pd_of(verbs->pd)->users--;
+	free(container_of(verbs, struct ah, verbs));
+	return 0;
+}
+
+static struct datagram_header header_of(const struct endpoint *endpoint,
+					const struct request *request, const struct destination *to)
+{
+	bool immediate = request->operation == OPERATION_SEND_IMMEDIATE;
+	struct datagram_header header = {
+		.to = to->qp_number,
+		.from = endpoint->number,
+		.queue_key =
+			to->queue_key & OWN_QUEUE_KEY ? endpoint->attributes.qkey : to->queue_key,
+		.immediate = immediate ? request->operand : 0,
+		.flags = (immediate ? DATAGRAM_IMMEDIATE : 0) |
+			 (request->flags & REQUEST_SOLICITED ? DATAGRAM_SOLICITED : 0),
+		.service_level = to->way.sl,
+	};
+
+	if (to->way.is_global) {
+		header.flags |= DATAGRAM_GLOBAL;
+		header.flow_label = to->way.grh.flow_label;
+		header.traffic_class = to->way.grh.traffic_class;
+		header.hop_limit = to->way.grh.hop_limit;
+	}
+	return header;
+}
+
+/* Returns false if it has to wait. One that has nowhere to go is dropped. */
+static bool send_datagram(struct qp *qp, const struct request *request, const struct span *payload)
+{
+	const struct destination *to = destination_at(&qp->endpoint.log, qp->endpoint.log.next);
+	struct datagram_header header = header_of(&qp->endpoint, request, to);
+	struct port_range ports = qp->engine->config->ports;
+	uint8_t letter[MAX_LETTER_SIZE], *end = mempcpy(letter, &header, sizeof(header));
+	struct station *station = qp->station;
+	struct address address;
+
+	if (to->qp_number >> QP_SLOT_BITS >= ports.count ||
+	    address_from_client(&address, &to->way, to->qp_number, &station->card.address, ports))
+		return true;
+	for (unsigned int i = 0; i < payload->count; i++)
+		end = mempcpy(end, payload->pieces[i].iov_base, payload->pieces[i].iov_len);
+	if (!station->traffic.known)
+		station->traffic =
+			(struct traffic_class){ true, header.traffic_class, header.service_level };
+	return courier_offer(station, &address, LETTER_DATAGRAM, letter, end - letter,
+			     &qp->retry) != EAGAIN;
+}
+
+void ud_push(struct qp *qp)
+{
+	struct endpoint *endpoint = &qp->endpoint;
+	uint32_t mtu = 128U << port_mtu(qp->station); /* IBV_MTU_256 is 1 */
+	struct log *log = &endpoint->log;
+	const struct request *request;
+	struct span payload;
+
+	while (!list_linked(&qp->retry.node) && (request = log_next(log))) {
+		if (request->length > mtu) {
+			log_fail(log, log->next, IBV_WC_LOC_LEN_ERR);
+			requester_complete(endpoint);
+		} else if (requester_payload(endpoint, &payload) &&
+			   send_datagram(qp, request, &payload)) {
+			requester_sent(endpoint, log->next + 1);
+		}
+	}
+}
+
+/* Always in IPv6's form, which every client reads, whatever the GIDs are. */
+static struct ibv_grh route_header(const struct station *station, const struct card *from,
+				   const struct datagram_header *header, size_t size)
+{
+	struct ibv_grh grh = {
+		.version_tclass_flow = htobe32(6U << 28 | header->traffic_class << 20 |
+					       (header->flow_label & 0xfffff)),
+		.paylen = htobe16(size),
+		.next_hdr = port_is_infiniband(station) ? INFINIBAND_NEXT_HEADER : IPPROTO_UDP,
+		.hop_limit = header->hop_limit,
+	};
+
+	memcpy(&grh.sgid, from->address.gid, sizeof(grh.sgid));
+	memcpy(&grh.dgid, station->card.address.gid, sizeof(grh.dgid));
+	return grh;
+}
+
+static void place(struct qp *qp, const struct card *from, const struct datagram_header *header,
+		  const void *payload, size_t size)
+{
+	struct ibv_grh grh = route_header(qp->station, from, header, size);
+	bool infiniband = port_is_infiniband(qp->station);
+	bool global = !infiniband || header->flags & DATAGRAM_GLOBAL;
+	struct endpoint *endpoint = &qp->endpoint;
+	struct ibv_wc wc = {
+		.opcode = IBV_WC_RECV,
+		.byte_len = sizeof(grh) + size,
+		.imm_data = header->immediate,
+		.src_qp = header->from,
+		.wc_flags = (global ? IBV_WC_GRH : 0) |
+			    (header->flags & DATAGRAM_IMMEDIATE ? IBV_WC_WITH_IMM : 0),
+		.slid = from->address.lid,
+		/* On Ethernet, UCX reads the kind of header from it. */
+		.sl = infiniband ? header->service_level : 0,
+	};
+
+	if (!responder_fill(endpoint, sizeof(grh), payload, size) ||
+	    (global && !responder_fill(endpoint, 0, &grh, sizeof(grh))) ||
+	    !responder_complete(endpoint, wc, header->flags & DATAGRAM_SOLICITED))
+		cursor_fail(&endpoint->cursor, IBV_WC_REM_OP_ERR);
+	responder_settled(endpoint);
+}
+
+static void receive(struct station *station, const struct card *from, const void *letter,
+		    size_t size)
+{
+	struct datagram_header header;
+	struct qp *qp;
+
+	if (size < sizeof(header))
+		return;
+	memcpy(&header, letter, sizeof(header));
+	qp = table_find(&station->engine->qps, header.to);
+	if (qp && qp->station == station && qp_is(qp, IBV_QPT_UD) && qp->listening &&
+	    !qp->endpoint.cursor.position.error &&
+	    header.queue_key == qp->endpoint.attributes.qkey && responder_claim(&qp->endpoint))
+		place(qp, from, &header, (const uint8_t *)letter + sizeof(header),
+		      size - sizeof(header));
+}
+
+const struct addressee ud_addressee = { .receive = receive };
