@@ -31,7 +31,9 @@ static struct cost least(const char *dumps, const char *trigger)
 
 		/* The dumps of the other threads are empty. */
 		count += instructions > 0;
-		if (instructions && instructions < best.instructions)
+		/* A call that found the lock taken has left its work to the thread. */
+		if (memmem(dumps, end - dumps, "librxe", strlen("librxe")) && instructions &&
+		    instructions < best.instructions)
 			best = (struct cost){
 				.instructions = instructions,
 				.system_calls = *rest == ' ' ? strtol(rest, NULL, 10) : 0,
@@ -39,7 +41,7 @@ static struct cost least(const char *dumps, const char *trigger)
 			};
 		dumps = end;
 	}
-	REQUIRE(count >= LEAST_SAMPLES);
+	REQUIRE(count >= LEAST_SAMPLES && best.instructions != LONG_MAX);
 	return best;
 }
 
