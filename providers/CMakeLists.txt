@@ -41,6 +41,21 @@ target_link_libraries(peering PUBLIC transport)
 add_library(provider SHARED
   tandem/abi.c
   tandem/actions.c
+  tandem/cm/attributes.c
+  tandem/cm/binding.c
+  tandem/cm/channel.c
+  tandem/cm/command.c
+  tandem/cm/descriptors.c
+  tandem/cm/directory.c
+  tandem/cm/handshake.c
+  tandem/cm/homes.c
+  tandem/cm/id.c
+  tandem/cm/leads.c
+  tandem/cm/letter.c
+  tandem/cm/netdev.c
+  tandem/cm/ports.c
+  tandem/cm/search.c
+  tandem/cm/service.c
   tandem/connection.c
   tandem/context.c
   tandem/courier.c

@@ -126,6 +126,13 @@ static void stop_listening(struct door *door)
 		source_close(door->loop, &door->listeners[i].source);
 }
 
+static void add_listeners(struct door *door, const struct interface *interface)
+{
+	for (int bound = 0; bound <= !interface_is_loopback(interface); bound++)
+		door->listeners[door->listener_count++] =
+			(struct listener){ .door = door, .interface = interface, .bound = bound };
+}
+
 int door_open(struct door *door, struct loop *loop, const struct interface *const *interfaces,
 	      unsigned int count, struct port_range ports,
 	      void (*on_greeting)(struct door *, struct greeter *, const struct listener *))
@@ -135,10 +142,7 @@ int door_open(struct door *door, struct loop *loop, const struct interface *cons
 	*door = (struct door){ .loop = loop, .timer.fire = tidy, .greeted = on_greeting };
 	list_init(&door->visitors);
 	for (unsigned int i = 0; i < count; i++)
-		for (int bound = 0; bound <= !interface_is_loopback(interfaces[i]); bound++)
-			door->listeners[door->listener_count++] = (struct listener){
-				.door = door, .interface = interfaces[i], .bound = bound
-			};
+		add_listeners(door, interfaces[i]);
 
 	for (unsigned int n = 0; n < ports.count && error == EADDRINUSE; n++) {
 		error = 0;
@@ -153,6 +157,23 @@ int door_open(struct door *door, struct loop *loop, const struct interface *cons
 			door->port = ports.first + n;
 	}
 	return error;
+}
+
+void door_extend(struct door *door, const struct interface *interface)
+{
+	unsigned int first = door->listener_count;
+
+	for (unsigned int i = 0; i < first; i++)
+		if (door->listeners[i].interface == interface)
+			return;
+	if (first + 2 > ARRAY_SIZE(door->listeners))
+		return;
+	add_listeners(door, interface);
+	if (listen_on(&door->listeners[first], door->port))
+		door->listener_count = first;
+	else if (first + 1 < door->listener_count)
+		listen_on(&door->listeners[first + 1],
+			  door->port); /* failing that, its twin serves */
 }
 
 void door_rebind(struct door *door, const struct interface *interface)

@@ -21,7 +21,7 @@ struct listener {
 struct door {
 	struct loop *loop;
 	uint16_t port; /* 0 while it is closed */
-	struct listener listeners[2 * MAX_RAILS];
+	struct listener listeners[4 * MAX_RAILS];
 	unsigned int listener_count;
 	struct list visitors; /* that have yet to greet, oldest first */
 	unsigned int visitor_count;
@@ -35,6 +35,8 @@ struct door {
 int door_open(struct door *door, struct loop *loop, const struct interface *const *interfaces,
 	      unsigned int count, struct port_range ports,
 	      void (*on_greeting)(struct door *, struct greeter *, const struct listener *));
+/* Listens on @interface as well, if the door's port is free there. */
+void door_extend(struct door *door, const struct interface *interface);
 /* @interface may have been deleted and made again. */
 void door_rebind(struct door *door, const struct interface *interface);
 void door_close(struct door *door);

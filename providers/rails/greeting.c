@@ -48,7 +48,7 @@ int greeting_send(int fd, struct greeting *greeting)
 
 	/* It is the first thing in the socket's buffer, so it fits. */
 	greeting->preamble = our_preamble;
-	sent = send(fd, greeting, sizeof(*greeting), MSG_NOSIGNAL);
+	sent = send(fd, greeting, sizeof(*greeting), MSG_DONTWAIT | MSG_NOSIGNAL);
 	return sent == sizeof(*greeting) ? 0 : sent < 0 ? errno : ENOBUFS;
 }
 

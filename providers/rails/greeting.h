@@ -35,12 +35,22 @@ struct card {
 	struct rail_card rails[MAX_RAILS];
 };
 
+/* What librdmacm's clients bind, and connect to. */
+struct service {
+	in_addr_t address;
+	uint16_t port;
+	uint8_t space; /* the low byte of the port space's number */
+	uint8_t families;
+};
+
 enum purpose {
 	PURPOSE_CALL, /* to meet, or to see whether the other still lives */
 	PURPOSE_PATH,
 	PURPOSE_ACCEPTED,
 	PURPOSE_DECLINED,
 	PURPOSE_WRONG_PROCESS,
+	PURPOSE_FIND_LISTENER, /* whichever process of that host listens on a service answers */
+	PURPOSE_NO_LISTENER,
 };
 
 /* Its meaning is the same in every version, so that a mismatch can be named. */
@@ -56,7 +66,10 @@ struct greeting {
 	uint8_t path;
 	uint8_t lane; /* which of that path's connections this is */
 	uint8_t reserved[5];
-	uint64_t generation;
+	union {
+		uint64_t generation;
+		struct service service;
+	};
 	uint64_t to_incarnation; /* 0 for whoever has the address @to */
 	struct address to;
 	struct card from;

@@ -5,6 +5,7 @@
 
 #include "common/clock.h"
 #include "providers/queues/requester.h"
+#include "providers/tandem/cm/cm.h"
 #include "providers/tandem/ud.h"
 
 /* Each way. Letters beyond these wait in the backlog. */
@@ -15,6 +16,7 @@
 
 static const struct addressee *const addressees[LETTER_KINDS] = {
 	[LETTER_DATAGRAM] = &ud_addressee,
+	[LETTER_CM] = &cm_addressee,
 };
 
 struct letter {
@@ -171,7 +173,7 @@ static void end(struct remote *remote, bool tell)
 
 	for (int kind = 0; tell && kind < LETTER_KINDS; kind++)
 		if (addressees[kind] && addressees[kind]->lost)
-			addressees[kind]->lost(remote->station, &remote->card.address);
+			addressees[kind]->lost(remote->station, &remote->card);
 }
 
 void courier_destroy(struct remote *remote)

@@ -24,10 +24,10 @@ struct addressee {
 	void (*receive)(struct station *station, const struct card *from, const void *letter,
 			size_t size);
 	/*
-	 * Letters to or from @address may have been lost: nobody is there, or it is dead, or has
+	 * Letters to or from @peer may have been lost: nobody is there, or it is dead, or has
 	 * been out of reach for the grace period. It may be NULL.
 	 */
-	void (*lost)(struct station *station, const struct address *address);
+	void (*lost)(struct station *station, const struct card *peer);
 };
 
 /*

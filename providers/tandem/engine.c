@@ -5,6 +5,7 @@
 
 #include "common/clock.h"
 #include "common/say.h"
+#include "providers/tandem/cm/cm.h"
 #include "providers/tandem/qp.h"
 #include "providers/tandem/remote.h"
 
@@ -155,6 +156,7 @@ static void stop(struct engine *engine)
 	list_for_each_safe(station, &engine->stations, node)
 		station_destroy(station);
 	loop_run_tasks(engine_loop(engine));
+	cm_destroy(engine);
 	host_destroy(&engine->host);
 	engine_unlock(engine);
 	progress_destroy(&engine->progress);

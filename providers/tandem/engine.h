@@ -15,6 +15,7 @@ struct engine {
 	struct list stations;
 	struct table qps;
 	uint32_t last_slot;
+	struct cm *cm; /* or NULL */
 
 	uint64_t last_life;
 	unsigned int users; /* under engine.c's own lock */

@@ -9,9 +9,11 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
 #include <unistd.h>
 
 #include "common/say.h"
+#include "providers/tandem/cm/cm.h"
 #include "providers/tandem/context.h"
 #include "providers/tandem/rebind.h"
 #include "providers/tandem/tree.h"
@@ -181,13 +183,54 @@ static int serve_ioctl(int fd, unsigned long request, void *argument)
 	return error ? -1 : 0;
 }
 
+/* librdmacm creates no files either. */
+static int serve_cm_open(const char *path, int flags)
+{
+	return strcmp(path, CM_NODE) ? open(path, flags) : cm_open();
+}
+
+/* If the kernel has an rdma_cm, librdmacm has learnt its number by now, and insists on it. */
+static dev_t number_of_cm_node(void)
+{
+	FILE *file = fopen("/sys/class/misc/rdma_cm/dev", "re");
+	char text[32], *minor_part;
+	struct stat node;
+	bool listed = file && fgets(text, sizeof(text), file) && (minor_part = strchr(text, ':'));
+
+	if (file)
+		fclose(file);
+	if (listed)
+		return makedev(strtoul(text, NULL, 10), strtoul(minor_part + 1, NULL, 10));
+	return stat(CM_NODE, &node) ? 0 : node.st_rdev;
+}
+
+static int serve_cm_fstat(int fd, struct stat *status)
+{
+	if (!cm_owns(fd))
+		return fstat(fd, status);
+	*status = (struct stat){ .st_mode = S_IFCHR | DEFFILEMODE, .st_rdev = number_of_cm_node() };
+	return 0;
+}
+
+static int serve_cm_fxstat(UNUSED int version, int fd, struct stat *status)
+{
+	return serve_cm_fstat(fd, status);
+}
+
+static ssize_t serve_cm_write(int fd, const void *bytes, size_t size)
+{
+	return cm_owns(fd) ? cm_write(fd, bytes, size) : write(fd, bytes, size);
+}
+
 enum library {
 	LIBIBVERBS,
+	LIBRDMACM,
 	LIBUCT_IB,
 	LIBRARIES
 };
 
 static const char *const sonames[LIBRARIES] = {
+	[LIBRDMACM] = "librdmacm.so.1",
 	[LIBUCT_IB] = "libuct_ib.so.0",
 };
 
@@ -214,6 +257,16 @@ static const struct import {
 	 */
 	{ LIBIBVERBS, "nl_connect", serve_nl_connect },
 	{ LIBIBVERBS, "opendir", serve_opendir },
+
+	/* An event channel is the kernel's rdma_cm device, to which all commands are written. */
+	{ LIBRDMACM, "open", serve_cm_open },
+	{ LIBRDMACM, "open64", serve_cm_open },
+	{ LIBRDMACM, "fstat", serve_cm_fstat },
+	{ LIBRDMACM, "fstat64", serve_cm_fstat },
+	{ LIBRDMACM, "__fxstat", serve_cm_fxstat },
+	{ LIBRDMACM, "__fxstat64", serve_cm_fxstat },
+	{ LIBRDMACM, "write", serve_cm_write },
+	{ LIBRDMACM, "close", cm_close },
 
 	/* UCX silently drops a device whose node it cannot use. */
 	{ LIBUCT_IB, "stat", serve_stat },

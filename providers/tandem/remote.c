@@ -6,6 +6,7 @@
 #include "common/clock.h"
 #include "common/say.h"
 #include "providers/tandem/address.h"
+#include "providers/tandem/cm/cm.h"
 #include "providers/tandem/connection.h"
 #include "providers/tandem/courier.h"
 #include "providers/tandem/pairing.h"
@@ -167,7 +168,7 @@ static void hand_over(struct remote *from)
 	remote_schedule(from);
 }
 
-static struct remote *meet(struct station *station, const struct card *card)
+struct remote *remote_meet(struct station *station, const struct card *card)
 {
 	char text[ADDRESS_TEXT_SIZE];
 	struct remote *remote, *other;
@@ -218,7 +219,7 @@ static void called(struct call *call, enum call_result result, const struct card
 
 	peer_called(&remote->peer, result, clock_now());
 	if (card)
-		meet(remote->station, card);
+		remote_meet(remote->station, card);
 	else if (remote->peer.dead && remote_is_met(remote))
 		hand_over(remote);
 	remote_schedule(remote);
@@ -271,9 +272,13 @@ void remote_greeted(struct door *door, struct greeter *greeter, const struct lis
 	struct greeting reply = { .purpose = PURPOSE_WRONG_PROCESS, .from = *own };
 	struct remote *remote;
 
+	if (greeting->purpose == PURPOSE_FIND_LISTENER) {
+		cm_direct_visitor(station, greeter);
+		return;
+	}
 	if (greeting->to_incarnation ? greeting->to_incarnation == own->incarnation :
 				       address_matches(&greeting->to, &own->address)) {
-		remote = meet(station, &greeting->from);
+		remote = remote_meet(station, &greeting->from);
 		reply.purpose = PURPOSE_ACCEPTED;
 		if (remote && greeting->purpose == PURPOSE_PATH &&
 		    arrived_well(remote, greeter, listener) &&

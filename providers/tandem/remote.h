@@ -41,6 +41,8 @@ bool remote_path_is_internal(const struct remote *remote, int index);
 /* remote.c */
 /* The process at @address, met or not. NULL if memory ran out. */
 struct remote *remote_at(struct station *station, const struct address *address);
+/* The process that has shown @card. NULL if memory ran out. */
+struct remote *remote_meet(struct station *station, const struct card *card);
 /* Must follow every event given to the remote's peer. */
 void remote_schedule(struct remote *remote);
 void remote_greeted(struct door *door, struct greeter *greeter, const struct listener *listener);

@@ -1,0 +1,180 @@
+/* Which descriptors are event channels, and the system calls on them. */
+#include <errno.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "providers/tandem/cm/cm.h"
+#include "providers/tandem/cm/command.h"
+
+/* No other lock is taken while it is held. */
+static pthread_mutex_t channels_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct table channels;
+
+static void lock_channels(void)
+{
+	pthread_mutex_lock(&channels_lock);
+}
+
+static void unlock_channels(void)
+{
+	pthread_mutex_unlock(&channels_lock);
+}
+
+static void prepare_for_fork(void)
+{
+	pthread_atfork(lock_channels, unlock_channels, unlock_channels);
+}
+
+static uint32_t key_of(int fd)
+{
+	return (uint32_t)fd + 1;
+}
+
+static struct cm_channel *get(int fd)
+{
+	struct cm_channel *channel;
+
+	lock_channels();
+	channel = table_find(&channels, key_of(fd));
+	if (channel)
+		channel->references++;
+	unlock_channels();
+	return channel;
+}
+
+static void put(struct cm_channel *channel)
+{
+	struct engine *engine = channel->cm->engine;
+	int cancel_state;
+	bool last;
+
+	lock_channels();
+	last = !--channel->references;
+	unlock_channels();
+	if (!last)
+		return;
+	free(channel);
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	engine_put(engine);
+	pthread_setcancelstate(cancel_state, NULL);
+}
+
+static void destroy(struct cm_channel *channel)
+{
+	engine_lock(channel->cm->engine);
+	channel_destroy(channel);
+	engine_unlock(channel->cm->engine);
+	put(channel);
+}
+
+static void forget(int fd)
+{
+	struct cm_channel *channel;
+
+	lock_channels();
+	channel = table_find(&channels, key_of(fd));
+	if (channel)
+		table_remove(&channels, key_of(fd));
+	unlock_channels();
+	if (channel)
+		destroy(channel);
+}
+
+static int enrol(struct cm_channel *channel)
+{
+	int fd = channel->client_fd;
+	bool enrolled;
+
+	forget(fd); /* an earlier channel, closed behind librdmacm's back */
+	lock_channels();
+	enrolled = table_insert(&channels, key_of(fd), channel);
+	unlock_channels();
+	if (enrolled)
+		return fd;
+	destroy(channel);
+	close(fd);
+	errno = ENOMEM;
+	return -1;
+}
+
+int cm_open(void)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	struct engine *engine = engine_get();
+	struct cm_channel *channel;
+	int error;
+
+	if (!engine)
+		return -1;
+	pthread_once(&once, prepare_for_fork);
+	channel = malloc(sizeof(*channel));
+	engine_lock(engine);
+	error = channel ? channel_create(channel, engine) : ENOMEM;
+	engine_unlock(engine);
+	if (!error)
+		return enrol(channel);
+	free(channel);
+	engine_put(engine);
+	errno = error;
+	return -1;
+}
+
+bool cm_owns(int fd)
+{
+	bool owns;
+
+	lock_channels();
+	owns = table_find(&channels, key_of(fd));
+	unlock_channels();
+	return owns;
+}
+
+int cm_close(int fd)
+{
+	forget(fd);
+	return close(fd);
+}
+
+static int execute(int fd, const struct command *command)
+{
+	struct cm_channel *channel = get(fd);
+	int error;
+
+	if (!channel)
+		return EBADF;
+	engine_lock(channel->cm->engine);
+	error = command_execute(channel, command);
+	engine_unlock(channel->cm->engine);
+	put(channel);
+	return error;
+}
+
+/*
+ * Nothing is held meanwhile, and the kernel does the rest: O_NONBLOCK, signals and cancellation.
+ * A thread whose channel is destroyed under it sleeps on, as programs like rping count on.
+ */
+static int await_event(int fd)
+{
+	char byte;
+	ssize_t peeked = recv(fd, &byte, 1, MSG_PEEK);
+
+	if (peeked <= 0 && (!peeked || errno == ECONNRESET))
+		peeked = pause();
+	return peeked < 0 ? errno : 0;
+}
+
+ssize_t cm_write(int fd, const void *bytes, size_t size)
+{
+	struct command command;
+	int error = command_parse(&command, bytes, size);
+
+	while (!error) {
+		error = execute(fd, &command);
+		if (!error)
+			return size;
+		if (error == EAGAIN && command.header.cmd == RDMA_USER_CM_CMD_GET_EVENT)
+			error = await_event(fd);
+	}
+	errno = error;
+	return -1;
+}

@@ -1,0 +1,62 @@
+/* Answering searches: a door passes the visitor to whoever has the port, who shows its card. */
+#include <errno.h>
+#include <unistd.h>
+
+#include "providers/tandem/cm/cm.h"
+#include "providers/tandem/cm/id.h"
+#include "providers/tandem/cm/ports.h"
+
+void cm_direct_visitor(const struct station *station, const struct greeter *greeter)
+{
+	const struct service *wanted = &greeter->greeting.service;
+	struct greeting answer = { .purpose = PURPOSE_WRONG_PROCESS, .from = station->card };
+
+	/* The visitor may only be guessing that this is the host. */
+	if (service_is_specific(wanted) &&
+	    links_own(&station->engine->host.links, wanted->address)) {
+		int error = port_send_visitor(wanted, greeter->source.fd);
+
+		if (!error)
+			return;
+		answer.purpose = error == ECONNREFUSED ? PURPOSE_NO_LISTENER : PURPOSE_DECLINED;
+	}
+	greeting_send(greeter->source.fd, &answer);
+}
+
+struct cm_id *listener_for(struct cm *cm, const struct service *wanted)
+{
+	struct cm_id *listener;
+
+	list_for_each(listener, &cm->listeners, listener_node)
+		if (service_covers(&listener->local, wanted))
+			return listener;
+	return NULL;
+}
+
+const struct home *listener_home(const struct cm_id *listener, const struct service *wanted)
+{
+	struct homes *homes = &listener->cm->homes;
+	const struct home *home = listener->home ?: home_at(homes, wanted->address);
+
+	return home && home->kind == HOME_TANDEM ? home : home_by_default(homes);
+}
+
+void id_receive_visitor(struct source *claim, UNUSED uint32_t events)
+{
+	struct cm_id *id = container_of(claim, struct cm_id, claim);
+	/* It may have no station yet, and a card is well-formed with just an incarnation. */
+	struct greeting answer = { .purpose = PURPOSE_NO_LISTENER, .from.incarnation = 1 };
+	struct service wanted;
+	int visitor = port_receive_visitor(claim->fd, &wanted);
+	const struct home *home;
+	struct station *station;
+
+	if (visitor < 0)
+		return;
+	home = listener_for(id->cm, &wanted) == id ? listener_home(id, &wanted) : NULL;
+	station = home ? station_get(id->cm->engine, home->device) : NULL;
+	if (station && !station_open_door(station))
+		answer = (struct greeting){ .purpose = PURPOSE_ACCEPTED, .from = station->card };
+	greeting_send(visitor, &answer);
+	close(visitor);
+}

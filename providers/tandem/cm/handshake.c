@@ -1,0 +1,399 @@
+/* Making and ending connections: the client's steps, and the letters that bring the peer's. */
+#include <arpa/inet.h>
+#include <errno.h>
+#include <string.h>
+
+#include "common/clock.h"
+#include "common/say.h"
+#include "providers/tandem/cm/cm.h"
+#include "providers/tandem/cm/id.h"
+#include "providers/tandem/remote.h"
+
+/* The kernel's times, roughly. */
+#define GOODBYE_TIME (60 * SECOND)
+#define TIME_WAIT SECOND
+
+/* What a refused datagram client finds in its event's status. */
+#define DATAGRAM_NO_LISTENER 1
+#define DATAGRAM_REJECTED 2
+
+static struct cm_letter letter_from(const struct cm_id *id, enum cm_letter_kind kind)
+{
+	return (struct cm_letter){
+		.kind = kind, .qp_type = id->qp_type, .from = id->handle, .to = id->theirs.from
+	};
+}
+
+static int send_letter(const struct cm_id *id, const struct cm_letter *letter)
+{
+	return id->peer_lost ?
+		       0 :
+		       courier_send(id->station, &id->peer, LETTER_CM, letter, sizeof(*letter));
+}
+
+static int send_plain(const struct cm_id *id, enum cm_letter_kind kind, enum reject_reason reason)
+{
+	struct cm_letter letter = letter_from(id, kind);
+
+	letter.reason = reason;
+	return send_letter(id, &letter);
+}
+
+static int enclose(struct cm_letter *letter, const void *private_data, size_t size)
+{
+	if (size > cm_letter_room(letter))
+		return EINVAL;
+	memcpy(letter->private_data, private_data, size);
+	return 0;
+}
+
+static int state_terms(struct cm_id *id, enum cm_letter_kind kind,
+		       const struct rdma_ucm_conn_param *parameters)
+{
+	struct cm_letter *letter = &id->ours;
+
+	if (!parameters->valid)
+		return EINVAL;
+	*letter = letter_from(id, kind);
+	letter->source = id->local;
+	letter->destination = id->remote;
+	letter->qp_number = parameters->qp_num & 0xffffff;
+	letter->psn = id->psn;
+	letter->responder_resources = parameters->responder_resources;
+	letter->initiator_depth = parameters->initiator_depth;
+	letter->retry_count = MIN(parameters->retry_count, 7);
+	letter->rnr_retry_count = MIN(parameters->rnr_retry_count, 7);
+	letter->flow_control = parameters->flow_control;
+	letter->srq = parameters->srq;
+	letter->mtu = id_mtu(id);
+	letter->traffic_class = id->traffic_class;
+	return enclose(letter, parameters->private_data, parameters->private_data_len);
+}
+
+static void raise_letter(struct cm_id *id, enum cm_event_type type, int status,
+			 const struct cm_letter *letter)
+{
+	struct rdma_ucm_event_resp event = { .event = type, .status = status };
+
+	id_describe_letter(id, letter, &event);
+	id_raise_event(id, &event, NULL);
+}
+
+static void fail(struct cm_id *id, int error)
+{
+	id->state = CM_ENDED;
+	id_raise(id, CM_EVENT_UNREACHABLE, -error);
+}
+
+/* An end that has not accepted gets no events: librdmacm could not tell whose they are. */
+static void rejected(struct cm_id *id, const struct cm_letter *letter)
+{
+	id->state = CM_ENDED;
+	if (!id->client_name)
+		return;
+	if (id->qp_type != IBV_QPT_UD)
+		raise_letter(id, CM_EVENT_REJECTED, letter->reason, letter);
+	else if (letter->reason == REJECT_NO_LISTENER)
+		raise_letter(id, CM_EVENT_UNREACHABLE, DATAGRAM_NO_LISTENER, letter);
+	else
+		raise_letter(id, CM_EVENT_UNREACHABLE, DATAGRAM_REJECTED, letter);
+}
+
+static void found(struct search *search, int error, const struct card *card)
+{
+	struct cm_id *id = container_of(search, struct cm_id, search);
+	char text[INET_ADDRSTRLEN];
+
+	if (error == ECONNREFUSED) {
+		rejected(id, &(struct cm_letter){ .kind = CM_REJECT,
+						  .qp_type = id->qp_type,
+						  .reason = REJECT_NO_LISTENER });
+		return;
+	}
+	if (error) {
+		say("cannot connect to %s port %u: no Tandem process answered for that address within `grace`",
+		    inet_ntop(AF_INET, &id->remote.address, text, sizeof(text)), id->remote.port);
+		fail(id, error);
+		return;
+	}
+	id->peer = card->address;
+	id->peer_incarnation = card->incarnation;
+	id->peer_lost = false;
+	id->state = CM_REQUESTING;
+	/* Else the letter could go to a dead process that had the same port. */
+	error = remote_meet(id->station, card) ? send_letter(id, &id->ours) : ENOMEM;
+	if (error)
+		fail(id, error);
+}
+
+int id_connect(struct cm_id *id, const struct rdma_ucm_conn_param *parameters)
+{
+	int error;
+
+	if (id->state != CM_ROUTED)
+		return EINVAL;
+	error = state_terms(id, CM_REQUEST, parameters) ?: station_open_door(id->station);
+	if (error)
+		return error;
+	id->search = (struct search){
+		.station = id->station,
+		.source = id->home->interface,
+		.acquaintances = &id->cm->acquaintances,
+		.wanted = id->remote,
+		.deadline = clock_now() + id->cm->engine->config->grace,
+		.done = found,
+	};
+	id->state = CM_SEARCHING;
+	search_start(&id->search);
+	return 0;
+}
+
+int id_accept(struct cm_id *id, uint64_t client_name, const struct rdma_ucm_conn_param *parameters)
+{
+	int error;
+
+	if (id->state == CM_ANSWERED) {
+		id->state = CM_CONNECTED;
+		return send_plain(id, CM_READY, 0);
+	}
+	if (id->state != CM_ASKED)
+		return EINVAL;
+	error = state_terms(id, CM_REPLY, parameters) ?: send_letter(id, &id->ours);
+	if (error)
+		return error;
+	id->client_name = client_name;
+	id->state = id->qp_type == IBV_QPT_UD ? CM_ENDED : CM_ACCEPTED;
+	return 0;
+}
+
+int id_reject(struct cm_id *id, const struct rdma_ucm_reject *rejection)
+{
+	struct cm_letter letter = letter_from(id, CM_REJECT);
+	int error;
+
+	letter.reason = rejection->reason ?: REJECT_BY_CLIENT;
+	if ((id->state != CM_ASKED && id->state != CM_ACCEPTED && id->state != CM_ANSWERED) ||
+	    (letter.reason != REJECT_BY_CLIENT && letter.reason != REJECT_VENDOR_OPTION))
+		return EINVAL;
+	error = enclose(&letter, rejection->private_data, rejection->private_data_len) ?:
+			send_letter(id, &letter);
+	if (!error)
+		id->state = CM_ENDED;
+	return error;
+}
+
+static void establish(struct cm_id *id)
+{
+	id->state = CM_CONNECTED;
+	id_raise(id, CM_EVENT_ESTABLISHED, 0);
+}
+
+int id_notify(struct cm_id *id, enum ibv_event_type event)
+{
+	if (event != IBV_EVENT_COMM_EST)
+		return EINVAL;
+	if (id->state != CM_ACCEPTED)
+		return id->state == CM_CONNECTED ? EISCONN : EINVAL;
+	establish(id);
+	return 0;
+}
+
+static void time_is_up(struct timer *timer);
+
+static void await_end(struct cm_id *id)
+{
+	id->timer.fire = time_is_up;
+	timer_set(cm_loop(id->cm), &id->timer,
+		  clock_now() + (id->heard_goodbye ? TIME_WAIT : GOODBYE_TIME));
+}
+
+static void hear_goodbye(struct cm_id *id, int status)
+{
+	if (id->heard_goodbye)
+		return;
+	id->heard_goodbye = true;
+	if (id->state == CM_ACCEPTED)
+		id->state = CM_CONNECTED;
+	id_raise(id, CM_EVENT_DISCONNECTED, status);
+	if (id->said_goodbye)
+		await_end(id);
+}
+
+static void time_is_up(struct timer *timer)
+{
+	struct cm_id *id = container_of(timer, struct cm_id, timer);
+
+	if (id->heard_goodbye)
+		id_raise(id, CM_EVENT_TIMEWAIT_EXIT, 0);
+	else
+		hear_goodbye(id, -ETIMEDOUT);
+}
+
+/* The answer comes from the peer's client, not its Tandem: UCX flushes before it gives one. */
+int id_disconnect(struct cm_id *id)
+{
+	int error;
+
+	if (id->state < CM_SEARCHING)
+		return EINVAL;
+	if ((id->state != CM_ACCEPTED && id->state != CM_CONNECTED) || id->said_goodbye)
+		return 0;
+	error = send_plain(id, CM_DISCONNECT, 0);
+	if (error)
+		return error;
+	id->said_goodbye = true;
+	await_end(id);
+	return 0;
+}
+
+void id_hang_up(struct cm_id *id)
+{
+	search_cancel(&id->search);
+	timer_cancel(cm_loop(id->cm), &id->timer);
+	if (id->said_goodbye)
+		return;
+	if (id->state == CM_CONNECTED)
+		send_plain(id, CM_DISCONNECT, 0);
+	else if (id->state == CM_REQUESTING)
+		send_plain(id, CM_REJECT, REJECT_TIMEOUT);
+	else if (id->state == CM_ANSWERED || id->state == CM_ASKED || id->state == CM_ACCEPTED)
+		send_plain(id, CM_REJECT, REJECT_BY_CLIENT);
+}
+
+/* Returns 0, or why not. Like the kernel's, a listener that is slow delays its callers. */
+static enum reject_reason take_request(struct station *station, const struct card *from,
+				       const struct cm_letter *request)
+{
+	struct cm *cm = station->engine->cm;
+	struct cm_id *listener = cm ? listener_for(cm, &request->destination) : NULL, *id;
+	const struct home *home = listener ? listener_home(listener, &request->destination) : NULL;
+	struct rdma_ucm_event_resp event = { .event = CM_EVENT_CONNECT_REQUEST };
+
+	if (!home || strcmp(home->device, station->device) != 0 ||
+	    listener->qp_type != request->qp_type)
+		return REJECT_NO_LISTENER;
+	id = id_create(listener->channel, listener->local.space, listener->qp_type);
+	if (!id)
+		return REJECT_NO_RESOURCES;
+	id->local = request->destination;
+	id->remote = request->source;
+	id->ipv6 = request->destination.families == OVER_IPV6;
+	id->home = home;
+	id->station = station;
+	id->traffic_class = request->traffic_class;
+	id->ack_timeout = listener->ack_timeout;
+	id->theirs = *request;
+	id->peer = from->address;
+	id->peer_incarnation = from->incarnation;
+
+	id_describe_letter(id, request, &event);
+	if (!id_raise_event(listener, &event, id)) {
+		id_destroy(id);
+		return REJECT_NO_RESOURCES;
+	}
+	id->state = CM_ASKED;
+	return 0;
+}
+
+static void take_reply(struct cm_id *id, const struct cm_letter *reply)
+{
+	bool datagram = id->qp_type == IBV_QPT_UD;
+
+	id->theirs = *reply;
+	id->state = datagram ? CM_ENDED : CM_ANSWERED;
+	raise_letter(id, datagram ? CM_EVENT_ESTABLISHED : CM_EVENT_CONNECT_RESPONSE, 0, reply);
+}
+
+static bool talks_to(const struct cm_id *id, const struct station *station, const struct card *card)
+{
+	return id->state >= CM_REQUESTING && id->state != CM_ENDED && id->station == station &&
+	       id->peer_incarnation == card->incarnation;
+}
+
+/* A caller that gives up has not yet learnt the handle of the other end. */
+static struct cm_id *addressee_of(const struct station *station, const struct card *from,
+				  const struct cm_letter *letter)
+{
+	struct cm *cm = station->engine->cm;
+	struct cm_id *id;
+
+	if (!cm)
+		return NULL;
+	if (letter->to) {
+		id = table_find(&cm->by_handle, letter->to);
+		return id && talks_to(id, station, from) && id->qp_type == letter->qp_type &&
+				       (!id->theirs.from || id->theirs.from == letter->from) ?
+			       id :
+			       NULL;
+	}
+	list_for_each(id, &cm->ids, node)
+		if (talks_to(id, station, from) && id->theirs.from == letter->from)
+			return id;
+	return NULL;
+}
+
+static void take_letter(struct cm_id *id, const struct cm_letter *letter)
+{
+	if (letter->kind == CM_REPLY && id->state == CM_REQUESTING)
+		take_reply(id, letter);
+	else if (letter->kind == CM_READY && id->state == CM_ACCEPTED)
+		establish(id);
+	else if (letter->kind == CM_REJECT && (id->state == CM_CONNECTED || id->said_goodbye))
+		hear_goodbye(id, 0); /* the two crossed */
+	else if (letter->kind == CM_REJECT)
+		rejected(id, letter);
+	else if (letter->kind == CM_DISCONNECT && id->state != CM_REQUESTING &&
+		 id->state != CM_ASKED)
+		hear_goodbye(id, 0);
+}
+
+static void receive(struct station *station, const struct card *from, const void *bytes,
+		    size_t size)
+{
+	struct cm_letter letter, refusal = { .kind = CM_REJECT };
+	struct cm_id *id;
+
+	if (!cm_letter_parse(&letter, bytes, size))
+		return;
+	if (letter.kind == CM_REQUEST) {
+		refusal.reason = take_request(station, from, &letter);
+		refusal.qp_type = letter.qp_type;
+		refusal.to = letter.from;
+		if (refusal.reason)
+			courier_send(station, &from->address, LETTER_CM, &refusal, sizeof(refusal));
+		return;
+	}
+	id = addressee_of(station, from, &letter);
+	if (id)
+		take_letter(id, &letter);
+}
+
+static void lose_peer(struct cm_id *id)
+{
+	id->peer_lost = true;
+	if (id->state == CM_REQUESTING && clock_now() < id->search.deadline) {
+		/* Its host can tell whether anyone listens now. */
+		id->state = CM_SEARCHING;
+		search_start(&id->search);
+	} else if (id->state == CM_ASKED) {
+		id->state = CM_ENDED;
+	} else if (id->state == CM_REQUESTING || (id->state == CM_ACCEPTED && !id->said_goodbye)) {
+		fail(id, ETIMEDOUT);
+	} else {
+		hear_goodbye(id, 0);
+	}
+}
+
+static void lost(struct station *station, const struct card *card)
+{
+	struct cm *cm = station->engine->cm;
+	struct cm_id *id;
+
+	if (!cm)
+		return;
+	list_for_each(id, &cm->ids, node)
+		if (talks_to(id, station, card))
+			lose_peer(id);
+}
+
+const struct addressee cm_addressee = { .receive = receive, .lost = lost };
