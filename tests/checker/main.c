@@ -27,6 +27,8 @@ static const char usage[] =
 	"  --timeout N        the queue pairs' wait for an acknowledgement: 4.096 us << N\n"
 	"  --one-way          only the client sends\n"
 	"  --lenient          for a device that stores bytes twice by itself, such as rxe\n"
+	"  --shared           post receives to shared receive queues\n"
+	"  --unreliable       use UC; give a mix of SENDs and WRITEs, and --starve 0\n"
 	"  --interval MS      between lines of progress\n";
 
 static const struct option known[] = {
@@ -43,6 +45,8 @@ static const struct option known[] = {
 	{ "timeout", required_argument, NULL, 't' },
 	{ "one-way", no_argument, NULL, 'o' },
 	{ "lenient", no_argument, NULL, 'l' },
+	{ "shared", no_argument, NULL, 'S' },
+	{ "unreliable", no_argument, NULL, 'u' },
 	{ "interval", required_argument, NULL, 'i' },
 	{ 0 },
 };
@@ -130,6 +134,12 @@ static struct command parse(int argc, char **argv)
 			break;
 		case 'o':
 			one_way = true;
+			break;
+		case 'S':
+			command.options.shared = true;
+			break;
+		case 'u':
+			command.options.unreliable = true;
 			break;
 		case 'l':
 			command.options.lenient = true;

@@ -4,18 +4,17 @@
 #include "tests/faults/scenario.h"
 #include "tools/checker/pattern.h"
 
-#define FAULTS 200
 #define SEED 40
 
-static void two_hundred_faults_do_no_harm(void)
+static void storm(const char *const *checker, int total)
 {
 	static const enum fault faults[] = { FAULT_ADMIN_DOWN, FAULT_CARRIER_LOSS, FAULT_DROP,
 					     FAULT_DROP_OUTGOING, FAULT_DROP_INCOMING };
 
 	scenario_begin(TWO_RAILS);
-	scenario_start(CHECKER_WITH("--max-size=1048576"), STRINGS("TANDEM_HOLD_DOWN=0"));
+	scenario_start(checker, STRINGS("TANDEM_HOLD_DOWN=0"));
 	EXPECT(makes_progress());
-	for (int count = 1; count <= FAULTS; count++) {
+	for (int count = 1; count <= total; count++) {
 		uint64_t random = scramble(scramble(SEED) + count);
 		unsigned int host = random % 2 ? HOST_A : HOST_B;
 
@@ -25,16 +24,35 @@ static void two_hundred_faults_do_no_harm(void)
 		EXPECT(both_say("unprotected", count));
 		if (count % 20 == 0)
 			fprintf(stderr, "  %d faults\n", count);
-		if (count < FAULTS)
+		if (count < total)
 			heal(host, 0);
 	}
 	EXPECT(makes_progress());
-	scenario_finish((struct lines){
-		.failover = FAULTS, .unprotected = FAULTS, .failback = FAULTS - 1 });
+	scenario_finish(
+		(struct lines){ .failover = total, .unprotected = total, .failback = total - 1 });
+}
+
+static void two_hundred_faults_do_no_harm(void)
+{
+	storm(CHECKER_WITH("--max-size=1048576"), 200);
+}
+
+static void shared_receive_queues_come_to_no_harm(void)
+{
+	storm(CHECKER_WITH("--max-size=1048576", "--shared"), 25);
+}
+
+static void uc_loses_nothing(void)
+{
+	storm(CHECKER_WITH("--max-size=1048576", "--unreliable", "--starve=0",
+			   "--mix=send,send-immediate,write,write-immediate"),
+	      25);
 }
 
 static const struct test_case cases[] = {
 	TEST_CASE(two_hundred_faults_do_no_harm),
+	TEST_CASE(shared_receive_queues_come_to_no_harm),
+	TEST_CASE(uc_loses_nothing),
 };
 
 int main(int argc, char **argv)

@@ -5,8 +5,8 @@ target_link_libraries(verbs_fixture PUBLIC test_support PkgConfig::VERBS)
 # The lab runs them all again over rxe.
 add_custom_target(verbs_suite)
 
-foreach(topic channels device limits operations ordering process protection retries states teardown
-              threads)
+foreach(topic channels datagrams device extended limits operations ordering process protection
+              retries shared states teardown threads unreliable)
   tandem_test(verbs_${topic} SOURCES test_${topic}.c LIBRARIES verbs_fixture UNDER_TANDEM)
   add_dependencies(verbs_suite test_verbs_${topic})
 endforeach()

@@ -9,6 +9,7 @@
 
 const struct options defaults = {
 	.memory_size = 64 * KIB,
+	.type = IBV_QPT_RC,
 	.cap = { .max_send_wr = 128,
 		 .max_recv_wr = 128,
 		 .max_send_sge = 6,
@@ -93,8 +94,9 @@ struct ibv_qp_init_attr end_qp_attributes(const struct end *end)
 		.qp_context = (void *)end,
 		.send_cq = end->send_cq,
 		.recv_cq = end->receive_cq,
+		.srq = end->srq,
 		.cap = end->options.cap,
-		.qp_type = IBV_QPT_RC,
+		.qp_type = end->options.type,
 		.sq_sig_all = end->options.signal_all,
 	};
 }
@@ -108,9 +110,27 @@ static struct ibv_cq *create_cq(struct end *end, uint32_t depth)
 	return cq;
 }
 
+static void create_qp(struct end *end)
+{
+	struct ibv_qp_init_attr plain = end_qp_attributes(end);
+	struct ibv_qp_init_attr_ex attributes = {
+		.comp_mask = IBV_QP_INIT_ATTR_PD |
+			     (end->options.extended ? IBV_QP_INIT_ATTR_SEND_OPS_FLAGS : 0),
+		.pd = end->pd,
+		.send_ops_flags = end->options.extended,
+	};
+
+	memcpy(&attributes, &plain, offsetof(struct ibv_qp_init_attr_ex, comp_mask));
+	end->qp = ibv_create_qp_ex(end->context, &attributes);
+	REQUIRE(end->qp);
+	end->options.cap = attributes.cap;
+}
+
 void end_open(struct end *end, struct ibv_context *context, const struct options *options)
 {
-	struct ibv_qp_init_attr attributes;
+	struct ibv_srq_init_attr shared = { .srq_context = end,
+					    .attr = { options->cap.max_recv_wr,
+						      options->cap.max_recv_sge, 0 } };
 
 	*end = (struct end){ .options = *options, .context = context, .peer = end };
 	end->pd = ibv_alloc_pd(context);
@@ -122,10 +142,11 @@ void end_open(struct end *end, struct ibv_context *context, const struct options
 	end->send_cq = create_cq(end, options->cap.max_send_wr);
 	end->receive_cq = create_cq(end, options->cap.max_recv_wr);
 
-	attributes = end_qp_attributes(end);
-	end->qp = ibv_create_qp(end->pd, &attributes);
-	REQUIRE(end->qp);
-	end->options.cap = attributes.cap;
+	if (options->with_srq) {
+		end->srq = ibv_create_srq(end->pd, &shared);
+		REQUIRE(end->srq);
+	}
+	create_qp(end);
 
 	end->memory = region_open(end->pd, options->memory_size, FULL_ACCESS);
 	end->expected = malloc(options->memory_size);
@@ -170,6 +191,8 @@ void end_close(struct end *end)
 	check_finished(end);
 	if (end->qp)
 		end_destroy_qp(end);
+	if (end->srq)
+		REQUIRE_OK(ibv_destroy_srq(end->srq));
 	EXPECT_MEMORY(end);
 	free(end->expected);
 	region_close(&end->memory);
@@ -180,7 +203,7 @@ void end_close(struct end *end)
 	REQUIRE_OK(ibv_dealloc_pd(end->pd));
 }
 
-static struct ibv_ah_attr address_of(const struct end *end)
+struct ibv_ah_attr end_address(const struct end *end)
 {
 	struct ibv_ah_attr address = { .port_num = PORT };
 	struct ibv_port_attr port;
@@ -199,9 +222,13 @@ static struct ibv_ah_attr address_of(const struct end *end)
 
 int end_transition(const struct end *end, enum ibv_qp_state state, struct ibv_qp_attr *attributes)
 {
+	bool reliable = end->options.type == IBV_QPT_RC,
+	     datagrams = end->options.type == IBV_QPT_UD;
+
 	*attributes = (struct ibv_qp_attr){
 		.qp_state = state,
 		.port_num = PORT,
+		.qkey = QUEUE_KEY,
 		.qp_access_flags = end->options.qp_access,
 		.path_mtu = IBV_MTU_1024,
 		.rq_psn = end->options.first_psn & 0xffffff,
@@ -215,15 +242,21 @@ int end_transition(const struct end *end, enum ibv_qp_state state, struct ibv_qp
 	};
 	switch (state) {
 	case IBV_QPS_INIT:
-		return IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS;
+		return IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT |
+		       (datagrams ? IBV_QP_QKEY : IBV_QP_ACCESS_FLAGS);
 	case IBV_QPS_RTR:
-		attributes->ah_attr = address_of(end->peer);
+		if (datagrams)
+			return IBV_QP_STATE;
+		attributes->ah_attr = end_address(end->peer);
 		attributes->dest_qp_num = end->peer->qp->qp_num;
 		return IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN |
-		       IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
+		       IBV_QP_RQ_PSN |
+		       (reliable ? IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER : 0);
 	case IBV_QPS_RTS:
-		return IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT |
-		       IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC;
+		return IBV_QP_STATE | IBV_QP_SQ_PSN |
+		       (reliable ? IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
+					   IBV_QP_MAX_QP_RD_ATOMIC :
+				   0);
 	default:
 		return IBV_QP_STATE;
 	}
@@ -352,8 +385,6 @@ void expect_event(struct place place, struct ibv_context *context, enum ibv_even
 	ibv_ack_async_event(&event);
 	REQUIRE_AT(place, event.event_type == type, "the event is \"%s\", not \"%s\"",
 		   ibv_event_type_str(event.event_type), ibv_event_type_str(type));
-	REQUIRE_AT(place,
-		   type == IBV_EVENT_CQ_ERR ? event.element.cq == element :
-					      event.element.qp == element,
-		   "the event concerns another object");
+	/* All that it can be are pointers, in one union. */
+	REQUIRE_AT(place, event.element.qp == element, "the event concerns another object");
 }

@@ -14,13 +14,17 @@
 
 #define PORT 1
 #define GID_INDEX 0
+#define QUEUE_KEY 0x11223344
 
 #define REMOTE_ACCESS (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC)
 #define FULL_ACCESS (IBV_ACCESS_LOCAL_WRITE | REMOTE_ACCESS)
 
 struct options {
 	size_t memory_size;
+	enum ibv_qp_type type;
 	struct ibv_qp_cap cap;
+	uint64_t extended; /* send_ops_flags, or 0 for a plain queue pair */
+	bool with_srq;	   /* of its own, as large as `cap` says */
 	bool signal_all;
 	bool with_channel;
 	bool by_lid;
@@ -46,6 +50,7 @@ struct end {
 	struct ibv_pd *pd;
 	struct ibv_comp_channel *channel;
 	struct ibv_cq *send_cq, *receive_cq;
+	struct ibv_srq *srq;
 	struct ibv_qp *qp;
 	struct region memory;
 	uint8_t *expected;
@@ -81,6 +86,7 @@ void end_destroy_qp(struct end *end);
 /* Gives the end a new queue pair, both of whose queues complete on `cq`. */
 void end_replace_qp(struct end *end, struct ibv_cq *cq);
 
+struct ibv_ah_attr end_address(const struct end *end);
 /* Fills in the step to `state` on the way up from RESET, and returns its required mask. */
 int end_transition(const struct end *end, enum ibv_qp_state state, struct ibv_qp_attr *attributes);
 void end_move(struct end *end, enum ibv_qp_state state);
@@ -105,7 +111,7 @@ void expect_memory(struct place place, const struct end *end);
 #define EXPECT_MEMORY(end) expect_memory(HERE, end)
 
 bool is_readable(int descriptor, uint64_t wait);
-/* Takes and acknowledges the next asynchronous event, which concerns a queue pair or a CQ. */
+/* Takes and acknowledges the next asynchronous event, which concerns @element. */
 void expect_event(struct place place, struct ibv_context *context, enum ibv_event_type type,
 		  const void *element);
 #define EXPECT_EVENT(context, type, element) expect_event(HERE, context, type, element)

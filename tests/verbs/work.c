@@ -80,12 +80,18 @@ void request_aim(struct request *request, struct ibv_sge target)
 	}
 }
 
-void request_post_receive(struct request *request)
+static void offer_receive(struct end *end, struct ibv_recv_wr *receive)
 {
 	struct ibv_recv_wr *bad;
 
+	REQUIRE_OK(end->qp->srq ? ibv_post_srq_recv(end->qp->srq, receive, &bad) :
+				  ibv_post_recv(end->qp, receive, &bad));
+}
+
+void request_post_receive(struct request *request)
+{
 	if (operations[request->send.opcode].takes_receive)
-		REQUIRE_OK(ibv_post_recv(request->from->peer->qp, &request->receive, &bad));
+		offer_receive(request->from->peer, &request->receive);
 }
 
 void request_post_send(struct request *request)
@@ -219,6 +225,8 @@ void expect_working(struct place place, struct end *from)
 	struct request request;
 
 	for_each_operation(operation) {
+		if (operation->writes_locally && from->options.type == IBV_QPT_UC)
+			continue;
 		end_refill(from, 0, length);
 		end_refill(from->peer, length, length);
 		request_init(&request, from, operation->opcode, 1000 + operation->opcode, length,
@@ -240,9 +248,9 @@ void post_send(struct end *from, enum ibv_wr_opcode opcode, uint64_t id, uint32_
 void post_receive(struct end *end, uint64_t id, uint32_t length)
 {
 	struct ibv_sge buffer = piece(&end->memory, 0, length);
-	struct ibv_recv_wr receive = { .wr_id = id, .sg_list = &buffer, .num_sge = 1 }, *bad;
+	struct ibv_recv_wr receive = { .wr_id = id, .sg_list = &buffer, .num_sge = 1 };
 
-	REQUIRE_OK(ibv_post_recv(end->qp, &receive, &bad));
+	offer_receive(end, &receive);
 }
 
 struct ibv_wc await_completion(struct place place, struct ibv_cq *cq)

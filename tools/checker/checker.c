@@ -158,6 +158,8 @@ static bool open_connections(struct checker *checker, const struct checker_optio
 		.gid_index = options->gid_index,
 		.timeout = options->timeout,
 		.queue_pairs = options->queue_pairs,
+		.shared = options->shared,
+		.unreliable = options->unreliable,
 		.capacity = { .max_send_wr = checker->workload.depth + 1, /* and a marker */
 			      .max_recv_wr = target_window(checker),
 			      .max_send_sge = MAX_PIECES,

@@ -49,6 +49,8 @@ struct checker_options {
 	 * store bytes twice with no fault at all, as the kernel's rxe does.
 	 */
 	bool lenient;
+	bool shared;	 /* receives are posted to shared receive queues */
+	bool unreliable; /* UC, on both sides: the mix must suit it, and no receive be late */
 	struct workload workload;
 };
 

@@ -77,10 +77,26 @@ static bool open_device(struct endpoint *endpoint, const char *name, struct fail
 	return endpoint->context;
 }
 
+static struct ibv_qp *create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr attributes, bool shared)
+{
+	struct ibv_srq_init_attr receives = { .attr = { attributes.cap.max_recv_wr,
+							attributes.cap.max_recv_sge, 0 } };
+	struct ibv_qp *qp;
+
+	if (shared && !(attributes.srq = ibv_create_srq(pd, &receives)))
+		return NULL;
+	qp = ibv_create_qp(pd, &attributes);
+	if (!qp && shared)
+		ibv_destroy_srq(attributes.srq);
+	return qp;
+}
+
 static bool allocate(struct endpoint *endpoint, const struct endpoint_options *options,
 		     struct failure *failure)
 {
-	struct ibv_qp_init_attr attributes = { .qp_type = IBV_QPT_RC, .cap = options->capacity };
+	struct ibv_qp_init_attr attributes = { .qp_type = options->unreliable ? IBV_QPT_UC :
+										IBV_QPT_RC,
+					       .cap = options->capacity };
 	int sends = options->queue_pairs * options->capacity.max_send_wr;
 	int receives = options->queue_pairs * options->capacity.max_recv_wr;
 	void *memory = mmap(NULL, options->memory_size, PROT_READ | PROT_WRITE,
@@ -111,7 +127,7 @@ static bool allocate(struct endpoint *endpoint, const struct endpoint_options *o
 	if (!endpoint->qps)
 		return fail(failure, "out of memory");
 	for (unsigned int i = 0; i < options->queue_pairs; i++) {
-		endpoint->qps[i] = ibv_create_qp(endpoint->pd, &attributes);
+		endpoint->qps[i] = create_qp(endpoint->pd, attributes, options->shared);
 		if (!endpoint->qps[i])
 			return fail(failure, "cannot create queue pair %u: %m", i);
 		endpoint->queue_pairs++;
@@ -147,19 +163,22 @@ static int bring_up(struct ibv_qp *qp, struct ibv_qp_attr *attributes)
 {
 	static const struct {
 		enum ibv_qp_state state;
-		int mask;
+		int mask, if_reliable;
 	} steps[] = {
-		{ IBV_QPS_INIT, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS },
-		{ IBV_QPS_RTR, IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
-				       IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER },
-		{ IBV_QPS_RTS, IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
-				       IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC },
+		{ IBV_QPS_INIT, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS, 0 },
+		{ IBV_QPS_RTR, IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN,
+		  IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER },
+		{ IBV_QPS_RTS, IBV_QP_SQ_PSN,
+		  IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC },
 	};
 	int error = 0;
 
 	for (size_t i = 0; i < ARRAY_SIZE(steps) && !error; i++) {
 		attributes->qp_state = steps[i].state;
-		error = ibv_modify_qp(qp, attributes, IBV_QP_STATE | steps[i].mask);
+		error = ibv_modify_qp(
+			qp, attributes,
+			IBV_QP_STATE | steps[i].mask |
+				(qp->qp_type == IBV_QPT_RC ? steps[i].if_reliable : 0));
 	}
 	return error;
 }
@@ -221,8 +240,13 @@ bool endpoint_open(struct endpoint *endpoint, const struct endpoint_options *opt
 
 void endpoint_close(struct endpoint *endpoint)
 {
-	for (unsigned int i = 0; i < endpoint->queue_pairs; i++)
+	for (unsigned int i = 0; i < endpoint->queue_pairs; i++) {
+		struct ibv_srq *srq = endpoint->qps[i]->srq;
+
 		ibv_destroy_qp(endpoint->qps[i]);
+		if (srq)
+			ibv_destroy_srq(srq);
+	}
 	free(endpoint->qps);
 	if (endpoint->send_cq)
 		ibv_destroy_cq(endpoint->send_cq);

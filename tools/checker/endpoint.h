@@ -1,4 +1,4 @@
-/* A device with RC queue pairs and one region of memory, connected to the like at a peer. */
+/* A device with queue pairs and one region of memory, connected to the like at a peer. */
 #pragma once
 
 #include <infiniband/verbs.h>
@@ -14,6 +14,8 @@ struct endpoint_options {
 	unsigned int timeout; /* 0 for the usual */
 	uint8_t port;	      /* 0 for ENDPOINT_PORT */
 	bool by_lid;	      /* with no global route header, as is usual on InfiniBand */
+	bool shared;	      /* each queue pair gets a shared receive queue, to itself */
+	bool unreliable;      /* UC */
 	struct ibv_qp_cap capacity;
 	size_t memory_size;
 };

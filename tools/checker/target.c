@@ -156,7 +156,8 @@ static void post_receives(struct target *target, uint64_t now)
 		if (operation_is_send(operation))
 			request.num_sge = operation_target_pieces(operation, target->ring, pieces);
 		pieces_to_list(pieces, request.num_sge, target->lkey, list);
-		error = ibv_post_recv(target->qp, &request, &refused);
+		error = target->qp->srq ? ibv_post_srq_recv(target->qp->srq, &request, &refused) :
+					  ibv_post_recv(target->qp, &request, &refused);
 		if (error)
 			blame(target, operation, "cannot post its receive: %s", strerror(error));
 		target->receives_posted++;
