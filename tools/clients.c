@@ -9,6 +9,7 @@
 
 #include "common/devices.h"
 
+#define OPEN_MPI_PREFIX "OMPI_MCA_"
 #define UCX_DIRECTORY "share/tandem/ucx"
 /* How long UCX waits for a datagram to be acknowledged, unless it is told otherwise. */
 #define UCX_PATIENCE (30 * SECOND)
@@ -105,13 +106,29 @@ static bool has_tcp_rail(const struct config *config)
 	return found;
 }
 
+static bool tell_nccl(struct launch *launch, const char *name, const char *value)
+{
+	return nccl_has(name) || launch_set(launch, name, value);
+}
+
+/*
+ * LL128 needs all of a WRITE to land in order, which over TCP holds up to 64 KiB. If the user's
+ * choice of protocols may include it, its WRITEs are kept to that: each is an eighth of its buffer.
+ */
+static bool restrain_ll128(struct launch *launch)
+{
+	static const char without[] = "^LL128";
+
+	if (!nccl_has("NCCL_PROTO"))
+		return launch_set(launch, "NCCL_PROTO", without);
+	return strcmp(getenv("NCCL_PROTO") ?: "", without) == 0 ||
+	       tell_nccl(launch, "NCCL_LL128_BUFFSIZE", "524288");
+}
+
 static bool prepare_nccl(struct launch *launch, bool tcp)
 {
 	/* With nvidia_peermem loaded, NCCL registers GPU memory without asking the device. */
-	if (!nccl_has("NCCL_NET_GDR_LEVEL") && !launch_set(launch, "NCCL_NET_GDR_LEVEL", "LOC"))
-		return false;
-	/* LL128 needs every 128 bytes of a large WRITE to land in order. */
-	return !tcp || nccl_has("NCCL_PROTO") || launch_set(launch, "NCCL_PROTO", "^LL128");
+	return tell_nccl(launch, "NCCL_NET_GDR_LEVEL", "LOC") && (!tcp || restrain_ll128(launch));
 }
 
 /*
@@ -146,22 +163,29 @@ static bool extend_ucx_patience(struct launch *launch, uint64_t grace)
 	return launch_set(launch, "UCX_UD_TIMEOUT", seconds);
 }
 
-/*
- * Open MPI prefers UCX only on devices whose kernel driver is Mellanox's. tandem0 has no driver, so
- * a job would quietly use Open MPI's own TCP, unprotected.
- */
-static bool prepare_open_mpi(struct launch *launch)
+static bool open_mpi_has(const char *variable)
 {
-	static const char *const synonyms[] = { "opal_common_ucx_devices", "pml_ucx_devices",
-						"osc_ucx_devices" };
-	char variable[64];
+	return getenv(variable) || open_mpi_files_set(variable + strlen(OPEN_MPI_PREFIX));
+}
 
-	for (size_t i = 0; i < ARRAY_SIZE(synonyms); i++) {
-		snprintf(variable, sizeof(variable), "OMPI_MCA_%s", synonyms[i]);
-		if (getenv(variable) || open_mpi_files_set(synonyms[i]))
-			return true;
-	}
-	return launch_set(launch, "OMPI_MCA_opal_common_ucx_devices", "any");
+static bool tell_open_mpi(struct launch *launch, const char *variable, const char *value)
+{
+	return open_mpi_has(variable) || launch_set(launch, variable, value);
+}
+
+static bool prepare_open_mpi(struct launch *launch, bool tcp)
+{
+	/* btl openib has a list of vendors, and fills a screen about any other. */
+	if (!tell_open_mpi(launch, OPEN_MPI_PREFIX "btl_openib_warn_no_device_params_found", "0"))
+		return false;
+	/*
+	 * Open MPI prefers UCX only on devices whose kernel driver is Mellanox's. tandem0 has no
+	 * driver, so a job would quietly use Open MPI's own TCP, unprotected. The parameter has
+	 * three names.
+	 */
+	return !tcp || open_mpi_has(OPEN_MPI_PREFIX "pml_ucx_devices") ||
+	       open_mpi_has(OPEN_MPI_PREFIX "osc_ucx_devices") ||
+	       tell_open_mpi(launch, OPEN_MPI_PREFIX "opal_common_ucx_devices", "any");
 }
 
 bool clients_prepare(struct launch *launch, const struct config *config)
@@ -169,5 +193,5 @@ bool clients_prepare(struct launch *launch, const struct config *config)
 	bool tcp = has_tcp_rail(config);
 
 	return prepare_nccl(launch, tcp) && add_ucx_settings(launch) &&
-	       extend_ucx_patience(launch, config->grace) && (!tcp || prepare_open_mpi(launch));
+	       extend_ucx_patience(launch, config->grace) && prepare_open_mpi(launch, tcp);
 }

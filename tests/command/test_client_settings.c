@@ -43,6 +43,9 @@ static void nccl_keeps_off_what_tandem_cannot_do(void)
 	CHECK_TEXT(seen("NCCL_NET_GDR_LEVEL", NULL), "LOC");
 	CHECK_TEXT(seen("NCCL_PROTO", STRINGS("NCCL_PROTO=Simple")), "Simple");
 	CHECK_TEXT(seen("NCCL_NET_GDR_LEVEL", STRINGS("NCCL_NET_GDR_LEVEL=PIX")), "PIX");
+	CHECK_TEXT(seen("NCCL_LL128_BUFFSIZE", NULL), "unset");
+	CHECK_TEXT(seen("NCCL_LL128_BUFFSIZE", STRINGS("NCCL_PROTO=^LL128")), "unset");
+	CHECK_TEXT(seen("NCCL_LL128_BUFFSIZE", STRINGS("NCCL_PROTO=^LL")), "524288");
 
 	CHECK_TEXT(seen("NCCL_PROTO", STRINGS(home)), "unset");
 	CHECK_TEXT(seen("NCCL_NET_GDR_LEVEL", STRINGS(home)), "LOC");
