@@ -34,8 +34,8 @@ pkg_check_modules(INIH REQUIRED IMPORTED_TARGET inih)
 
 # The build tree is laid out like an install prefix (bin, lib, share, etc), and the command and
 # the provider find the rest relative to themselves. So both work from either, wherever it is.
-file(COPY share/sysfs share/ucx DESTINATION ${PROJECT_BINARY_DIR}/share/tandem)
-install(DIRECTORY share/sysfs share/ucx DESTINATION share/tandem)
+file(COPY share/sysfs DESTINATION ${PROJECT_BINARY_DIR}/share/tandem)
+install(DIRECTORY share/sysfs DESTINATION share/tandem)
 
 # A configuration that is already there is the operator's.
 if(NOT EXISTS ${PROJECT_BINARY_DIR}/etc/tandem/rdma-provider.conf)

@@ -100,3 +100,15 @@ foreach(number 57 59 64 65)
     COMMAND ${CMAKE_COMMAND} -E create_symlink $<TARGET_FILE_NAME:provider> ${alias})
   install(FILES ${alias} DESTINATION lib)
 endforeach()
+
+# Its getenv() may be called before a sanitizer is ready, so it links no instrumented library.
+add_library(loader SHARED loader.c ../common/prefix.c ../common/say.c)
+set_target_properties(loader PROPERTIES
+  OUTPUT_NAME tandem-loader
+  LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib
+)
+target_compile_definitions(loader PRIVATE PROVIDER_FILE="$<TARGET_FILE_NAME:provider>")
+target_compile_options(loader PRIVATE -fno-sanitize=all)
+target_link_libraries(loader PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+add_dependencies(provider loader)
+install(TARGETS loader LIBRARY DESTINATION lib)

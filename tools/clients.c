@@ -10,18 +10,8 @@
 #include "common/devices.h"
 
 #define OPEN_MPI_PREFIX "OMPI_MCA_"
-#define UCX_DIRECTORY "share/tandem/ucx"
 /* How long UCX waits for a datagram to be acknowledged, unless it is told otherwise. */
 #define UCX_PATIENCE (30 * SECOND)
-
-/* The same as in UCX_DIRECTORY, which has the reasons. */
-static const struct setting {
-	const char *name;
-	const char *value;
-} ucx_settings[] = {
-	{ "UCX_IB_ROCE_REACHABILITY_MODE", "all" },
-	{ "UCX_IB_GPU_DIRECT_RDMA", "no" },
-};
 
 /* Whether a line of the file is "@name = ...". Without @directory or @file, there is no file. */
 static bool file_sets(const char *directory, const char *file, const char *name)
@@ -57,29 +47,15 @@ static bool nccl_has(const char *name)
 				  file_sets(getenv("HOME"), "/.nccl.conf", name));
 }
 
-static bool ucx_files_set(const char *name)
-{
-	return file_sets("/etc/ucx", "/ucx.conf", name) ||
-	       file_sets(getenv("HOME"), "/ucx.conf", name) || file_sets(".", "/ucx.conf", name);
-}
-
-/* Of whichever installation. */
-static bool is_tandems_ucx_directory(const char *directory)
-{
-	return fnmatch("*/" UCX_DIRECTORY, directory, 0) == 0;
-}
-
-static const char *users_ucx_directory(void)
-{
-	const char *directory = getenv("UCX_CONFIG_DIR");
-
-	return directory && !is_tandems_ucx_directory(directory) ? directory : NULL;
-}
-
 static bool ucx_has(const char *name)
 {
-	return getenv(name) || ucx_files_set(name) ||
-	       file_sets(users_ucx_directory(), "/ucx.conf", name);
+	const char *const directories[] = { "/etc/ucx", getenv("HOME"), getenv("UCX_CONFIG_DIR"),
+					    "." };
+	bool found = getenv(name);
+
+	for (size_t i = 0; i < ARRAY_SIZE(directories); i++)
+		found = found || file_sets(directories[i], "/ucx.conf", name);
+	return found;
 }
 
 bool open_mpi_files_set(const char *parameter)
@@ -131,36 +107,23 @@ static bool prepare_nccl(struct launch *launch, bool tcp)
 	return tell_nccl(launch, "NCCL_NET_GDR_LEVEL", "LOC") && (!tcp || restrain_ll128(launch));
 }
 
-/*
- * UCX warns of every variable that a run does not use, but not of a line in a file. So variables
- * serve only where Tandem's file would displace or outrank one of the user's.
- */
-static bool add_ucx_settings(struct launch *launch)
+static bool tell_ucx(struct launch *launch, const char *name, const char *value)
 {
-	const struct setting *const end = ucx_settings + ARRAY_SIZE(ucx_settings);
-	bool by_file = !users_ucx_directory();
-	char path[PATH_MAX];
-
-	for (const struct setting *setting = ucx_settings; setting < end; setting++)
-		by_file &= !ucx_files_set(setting->name);
-	if (by_file)
-		return find_installed(path, UCX_DIRECTORY) &&
-		       launch_set(launch, "UCX_CONFIG_DIR", path);
-	for (const struct setting *setting = ucx_settings; setting < end; setting++)
-		if (!ucx_has(setting->name) && !launch_set(launch, setting->name, setting->value))
-			return false;
-	return true;
+	return ucx_has(name) || launch_set(launch, name, value);
 }
 
-/* Datagrams are lost in an outage, and UCX must not give up on them before Tandem does. */
-static bool extend_ucx_patience(struct launch *launch, uint64_t grace)
+static bool prepare_ucx(struct launch *launch, uint64_t grace)
 {
-	char seconds[32];
+	char patience[32];
 
-	if (grace <= UCX_PATIENCE || ucx_has("UCX_UD_TIMEOUT"))
-		return true;
-	snprintf(seconds, sizeof(seconds), "%" PRIu64 "s", (grace + UCX_PATIENCE) / SECOND);
-	return launch_set(launch, "UCX_UD_TIMEOUT", seconds);
+	snprintf(patience, sizeof(patience), "%" PRIu64 "s", (grace + UCX_PATIENCE) / SECOND);
+	/* The kernel has no route to a GID of Tandem's. */
+	return tell_ucx(launch, "UCX_IB_ROCE_REACHABILITY_MODE", "all") &&
+	       tell_ucx(launch, "UCX_IB_GPU_DIRECT_RDMA", "no") &&
+	       /* Datagrams are lost in an outage, and UCX must not give up before Tandem does. */
+	       tell_ucx(launch, "UCX_UD_TIMEOUT", patience) &&
+	       /* Or every rank would warn of those above that its release or transports ignore. */
+	       tell_ucx(launch, "UCX_WARN_UNUSED_ENV_VARS", "n");
 }
 
 static bool open_mpi_has(const char *variable)
@@ -192,6 +155,6 @@ bool clients_prepare(struct launch *launch, const struct config *config)
 {
 	bool tcp = has_tcp_rail(config);
 
-	return prepare_nccl(launch, tcp) && add_ucx_settings(launch) &&
-	       extend_ucx_patience(launch, config->grace) && prepare_open_mpi(launch, tcp);
+	return prepare_nccl(launch, tcp) && prepare_ucx(launch, config->grace) &&
+	       prepare_open_mpi(launch, tcp);
 }

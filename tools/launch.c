@@ -15,6 +15,8 @@
 #include "tools/clients.h"
 #include "tools/host.h"
 
+#define LOADER_NAME "libtandem-loader.so"
+
 /* A variable that holds a list, and how its reader splits it. */
 struct list_variable {
 	const char *name;
@@ -42,6 +44,7 @@ bool launch_set(struct launch *launch, const char *name, const char *value)
 static bool names_a_provider(const char *entry)
 {
 	return strcmp(entry, "tandem") == 0 || strcmp(basename(entry), "libtandem") == 0 ||
+	       strcmp(basename(entry), LOADER_NAME) == 0 ||
 	       fnmatch(PROVIDER_NAMES, basename(entry), 0) == 0;
 }
 
@@ -88,10 +91,12 @@ bool find_installed(char path[PATH_MAX], const char *relative)
 	return true;
 }
 
-static bool add_preload(struct launch *launch, const char *library)
+static bool add_preload(struct launch *launch)
 {
-	char directory[PATH_MAX];
+	char library[PATH_MAX], directory[PATH_MAX];
 
+	if (!find_installed(library, "lib/" LOADER_NAME))
+		return false;
 	if (!strchr(library, ' '))
 		return add(launch, &preloads, library);
 	/* LD_PRELOAD splits at spaces and has no way to escape one. */
@@ -110,7 +115,7 @@ static bool add_provider(struct launch *launch, bool preload)
 		    path);
 		return false;
 	}
-	if (preload && !add_preload(launch, path))
+	if (preload && !add_preload(launch))
 		return false;
 	path[strlen(path) - strlen(PROVIDER_SUFFIX)] = '\0';
 	return add(launch, &drivers, path) &&

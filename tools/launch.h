@@ -15,7 +15,7 @@ bool find_installed(char path[PATH_MAX], const char *relative);
 
 struct launch {
 	/* The variables that were set, in order. */
-	const char *names[16];
+	const char *names[24];
 	unsigned int count;
 };
 

@@ -2,6 +2,12 @@ add_library(test_installation STATIC installation.c)
 target_link_libraries(test_installation PUBLIC test_support)
 target_compile_definitions(test_installation PRIVATE CMAKE_COMMAND="${CMAKE_COMMAND}")
 
+add_executable(late_verbs late_verbs.c)
+target_include_directories(late_verbs PRIVATE ${VERBS_INCLUDE_DIRS})
+target_link_libraries(late_verbs PRIVATE ${CMAKE_DL_LIBS})
+target_compile_definitions(test_installation PUBLIC LATE_VERBS="$<TARGET_FILE:late_verbs>")
+add_dependencies(test_installation late_verbs)
+
 add_library(rdma_netlink MODULE rdma_netlink.c)
 
 tandem_test(command SOURCES test_command.c LIBRARIES test_installation DEPENDS tandem provider)

@@ -53,22 +53,18 @@ static void nccl_keeps_off_what_tandem_cannot_do(void)
 	CHECK_TEXT(seen("NCCL_NET_GDR_LEVEL", STRINGS(home, named)), "unset");
 }
 
-static void ucx_gets_a_file_or_the_same_as_variables(void)
+static void ucx_has_nothing_to_warn_of(void)
 {
-	const char *const *own_directory = STRINGS("UCX_CONFIG_DIR=/nowhere");
-	char *lines = (char *)read_text(formatted("%s/ucx.conf", seen("UCX_CONFIG_DIR", NULL)));
-	const char *variables = run_with(own_directory, STRINGS(tandem, "run", "env")).output;
-	int settings = 0;
+	const char *const *worker = STRINGS(tandem, "run", "ucx_info", "-w", "-u", "t");
+	struct outcome quiet = run_with(STRINGS("UCX_TLS=self"), worker);
 
-	for (char *line; (line = strsep(&lines, "\n"));) {
-		if (!*line || *line == '#')
-			continue;
-		settings++;
-		CHECK_CONTAINS(variables, formatted("\n%s\n", line));
-		CHECK_TEXT(seen(strsep(&line, "="), NULL), "unset");
-	}
-	CHECK_NUMBER(settings, 2);
-	CHECK_TEXT(seen("UCX_CONFIG_DIR", own_directory), "/nowhere");
+	if (quiet.status == 127)
+		test_skip("ucx_info is not installed");
+	CHECK_NUMBER(quiet.status, 0);
+	CHECK_LACKS(quiet.output, "WARN");
+	CHECK_CONTAINS(
+		run_with(STRINGS("UCX_TLS=self", "UCX_WARN_UNUSED_ENV_VARS=y"), worker).output,
+		"unused env");
 }
 
 static void ucx_obeys_the_user_first(void)
@@ -88,7 +84,7 @@ static void ucx_obeys_the_user_first(void)
 
 static void ucx_outlasts_the_grace_period(void)
 {
-	CHECK_TEXT(seen("UCX_UD_TIMEOUT", NULL), "unset");
+	CHECK_TEXT(seen("UCX_UD_TIMEOUT", NULL), "60s");
 	CHECK_TEXT(seen("UCX_UD_TIMEOUT", STRINGS("TANDEM_GRACE=5min")), "330s");
 	CHECK_TEXT(seen("UCX_UD_TIMEOUT", STRINGS("TANDEM_GRACE=5min", "UCX_UD_TIMEOUT=9s")), "9s");
 }
@@ -170,7 +166,7 @@ static void mpirun_is_warned_where_there_can_be_no_agent(void)
 
 static const struct test_case cases[] = {
 	TEST_CASE(nccl_keeps_off_what_tandem_cannot_do),
-	TEST_CASE(ucx_gets_a_file_or_the_same_as_variables),
+	TEST_CASE(ucx_has_nothing_to_warn_of),
 	TEST_CASE(ucx_obeys_the_user_first),
 	TEST_CASE(ucx_outlasts_the_grace_period),
 	TEST_CASE(open_mpi_takes_any_device_unless_the_user_chose),

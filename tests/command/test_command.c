@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "tests/command/installation.h"
+#include "tests/support/conda.h"
 #include "tests/support/isolate.h"
 #include "tests/support/runner.h"
 #include "tests/support/scratch.h"
@@ -119,7 +120,7 @@ static void the_users_lists_are_kept(void)
 						   "IBV_DRIVERS=rxe;siw", "RDMAV_DRIVERS=efa"),
 					   STRINGS(tandem, "run", PRINT_SETTINGS));
 
-	CHECK_TEXT(settings.output, formatted("libm.so.6:libdl.so.2:%1$s/lib/libtandem-rdmav34.so\n"
+	CHECK_TEXT(settings.output, formatted("libm.so.6:libdl.so.2:%1$s/lib/libtandem-loader.so\n"
 					      "%1$s/lib/libtandem:rxe:siw\n%1$s/lib/libtandem:efa\n"
 					      "%1$s/share/tandem/sysfs\n",
 					      prefix));
@@ -138,6 +139,25 @@ static void nesting_loads_one_tandem(void)
 		run_with(own, STRINGS(TANDEM_COMMAND, "run", plain, "run", PRINT_SETTINGS)).output,
 		run_with(own, STRINGS(plain, "run", PRINT_SETTINGS)).output);
 	check_device_shown(RUN(plain, "run", spaced, "run", "ibv_devinfo"));
+}
+
+static void a_job_gets_no_library_that_it_did_not_ask_for(void)
+{
+	const char *maps = RUN(TANDEM_COMMAND, "run", "cat", "/proc/self/maps").output;
+
+	CHECK_CONTAINS(maps, "libtandem-loader.so");
+	CHECK_LACKS(maps, "libibverbs");
+	CHECK_LACKS(maps, "libnl");
+	CHECK_TEXT(RUN(TANDEM_COMMAND, "run", LATE_VERBS, "libibverbs.so.1").output, "tandem0\n");
+}
+
+static void a_job_may_bring_its_own_libibverbs(void)
+{
+	struct outcome late =
+		RUN(TANDEM_COMMAND, "run", LATE_VERBS, conda_path("mpich", "lib/libibverbs.so.1"));
+
+	CHECK_TEXT(late.output, "tandem0\n");
+	CHECK_TEXT(late.errors, "");
 }
 
 static void it_works_from_the_build_tree_and_through_links(void)
@@ -212,6 +232,8 @@ static const struct test_case cases[] = {
 	TEST_CASE(disabled_it_changes_nothing),
 	TEST_CASE(the_users_lists_are_kept),
 	TEST_CASE(nesting_loads_one_tandem),
+	TEST_CASE(a_job_gets_no_library_that_it_did_not_ask_for),
+	TEST_CASE(a_job_may_bring_its_own_libibverbs),
 	TEST_CASE(it_works_from_the_build_tree_and_through_links),
 	TEST_CASE(it_works_from_any_prefix_without_root),
 	TEST_CASE(env_keeps_text_as_text),

@@ -129,7 +129,7 @@ static void rdma_netlink_keeps_the_preload(void)
 
 	enter_fresh_host();
 	CHECK_CONTAINS(run_with(netlink, STRINGS(tandem, "setup")).output, "still need LD_PRELOAD");
-	CHECK_CONTAINS(run_with(netlink, STRINGS(tandem, "env")).output, "libtandem-rdmav34.so");
+	CHECK_CONTAINS(run_with(netlink, STRINGS(tandem, "env")).output, "libtandem-loader.so");
 }
 
 static void setup_can_be_repeated_and_undone(void)
@@ -218,8 +218,7 @@ static void a_real_device_is_never_hidden(void)
 /* MPICH and Slurm copy the launching host's environment to hosts of either kind. */
 static void settings_from_another_kind_of_host_do_no_harm(void)
 {
-	const char *preload =
-		formatted("LD_PRELOAD=%s", scratch_path("a/lib/libtandem-rdmav34.so"));
+	const char *preload = formatted("LD_PRELOAD=%s", scratch_path("a/lib/libtandem-loader.so"));
 	const char *tree = formatted("SYSFS_PATH=%s", scratch_path("a/share/tandem/sysfs"));
 
 	enter_fresh_host();
@@ -227,8 +226,12 @@ static void settings_from_another_kind_of_host_do_no_harm(void)
 	check_device_shown(run_with(STRINGS(preload, tree), STRINGS("ibv_devinfo")));
 	CHECK_LACKS(run_with(STRINGS(preload, "SYSFS_PATH=/sys"), STRINGS("ibv_devinfo")).output,
 		    "tandem0");
+	CHECK_CONTAINS(run_with(STRINGS(preload), STRINGS(LATE_VERBS, "libibverbs.so.1")).output,
+		       "tandem0");
 
 	pretend_a_nic();
+	CHECK_LACKS(run_with(STRINGS(preload, tree), STRINGS(LATE_VERBS, "libibverbs.so.1")).output,
+		    "tandem0");
 	CHECK_LACKS(run_with(STRINGS(preload, tree), STRINGS("ibv_devinfo")).output, "tandem0");
 }
 
@@ -255,7 +258,6 @@ static void a_sites_settings_for_clients_are_kept(void)
 	CHECK_LACKS(RUN(tandem, "env").output, "NCCL_NET_GDR_LEVEL");
 	mkdir("/etc/ucx", 0755);
 	write_text("/etc/ucx/ucx.conf", "UCX_IB_GPU_DIRECT_RDMA=yes\n");
-	CHECK_LACKS(RUN(tandem, "env").output, "UCX_CONFIG_DIR");
 	CHECK_LACKS(RUN(tandem, "env").output, "UCX_IB_GPU_DIRECT_RDMA");
 }
 
