@@ -35,12 +35,14 @@ static void conform(const struct lab_mode *mode, const char *path)
 
 static void run_suite(const struct lab_mode *mode)
 {
-	const char *pattern = lab_is_long() ? BUILD_DIRECTORY "/tests/verbs/test_verbs_*" :
-					      BUILD_DIRECTORY "/tests/verbs/test_verbs_ordering";
+	const char *pattern =
+		lab_is_long() ? BUILD_DIRECTORY "/tests/verbs/test_verbs_*" :
+				BUILD_DIRECTORY
+			"/tests/verbs/test_verbs_{ordering,shared,datagrams,unreliable}";
 	glob_t programs;
 
 	lab_begin();
-	REQUIRE(!glob(pattern, 0, NULL, &programs));
+	REQUIRE(!glob(pattern, GLOB_BRACE, NULL, &programs));
 	for (size_t i = 0; i < programs.gl_pathc; i++)
 		conform(mode, programs.gl_pathv[i]);
 	globfree(&programs);

@@ -7,6 +7,8 @@
 #define FAULTS 50
 /* Little, so that each fault comes soon after the last repair. */
 #define SIGN_OF_TRAFFIC (64 * KIB)
+/* Late receives leave messages parked when the faults come. */
+#define SHARED_LOAD LAB_LOAD("--shared", "--starve=20")
 
 /* The first of the two NIC rails to carry traffic from now on. */
 static unsigned int busy_nic_rail(void)
@@ -30,24 +32,22 @@ static void expect_only(const struct lab_mode *mode)
 			CHECK_LACKS(process_errors(scenario.job.client), other->mark);
 }
 
-static void storm(const struct lab_mode *mode)
+static void storm(const struct lab_mode *mode, const char *const *load, int faults)
 {
 	unsigned int hits[2] = { 0 };
 	enum end end = ENDS;
 
 	lab_begin();
-	/* Now and then a late receive makes rxe stall, which is one more fault: docs/lab.md. */
-	lab_start(&(struct lab_side){ UNDER_RUN, LAB_LOAD("--starve=200"),
+	lab_start(&(struct lab_side){ UNDER_RUN, load,
 				      STRINGS(mode->setting, "TANDEM_HOLD_DOWN=0") });
 	EXPECT(makes_progress());
 	/* A cut can come just as the traffic is leaving that rail anyway, and then does not count.
 	 */
-	for (unsigned int i = 0;
-	     i < FAULTS || count_lines(scenario.job.client, "failover") < FAULTS; i++) {
+	for (int i = 0; i < faults || count_lines(scenario.job.client, "failover") < faults; i++) {
 		const struct lab_cut *cut = &lab_cuts[i % LAB_CUTS];
 		unsigned int rail;
 
-		EXPECT(i < 2 * FAULTS);
+		EXPECT(i < 2 * faults);
 		if (i)
 			lab_heal(end);
 		rail = busy_nic_rail();
@@ -55,7 +55,7 @@ static void storm(const struct lab_mode *mode)
 		lab_cut(end, cut->fault);
 		hits[rail]++;
 		if (!lab_carries(!rail, PROTOCOL_RC, SIGN_OF_TRAFFIC)) {
-			fprintf(stderr, "fault %u: %s on rail %u\n", i + 1, cut->name, rail);
+			fprintf(stderr, "fault %d: %s on rail %u\n", i + 1, cut->name, rail);
 			EXPECT(!"the job goes on over the other rail");
 		}
 	}
@@ -66,14 +66,37 @@ static void storm(const struct lab_mode *mode)
 	       count_lines(scenario.job.client, "failover"));
 }
 
+/* Now and then a late receive makes rxe stall, which is one more fault: docs/lab.md. */
 static void fifty_faults_in_psn_mode(void)
 {
-	storm(&lab_modes[LAB_PSN]);
+	storm(&lab_modes[LAB_PSN], LAB_LOAD("--starve=200"), FAULTS);
 }
 
 static void fifty_faults_in_count_mode(void)
 {
-	storm(&lab_modes[LAB_COUNT]);
+	storm(&lab_modes[LAB_COUNT], LAB_LOAD("--starve=200"), FAULTS);
+}
+
+static void shared_receive_queues_come_to_no_harm(void)
+{
+	for (const struct lab_mode *mode = lab_modes; mode < lab_modes + LAB_MODES; mode++)
+		storm(mode, SHARED_LOAD, lab_is_long() ? FAULTS : LAB_CUTS);
+}
+
+/* A SEND that fills its bounce buffer ends in an empty part, which a cut can separate from it. */
+static void sends_of_whole_parts_come_to_no_harm(void)
+{
+	storm(&lab_modes[LAB_PSN],
+	      LAB_LOAD("--shared", "--mix=send,send-immediate", "--min-size=12288",
+		       "--max-size=12288"),
+	      lab_is_long() ? FAULTS : LAB_CUTS / 2);
+}
+
+static void uc_loses_nothing(void)
+{
+	storm(&lab_modes[LAB_PSN],
+	      LAB_LOAD("--unreliable", "--mix=send,send-immediate,write,write-immediate"),
+	      lab_is_long() ? FAULTS : LAB_CUTS / 2);
 }
 
 static void expect_tcp_to_carry(void)
@@ -84,13 +107,14 @@ static void expect_tcp_to_carry(void)
 	EXPECT(makes_progress());
 }
 
-static void to_tcp_and_back(const struct lab_mode *mode, enum lab_fault first,
-			    enum lab_fault second)
+static void to_tcp_and_back(const struct lab_mode *mode, const char *const *load,
+			    enum lab_fault first, enum lab_fault second)
 {
 	printf("  %s mode: %s, then %s\n", mode->name, fault_names[first], fault_names[second]);
 	lab_begin();
-	lab_start_load(
-		STRINGS(mode->setting, "TANDEM_HOLD_DOWN=0", "TANDEM_RAILS=rxe_%0,rxe_%1,%2"));
+	lab_start(&(struct lab_side){
+		UNDER_RUN, load,
+		STRINGS(mode->setting, "TANDEM_HOLD_DOWN=0", "TANDEM_RAILS=rxe_%0,rxe_%1,%2") });
 	EXPECT(lab_runs_on(0));
 	lab_cut(A0, first);
 	EXPECT(lab_runs_on(1));
@@ -108,11 +132,12 @@ static void to_tcp_and_back(const struct lab_mode *mode, enum lab_fault first,
 static void tcp_is_the_last_resort(void)
 {
 	for (const struct lab_mode *mode = lab_modes; mode < lab_modes + LAB_MODES; mode++) {
-		to_tcp_and_back(mode, LAB_UNPLUG, LAB_DROP_INCOMING);
+		to_tcp_and_back(mode, LAB_LOAD("--starve=0"), LAB_UNPLUG, LAB_DROP_INCOMING);
 		if (!lab_is_long())
 			continue;
-		to_tcp_and_back(mode, LAB_DROP, LAB_DOWN);
-		to_tcp_and_back(mode, LAB_DROP_OUTGOING, LAB_DROP_RC);
+		to_tcp_and_back(mode, LAB_LOAD("--starve=0"), LAB_DROP, LAB_DOWN);
+		to_tcp_and_back(mode, LAB_LOAD("--starve=0"), LAB_DROP_OUTGOING, LAB_DROP_RC);
+		to_tcp_and_back(mode, SHARED_LOAD, LAB_DROP, LAB_UNPLUG);
 	}
 }
 
@@ -132,6 +157,10 @@ static void without_tcp_the_job_waits_for_a_nic(void)
 static const struct test_case cases[] = {
 	TEST_CASE(fifty_faults_in_psn_mode),
 	TEST_CASE(fifty_faults_in_count_mode),
+	TEST_CASE(shared_receive_queues_come_to_no_harm),
+
+	TEST_CASE(sends_of_whole_parts_come_to_no_harm),
+	TEST_CASE(uc_loses_nothing),
 	TEST_CASE(tcp_is_the_last_resort),
 	TEST_CASE(without_tcp_the_job_waits_for_a_nic),
 };

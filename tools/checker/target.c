@@ -93,6 +93,11 @@ static bool check_oldest(struct target *target, uint64_t horizon)
 
 	if (operation->number >= horizon && !completed)
 		return false;
+	/* Verbs promises a SEND's payload only with its completion. Tandem may copy it that late.
+	 */
+	if (operation_is_send(operation) && !operation->received &&
+	    (target->qp->srq || target->qp->qp_type == IBV_QPT_UC))
+		return false;
 	if (fills_ring(operation) && !last_byte_landed(target, operation)) {
 		if (followed)
 			return blame(target, operation,

@@ -258,7 +258,7 @@ int completions_poll(struct feed *base, int count, struct ibv_wc *wc)
 	struct nic_feed *feed = container_of(base, struct nic_feed, feed);
 	int got;
 
-	feed->polled = true;
+	feed->feed.polled = true;
 	got = ibv_poll_cq(feed->cq, count, wc);
 	if (got == 1 && is_direct_send(wc))
 		return pass_send(work_channel(wc->wr_id), wc);

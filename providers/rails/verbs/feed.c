@@ -33,7 +33,7 @@ static void arm(struct feed *base)
 
 	if (!feed->active)
 		return;
-	wanted = feed->impatient || !feed->queue || (feed->relayed && !feed->rest.when) ?
+	wanted = feed->impatient || !feed->queue || (feed->feed.relayed && !feed->rest.when) ?
 			 ARMED_ALL :
 			 feed->queue->arming;
 	if (wanted <= feed->arming)
@@ -50,9 +50,9 @@ static void rested(struct timer *timer)
 
 void feed_notified(struct nic_feed *feed)
 {
-	if (feed->relayed && feed->polled)
+	if (feed->feed.relayed && feed->feed.polled)
 		timer_set(loop_of(feed->nic), &feed->rest, clock_now() + REST);
-	feed->polled = false;
+	feed->feed.polled = false;
 	feed->arming = ARMED_NOT;
 	feed_drain(feed);
 	/* A completion does not say whether it was solicited. One event too many is allowed. */
@@ -160,7 +160,7 @@ void feeds_activate(struct verbs_channel *channel, bool active)
 		if (feed->queue)
 			feed->queue->sole = NULL;
 		if (use == FEED_RECEIVES && channel->own.relayed)
-			feed->relayed += active ? 1 : -1;
+			feed->feed.relayed += active ? 1 : -1;
 		feed->active += active ? 1 : -1;
 		if (!feed->active) {
 			list_remove(&feed->active_node);

@@ -155,9 +155,8 @@ struct nic_feed {
 	uint32_t size, reserved; /* it has room for a flush of everything */
 	unsigned int active;	 /* started channels */
 	unsigned int impatient;	 /* those that cannot wait for the client to poll */
-	unsigned int relayed;	 /* those that cannot wait for long */
-	bool polled;		 /* by the client, since the last look */
-	struct timer rest;	 /* from being armed for those */
+
+	struct timer rest; /* from being armed for bounce buffers */
 	enum arming arming;
 	struct task drain;
 };

@@ -235,9 +235,9 @@ static void collect(struct rail *base, uint64_t now)
 		return;
 	rail->collected_at = now;
 	list_for_each(feed, &rail->nic->active_feeds, active_node) {
-		if (!feed->polled)
+		if (!feed->feed.polled)
 			feed_drain(feed);
-		feed->polled = false;
+		feed->feed.polled = false;
 	}
 }
 
