@@ -117,6 +117,12 @@ static bool prepare_ucx(struct launch *launch, uint64_t grace)
 	char patience[32];
 
 	snprintf(patience, sizeof(patience), "%" PRIu64 "s", (grace + UCX_PATIENCE) / SECOND);
+	/*
+	 * UCX's strong fence READs with a key that only Mellanox's own interface can make. The weak
+	 * one orders operations within a device, which is enough where there is only tandem0.
+	 */
+	if (!host_has_real_device() && !tell_ucx(launch, "UCX_FENCE_MODE", "weak"))
+		return false;
 	/* The kernel has no route to a GID of Tandem's. */
 	return tell_ucx(launch, "UCX_IB_ROCE_REACHABILITY_MODE", "all") &&
 	       tell_ucx(launch, "UCX_IB_GPU_DIRECT_RDMA", "no") &&

@@ -243,6 +243,7 @@ static void clients_lose_less_without_a_tcp_rail(void)
 	pretend_a_nic();
 	nics_alone = RUN("env", "TANDEM_RAILS=mlx5_*", tandem, "env").output;
 	with_tcp = RUN("env", "TANDEM_RAILS=mlx5_*,l?", tandem, "env").output;
+	CHECK_LACKS(with_tcp, "UCX_FENCE_MODE");
 	CHECK_CONTAINS(nics_alone, "export NCCL_NET_GDR_LEVEL=LOC");
 	for (const char *const *name = STRINGS("NCCL_PROTO", "ucx_devices"); *name; name++) {
 		CHECK_LACKS(nics_alone, *name);
