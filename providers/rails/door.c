@@ -1,5 +1,6 @@
 #include "providers/rails/door.h"
 
+#include <asm/byteorder.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -137,12 +138,19 @@ int door_open(struct door *door, struct loop *loop, const struct interface *cons
 	      unsigned int count, struct port_range ports,
 	      void (*on_greeting)(struct door *, struct greeter *, const struct listener *))
 {
+	static const struct interface loopback = { .address = __constant_htonl(INADDR_LOOPBACK),
+						   .flags = IFF_LOOPBACK };
+	bool has_loopback = false;
 	int error = EADDRINUSE;
 
 	*door = (struct door){ .loop = loop, .timer.fire = tidy, .greeted = on_greeting };
 	list_init(&door->visitors);
-	for (unsigned int i = 0; i < count; i++)
+	for (unsigned int i = 0; i < count; i++) {
 		add_listeners(door, interfaces[i]);
+		has_loopback |= interfaces[i]->address == loopback.address;
+	}
+	if (!has_loopback)
+		add_listeners(door, &loopback);
 
 	for (unsigned int n = 0; n < ports.count && error == EADDRINUSE; n++) {
 		error = 0;

@@ -31,7 +31,11 @@ struct door {
 			const struct listener *listener);
 };
 
-/* Takes the first port that is free on all @interfaces. Returns 0 or an errno. */
+/*
+ * Takes the first port that is free on all @interfaces, and on loopback. Processes of one host meet
+ * there: a connection to a rail's address is tied to its interface, and stops if that goes down.
+ * Returns 0 or an errno.
+ */
 int door_open(struct door *door, struct loop *loop, const struct interface *const *interfaces,
 	      unsigned int count, struct port_range ports,
 	      void (*on_greeting)(struct door *, struct greeter *, const struct listener *));

@@ -96,6 +96,7 @@ enum path_role {
 struct path_plan {
 	enum path_role role;
 	bool same_host;
+	bool internal; /* both ends are one interface, so it needs no link */
 	struct traffic_class traffic;
 	const struct rail_card *remote;
 	const struct greeting *greeting; /* names the path to the peer */

@@ -47,13 +47,15 @@ static void open_path_as(struct remote *remote, int index, uint64_t generation, 
 	remote_greeting(remote, PURPOSE_PATH, &greeting);
 	greeting.path = index;
 	greeting.generation = generation;
-	path = rail->ops->open_path(rail, &(struct path_plan){
-						  .role = role,
-						  .same_host = remote_is_on_this_host(remote),
-						  .traffic = remote->station->traffic,
-						  .remote = &remote->card.rails[rails->remote_rail],
-						  .greeting = &greeting,
-					  });
+	path = rail->ops->open_path(rail,
+				    &(struct path_plan){
+					    .role = role,
+					    .same_host = remote_is_on_this_host(remote),
+					    .internal = remote_path_is_internal(remote, index),
+					    .traffic = remote->station->traffic,
+					    .remote = &remote->card.rails[rails->remote_rail],
+					    .greeting = &greeting,
+				    });
 	remote->rail_paths[index] = path;
 	if (!path)
 		return;

@@ -84,7 +84,28 @@ static void a_receiver_may_destroy_everything_at_once(void)
 	leave_after_last_receive("destroy");
 }
 
+/* Linux hands a local connection to the interface that has its address, which may be down. */
+static void a_peer_on_the_same_host_needs_no_link(void)
+{
+	const struct job_plan plan = { .tandem = TANDEM_COMMAND,
+				       .arguments = CHECKER_WITH("--queue-pairs=2") };
+
+	for (int down_at_start = 0; down_at_start < 2; down_at_start++) {
+		scenario_begin(TWO_RAILS);
+		if (down_at_start)
+			cut(HOST_A, 0, FAULT_ADMIN_DOWN);
+		REQUIRE(job_start(&scenario.job, scenario.testbed, &plan));
+		EXPECT(makes_progress());
+		for (unsigned int rail = down_at_start; rail < 2; rail++) {
+			cut(HOST_A, rail, FAULT_ADMIN_DOWN);
+			EXPECT(makes_progress());
+		}
+		scenario_finish((struct lines){ 0 });
+	}
+}
+
 static const struct test_case cases[] = {
+	TEST_CASE(a_peer_on_the_same_host_needs_no_link),
 	TEST_CASE(a_killed_peer_fails_requests_within_a_second),
 	TEST_CASE(a_killed_peer_is_noticed_with_one_rail_cut),
 	TEST_CASE(a_stopped_peer_outlasts_the_grace_period),

@@ -113,6 +113,8 @@ static void dialled(struct greeter *greeter, int error)
 
 static int dial(struct tcp_path *path, const struct path_plan *plan)
 {
+	in_addr_t address =
+		plan->internal ? htonl(INADDR_LOOPBACK) : tcp_address_of(plan->remote).address;
 	struct greeting greeting = *plan->greeting;
 	int error = 0;
 
@@ -122,9 +124,8 @@ static int dial(struct tcp_path *path, const struct path_plan *plan)
 	for (greeting.lane = 0; greeting.lane < LANE_COUNT && !error; greeting.lane++) {
 		path->dials[greeting.lane].path = path;
 		error = greeter_dial(&path->dials[greeting.lane].greeter, path->loop,
-				     plan->same_host ? NULL : tcp_rail_of(path)->interface,
-				     tcp_address_of(plan->remote).address, greeting.to.port,
-				     &greeting, dialled);
+				     plan->same_host ? NULL : tcp_rail_of(path)->interface, address,
+				     greeting.to.port, &greeting, dialled);
 	}
 	return error;
 }
