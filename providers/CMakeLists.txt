@@ -38,24 +38,27 @@ target_link_libraries(transport PUBLIC failover runtime PkgConfig::VERBS)
 add_library(peering STATIC tandem/address.c tandem/backups.c tandem/pairing.c)
 target_link_libraries(peering PUBLIC transport)
 
+# What rdma_cm takes from librdmacm and from peers. The same goes for it.
+add_library(cm_formats STATIC tandem/cm/command.c tandem/cm/letter.c tandem/cm/service.c)
+target_link_libraries(cm_formats PUBLIC transport)
+
 add_library(provider SHARED
   tandem/abi.c
   tandem/actions.c
   tandem/cm/attributes.c
   tandem/cm/binding.c
   tandem/cm/channel.c
-  tandem/cm/command.c
   tandem/cm/descriptors.c
   tandem/cm/directory.c
+  tandem/cm/execute.c
   tandem/cm/handshake.c
   tandem/cm/homes.c
   tandem/cm/id.c
   tandem/cm/leads.c
-  tandem/cm/letter.c
   tandem/cm/netdev.c
   tandem/cm/ports.c
   tandem/cm/search.c
-  tandem/cm/service.c
+  tandem/cm/vendor.c
   tandem/connection.c
   tandem/context.c
   tandem/courier.c
@@ -88,7 +91,7 @@ set_target_properties(provider PROPERTIES
   OUTPUT_NAME tandem-rdmav34
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib
 )
-target_link_libraries(provider PRIVATE peering transport ${CMAKE_DL_LIBS})
+target_link_libraries(provider PRIVATE cm_formats peering transport ${CMAKE_DL_LIBS})
 # It cannot be unloaded, since libibverbs has no way to forget a provider.
 target_link_options(provider PRIVATE LINKER:-z,nodelete LINKER:-z,now)
 install(TARGETS provider LIBRARY DESTINATION lib)

@@ -20,7 +20,7 @@ static int claim(struct cm_id *id, struct service *service, bool keep)
 static int settle(struct cm_id *id, const struct home *home)
 {
 	if (!home || home->kind != HOME_TANDEM)
-		return ENODEV;
+		return home && home->kind == HOME_VENDOR ? EREMOTE : ENODEV;
 	id->station = station_get(id->cm->engine, home->device);
 	if (!id->station)
 		return errno;
@@ -50,6 +50,13 @@ static int bind_to(struct cm_id *id, struct service service)
 	id->local = service;
 	id->state = CM_BOUND;
 	return 0;
+}
+
+static void unbind(struct cm_id *id)
+{
+	source_close(cm_loop(id->cm), &id->claim);
+	id->local = (struct service){ .space = id->local.space };
+	id->state = CM_IDLE;
 }
 
 static int bind_to_any(struct cm_id *id)
@@ -133,12 +140,12 @@ static int find_way(struct cm_id *id, const struct sockaddr_in6 *destination)
 int id_resolve_address(struct cm_id *id, const struct sockaddr_in6 *source,
 		       const struct sockaddr_in6 *destination)
 {
-	bool ipv6 = destination->sin6_family == AF_INET6;
+	bool ipv6 = destination->sin6_family == AF_INET6, was_idle = id->state == CM_IDLE;
 	int error = 0;
 
 	if (!ipv6 && destination->sin6_family != AF_INET)
 		return EAFNOSUPPORT;
-	if (id->state == CM_IDLE) {
+	if (was_idle) {
 		id->ipv6 = ipv6;
 		error = source->sin6_family ? id_bind(id, source) : bind_to_any(id);
 	}
@@ -146,6 +153,11 @@ int id_resolve_address(struct cm_id *id, const struct sockaddr_in6 *source,
 		return error ?: EINVAL;
 
 	error = find_way(id, destination);
+	if (error == EREMOTE) {
+		if (was_idle)
+			unbind(id);
+		return error;
+	}
 	if (!error)
 		id->state = CM_ADDRESSED;
 	id_raise(id, error ? CM_EVENT_ADDRESS_ERROR : CM_EVENT_ADDRESS_RESOLVED, -error);

@@ -1,10 +1,16 @@
-/* The commands of rdma_user_cm.h: taking one apart, and carrying it out. */
+/* The commands of rdma_user_cm.h, as librdmacm writes them. */
 #pragma once
 
-#include "providers/tandem/cm/id.h"
+#include <infiniband/verbs.h>
+
+#include "common/base.h"
+
+/* After verbs.h, which takes the place of some of its definitions. */
+#include <rdma/rdma_user_cm.h>
 
 /* Newer than the kernel headers of some hosts. */
 #define COMMAND_WRITE_EVENT 24
+#define COMMANDS 25
 
 struct write_event {
 	uint32_t id, reserved;
@@ -36,7 +42,10 @@ struct command {
 	};
 };
 
-/* Both return 0 or an errno. Parsing follows no pointer, and needs no lock. */
+/* Returns 0 or an errno. It follows no pointer. */
 int command_parse(struct command *command, const void *bytes, size_t size);
-/* Needs the engine's lock. It never waits: with no event to get, it returns EAGAIN. */
-int command_execute(struct cm_channel *channel, const struct command *command);
+
+/* Of a parsed command: the identifier, on its channel, that it is about; or NULL. */
+__u32 *command_handle(const struct command *command);
+/* Where its response goes, with room for @header.out bytes; or NULL. */
+void *command_response(const struct command *command);

@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "providers/tandem/cm/cm.h"
-#include "providers/tandem/cm/command.h"
+#include "providers/tandem/cm/id.h"
 
 /* No other lock is taken while it is held. */
 static pthread_mutex_t channels_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -143,7 +143,7 @@ static int execute(int fd, const struct command *command)
 	if (!channel)
 		return EBADF;
 	engine_lock(channel->cm->engine);
-	error = command_execute(channel, command);
+	error = channel_execute(channel, command);
 	engine_unlock(channel->cm->engine);
 	put(channel);
 	return error;

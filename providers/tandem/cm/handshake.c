@@ -272,7 +272,7 @@ static enum reject_reason take_request(struct station *station, const struct car
 	if (!home || strcmp(home->device, station->device) != 0 ||
 	    listener->qp_type != request->qp_type)
 		return REJECT_NO_LISTENER;
-	id = id_create(listener->channel, listener->local.space, listener->qp_type);
+	id = id_create(listener->channel, listener->space, listener->qp_type);
 	if (!id)
 		return REJECT_NO_RESOURCES;
 	id->local = request->destination;

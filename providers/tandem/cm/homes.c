@@ -60,7 +60,7 @@ static void survey_with_nics(const struct host *host, struct home *home)
 			return;
 		}
 	}
-	if (netdev_find_device(home->interface->name, home->device))
+	if (netdev_is_on_any_device(home->interface->name))
 		home->kind = HOME_VENDOR;
 	else if (home->interface->state == LINK_UP) /* else its GIDs may be yet to come */
 		home->kind = HOME_NONE;
@@ -158,5 +158,11 @@ const struct home *home_towards(struct homes *homes, in_addr_t destination)
 	near = best_home(homes, destination);
 	if (near)
 		return near;
-	return routed && routed->kind == HOME_VENDOR ? routed : home_by_default(homes);
+	if (routed && routed->kind == HOME_VENDOR)
+		return routed;
+	near = home_by_default(homes);
+	return near && (!interface_is_loopback(near->interface) || is_loopback(destination) ||
+			links_own(&homes->host->links, destination)) ?
+		       near :
+		       NULL;
 }

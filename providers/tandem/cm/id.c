@@ -8,9 +8,6 @@
 #include "common/random.h"
 #include "providers/tandem/cm/cm.h"
 
-/* About two seconds, as is usual on InfiniBand. */
-#define DEFAULT_ACK_TIMEOUT 19
-
 struct cm *cm_of(struct engine *engine)
 {
 	struct cm *cm = engine->cm ?: calloc(1, sizeof(*cm));
@@ -34,6 +31,7 @@ void cm_destroy(struct engine *engine)
 
 	if (!cm)
 		return;
+	source_close(cm_loop(cm), &cm->kernel);
 	homes_destroy(&cm->homes);
 	acquaintances_destroy(&cm->acquaintances);
 	table_destroy(&cm->by_handle);
@@ -50,7 +48,8 @@ static uint32_t next_handle(struct cm *cm)
 	return cm->last_handle;
 }
 
-struct cm_id *id_create(struct cm_channel *channel, uint8_t space, enum ibv_qp_type qp_type)
+struct cm_id *id_create(struct cm_channel *channel, enum rdma_ucm_port_space space,
+			enum ibv_qp_type qp_type)
 {
 	struct cm *cm = channel->cm;
 	struct cm_id *id = malloc(sizeof(*id));
@@ -62,8 +61,9 @@ struct cm_id *id_create(struct cm_channel *channel, uint8_t space, enum ibv_qp_t
 		.channel = channel,
 		.handle = next_handle(cm),
 		.qp_type = qp_type,
-		.local.space = space,
-		.remote.space = space,
+		.space = space,
+		.local.space = space & UINT8_MAX,
+		.remote.space = space & UINT8_MAX,
 		.ack_timeout = DEFAULT_ACK_TIMEOUT,
 	};
 	if (!table_insert(&cm->by_handle, id->handle, id)) {
@@ -78,6 +78,7 @@ struct cm_id *id_create(struct cm_channel *channel, uint8_t space, enum ibv_qp_t
 
 void id_destroy(struct cm_id *id)
 {
+	vendor_release(id);
 	id_hang_up(id);
 	id_withdraw_events(id);
 	source_close(cm_loop(id->cm), &id->claim);

@@ -4,12 +4,10 @@
  */
 #pragma once
 
+#include "providers/tandem/cm/command.h"
 #include "providers/tandem/cm/homes.h"
 #include "providers/tandem/cm/letter.h"
 #include "providers/tandem/cm/search.h"
-
-/* After verbs.h, which takes the place of some of its definitions. */
-#include <rdma/rdma_user_cm.h>
 
 /* As in rdma_cma.h, which cannot be included beside the kernel's header. */
 enum cm_event_type {
@@ -28,6 +26,8 @@ enum cm_event_type {
 };
 
 #define DATAGRAM_QKEY 0x01234567
+/* About two seconds, as is usual on InfiniBand. */
+#define DEFAULT_ACK_TIMEOUT 19
 
 /* What an engine has once librdmacm is in use. */
 struct cm {
@@ -37,6 +37,7 @@ struct cm {
 	struct list ids, listeners;
 	struct table by_handle;
 	uint32_t last_handle;
+	struct source kernel; /* its rdma_cm, once a vendor's device needs it */
 };
 
 /* The client's descriptor is readable, by one byte, for as long as there are events. */
@@ -74,7 +75,11 @@ struct cm_id {
 	uint64_t client_name; /* librdmacm's; a passive end has none until it accepts */
 	uint32_t events_reported;
 	enum cm_state state;
+	enum rdma_ucm_port_space space;
 	enum ibv_qp_type qp_type;
+	/* On a vendor's device it has one in the kernel, and what follows is of no account. */
+	bool has_twin;
+	uint32_t twin;
 
 	struct service local, remote;
 	bool ipv6; /* is how the client writes them */
@@ -113,14 +118,19 @@ int channel_take_event(struct cm_channel *channel, struct rdma_ucm_event_resp *e
 void id_withdraw_events(struct cm_id *id);
 void id_migrate(struct cm_id *id, struct cm_channel *to);
 
+/* execute.c */
+/* It never waits: with no event to get, it returns EAGAIN. */
+int channel_execute(struct cm_channel *channel, const struct command *command);
+
 /* id.c */
 /* Returns NULL if memory ran out. */
 struct cm *cm_of(struct engine *engine);
-struct cm_id *id_create(struct cm_channel *channel, uint8_t space, enum ibv_qp_type qp_type);
+struct cm_id *id_create(struct cm_channel *channel, enum rdma_ucm_port_space space,
+			enum ibv_qp_type qp_type);
 void id_destroy(struct cm_id *id);
 int id_set_option(struct cm_id *id, const struct rdma_ucm_set_option *option);
 
-/* binding.c */
+/* binding.c: an address on a vendor's device gives EREMOTE, and changes nothing. */
 int id_bind(struct cm_id *id, const struct sockaddr_in6 *address);
 int id_listen(struct cm_id *id);
 int id_resolve_address(struct cm_id *id, const struct sockaddr_in6 *source,
@@ -141,6 +151,11 @@ int id_notify(struct cm_id *id, enum ibv_event_type event);
 int id_disconnect(struct cm_id *id);
 /* Tells the peer that @id is being destroyed. */
 void id_hang_up(struct cm_id *id);
+
+/* vendor.c */
+int vendor_adopt(struct cm_id *id);
+int vendor_pass_on(struct cm_id *id, const struct command *command);
+void vendor_release(struct cm_id *id);
 
 /* attributes.c */
 enum ibv_mtu id_mtu(const struct cm_id *id);

@@ -79,7 +79,7 @@ static bool is_on_device(const char *interface, const char *device)
 	}
 }
 
-bool netdev_find_device(const char *interface, char device[IBV_SYSFS_NAME_MAX])
+bool netdev_is_on_any_device(const char *interface)
 {
 	const struct dirent *entry;
 	char path[PATH_MAX];
@@ -91,8 +91,7 @@ bool netdev_find_device(const char *interface, char device[IBV_SYSFS_NAME_MAX])
 	if (!devices)
 		return false;
 	while (!found && (entry = readdir(devices)))
-		found = is_on_device(interface, entry->d_name) &&
-			memccpy(device, entry->d_name, '\0', IBV_SYSFS_NAME_MAX);
+		found = is_on_device(interface, entry->d_name);
 	closedir(devices);
 	return found;
 }

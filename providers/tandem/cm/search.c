@@ -12,6 +12,11 @@
 /* A door may be a stopped process's. After this the next ones are tried as well. */
 #define ANSWER_TIME (100 * MILLISECOND)
 #define LAST_ANSWER_TIME (2 * SECOND)
+/*
+ * Programs like qperf announce a port and only then listen on it, and count on their caller to be
+ * slower. So a refusal stands only once it has lasted this long.
+ */
+#define REFUSAL_TIME (500 * MILLISECOND)
 #define FIRST_PAUSE (10 * MILLISECOND)
 #define LONGEST_PAUSE SECOND
 
@@ -77,17 +82,17 @@ static void finish(struct search *search, int error, const struct card *card)
 
 static void end_round(struct search *search)
 {
+	bool refused = search->refused && !search->doubtful;
 	uint64_t now = clock_now();
+	uint64_t end = MIN(search->deadline, refused ? search->began + REFUSAL_TIME : NEVER);
 
-	if (search->refused && !search->doubtful) {
-		finish(search, ECONNREFUSED, NULL);
-	} else if (now >= search->deadline) {
-		finish(search, ETIMEDOUT, NULL);
-	} else {
-		timer_set(loop_of(search), &search->timer,
-			  MIN(now + search->pause, search->deadline));
-		search->pause = MIN(2 * search->pause, LONGEST_PAUSE);
+	/* The verdict must come from a round that began late enough, however long that took. */
+	if ((refused ? search->round_began : now) >= end) {
+		finish(search, refused ? ECONNREFUSED : ETIMEDOUT, NULL);
+		return;
 	}
+	timer_set(loop_of(search), &search->timer, MIN(now + search->pause, end));
+	search->pause = MIN(2 * search->pause, LONGEST_PAUSE);
 }
 
 static void end_sweep(struct sweep *sweep)
@@ -124,16 +129,20 @@ static void answered(struct knock *knock)
 {
 	struct greeting answer = knock->greeter.greeting;
 	struct sweep *sweep = knock->sweep;
+	struct search *search = sweep->search;
 
 	drop_knock(knock);
 	if (answer.purpose == PURPOSE_ACCEPTED) {
-		finish(sweep->search, 0, &answer.from);
+		finish(search, 0, &answer.from);
 	} else if (answer.purpose == PURPOSE_NO_LISTENER) {
-		finish(sweep->search, ECONNREFUSED, NULL);
+		search_cancel(search);
+		search->refused = true;
+		search->doubtful = false;
+		end_round(search);
 	} else {
 		/* Another host, or a listener that is too busy. Its other doors would say the same.
 		 */
-		sweep->search->doubtful |= answer.purpose == PURPOSE_DECLINED;
+		search->doubtful |= answer.purpose == PURPOSE_DECLINED;
 		sweep->incomplete = true;
 		end_sweep(sweep);
 	}
@@ -237,6 +246,7 @@ static void begin_round(struct timer *timer)
 {
 	struct search *search = container_of(timer, struct search, timer);
 
+	search->round_began = clock_now();
 	search->refused = search->doubtful = false;
 	leads_list(search->station, search->source, search->acquaintances, search->wanted.address,
 		   follow, search);
@@ -248,6 +258,7 @@ void search_start(struct search *search)
 {
 	list_init(&search->sweeps);
 	search->pause = FIRST_PAUSE;
+	search->began = clock_now();
 	search->timer.fire = begin_round;
-	timer_set(loop_of(search), &search->timer, clock_now());
+	timer_set(loop_of(search), &search->timer, search->began);
 }

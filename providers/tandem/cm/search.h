@@ -19,8 +19,8 @@ struct search {
 
 	struct list sweeps;
 	struct timer timer;
-	uint64_t pause;
-	bool refused;  /* in this round, every port was closed at an address of that host */
+	uint64_t began, round_began, pause;
+	bool refused;  /* in this round, the host said so, or had no door */
 	bool doubtful; /* in this round, a door opened and gave no answer */
 };
 
