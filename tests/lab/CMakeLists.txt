@@ -7,7 +7,7 @@ target_link_libraries(rails PRIVATE lab_network)
 add_library(lab STATIC capture.c lab.c stock.c)
 target_link_libraries(lab PUBLIC lab_network scenario)
 
-foreach(topic network bare stock storm devices fabric peer conformance selftest nccl)
+foreach(topic cm network bare stock storm devices fabric peer conformance selftest nccl)
   add_executable(test_lab_${topic} test_${topic}.c)
   target_link_libraries(test_lab_${topic} PRIVATE lab)
   add_dependencies(test_lab_${topic} checker tandem provider)
@@ -22,6 +22,7 @@ target_compile_definitions(test_lab_cost PRIVATE ONE_WRITE="$<TARGET_FILE:one_wr
 add_dependencies(test_lab_cost one_write tandem provider)
 list(APPEND programs $<TARGET_FILE:test_lab_cost>)
 add_dependencies(test_lab_conformance verbs_suite)
+target_link_libraries(test_lab_cm PRIVATE cm_pair)
 target_link_libraries(test_lab_nccl PRIVATE nccl_prepare)
 add_dependencies(test_lab_nccl nccl_transport)
 

@@ -1,0 +1,24 @@
+pkg_check_modules(RDMACM REQUIRED IMPORTED_TARGET librdmacm)
+
+tandem_test(cm_formats SOURCES test_formats.c LIBRARIES cm_formats)
+
+# These use nothing but the interface of librdmacm.
+add_library(cm_fixture STATIC fixture.c)
+target_link_libraries(cm_fixture PUBLIC test_support testbed PkgConfig::RDMACM PkgConfig::VERBS
+                                        Threads::Threads)
+foreach(topic addresses connections events)
+  tandem_test(cm_${topic} SOURCES test_${topic}.c LIBRARIES cm_fixture UNDER_TANDEM)
+endforeach()
+tandem_test(cm_hosts SOURCES test_hosts.c LIBRARIES cm_fixture scenario UNDER_TANDEM TIMEOUT 300)
+# It loads librdmacm itself.
+tandem_test(cm_loading SOURCES test_loading.c LIBRARIES testbed PkgConfig::VERBS ${CMAKE_DL_LIBS}
+            UNDER_TANDEM)
+
+add_library(cm_pair STATIC pair.c)
+target_link_libraries(cm_pair PUBLIC scenario)
+set(needed tandem provider test_cm_addresses test_cm_connections)
+tandem_test(cm_clients SOURCES test_clients.c LIBRARIES cm_pair DEPENDS ${needed}
+            TIMEOUT 400 SERIAL)
+tandem_test(cm_clients_long SOURCES test_clients.c LIBRARIES cm_pair DEPENDS ${needed}
+            TIMEOUT 1200 SERIAL LONG)
+target_compile_definitions(test_cm_clients_long PRIVATE EVERY_FAULT)
