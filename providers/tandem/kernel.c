@@ -39,6 +39,23 @@ static int serve_xstat(UNUSED int version, const char *path, struct stat *status
 	return serve_stat(path, status);
 }
 
+static int serve_fstat(int fd, struct stat *status)
+{
+	struct context *context;
+
+	if (fstat(fd, status) != 0)
+		return -1;
+	if (context_find(fd, &context) && context)
+		status->st_rdev =
+			container_of(context->verbs.device, struct abi_device, device)->found->cdev;
+	return 0;
+}
+
+static int serve_fxstat(UNUSED int version, int fd, struct stat *status)
+{
+	return serve_fstat(fd, status);
+}
+
 static int serve_access(const char *path, int mode)
 {
 	return access(device_node(path), mode);
@@ -249,6 +266,11 @@ static const struct import {
 	{ LIBIBVERBS, "__xstat64", serve_xstat },
 	{ LIBIBVERBS, "open", serve_open },
 	{ LIBIBVERBS, "open64", serve_open },
+	/* ibv_import_device() looks for the device by the node, which a context lets go of. */
+	{ LIBIBVERBS, "fstat", serve_fstat },
+	{ LIBIBVERBS, "fstat64", serve_fstat },
+	{ LIBIBVERBS, "__fxstat", serve_fxstat },
+	{ LIBIBVERBS, "__fxstat64", serve_fxstat },
 	/* A launcher may have brought SYSFS_PATH from another kind of host. */
 	{ LIBIBVERBS, "getenv", serve_getenv },
 	/*
