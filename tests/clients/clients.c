@@ -10,8 +10,8 @@
 #define BACKUP 1
 #define TIME_LIMIT (20 * SECOND)
 #define MAX_ARGUMENTS 16
-/* Far more than a client's own handshake needs, and far less than any payload here. */
-#define HANDSHAKE_BYTES (32 * KIB)
+/* More than a client's own handshake, even of 256 queue pairs, and less than any payload. */
+#define HANDSHAKE_BYTES (128 * KIB)
 
 struct trial {
 	const struct client *client;
