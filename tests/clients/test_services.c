@@ -1,6 +1,6 @@
 /*
  * Stock programs on UD, on UC, on shared receive queues and on the extended interfaces, with no
- * fault and through each. None of them resends, so one lost message would hang it.
+ * fault and through a cut. None of them resends, so one lost message would hang it.
  */
 #include "tests/clients/clients.h"
 
@@ -8,10 +8,20 @@
 /* As on a NIC, a receiver that fell behind would otherwise drop unreliable messages. */
 #define RECEIVE_FOR_EACH "--rx-depth=8000"
 
+/* Outside the long set, the jobs share the faults among them. */
 static void check(const char *const *arguments, unsigned int iterations, unsigned int bytes)
 {
-	check_every_way(&(struct client){
-		.arguments = arguments, .iterations = iterations, .bytes = bytes });
+	static unsigned int turn;
+	const struct client client = { .arguments = arguments,
+				       .iterations = iterations,
+				       .bytes = bytes };
+
+	if (LONG_SET) {
+		check_every_way(&client);
+		return;
+	}
+	check_without_fault(&client);
+	check_through_fault(&client, &named_faults[turn++ % NAMED_FAULTS]);
 }
 
 static void check_pingpong(const char *program, unsigned int iterations)
