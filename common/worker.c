@@ -12,11 +12,11 @@ static void run_first(struct worker *worker)
 
 	list_remove(&job->node);
 	job->started = true;
-	worker->running = job;
+
 	pthread_mutex_unlock(&worker->mutex);
 	job->run(job);
 	pthread_mutex_lock(&worker->mutex);
-	worker->running = NULL;
+	job->finished = true;
 	list_append(&worker->finished, &job->node);
 	pthread_cond_broadcast(&worker->changed);
 	eventfd_write(worker->source.fd, 1);
@@ -65,12 +65,13 @@ static void handle_ends(struct source *source, UNUSED uint32_t events)
 		job_finish(job);
 }
 
-int worker_create(struct worker *worker, struct loop *loop)
+int worker_create(struct worker *worker, struct loop *loop, unsigned int most_threads)
 {
 	int fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 
 	*worker = (struct worker){
 		.loop = loop,
+		.most_threads = most_threads,
 		.mutex = PTHREAD_MUTEX_INITIALIZER,
 		.changed = PTHREAD_COND_INITIALIZER,
 	};
@@ -101,12 +102,13 @@ bool worker_drain(struct worker *worker)
 
 void worker_destroy(struct worker *worker)
 {
-	if (worker->has_thread && !orphaned(worker)) {
+	if (worker->thread_count && !orphaned(worker)) {
 		pthread_mutex_lock(&worker->mutex);
 		worker->stopping = true;
 		pthread_cond_broadcast(&worker->changed);
 		pthread_mutex_unlock(&worker->mutex);
-		pthread_join(worker->thread, NULL);
+		while (worker->thread_count)
+			pthread_join(worker->threads[--worker->thread_count], NULL);
 	}
 	source_close(worker->loop, &worker->source);
 }
@@ -118,16 +120,30 @@ void job_submit(struct worker *worker, struct job *job, void (*run)(struct job *
 	worker->jobs++;
 	if (orphaned(worker))
 		return;
-	if (!worker->has_thread)
-		worker->has_thread = !thread_start(&worker->thread, work, worker);
+	if (worker->thread_count < MIN(worker->jobs, worker->most_threads))
+		worker->thread_count +=
+			!thread_start(&worker->threads[worker->thread_count], work, worker);
 
 	pthread_mutex_lock(&worker->mutex);
 	list_append(&worker->queued, &job->node);
-	if (worker->has_thread)
+	if (worker->thread_count)
 		pthread_cond_broadcast(&worker->changed);
 	else
 		run_first(worker); /* blocking is better than failing */
 	pthread_mutex_unlock(&worker->mutex);
+}
+
+bool job_queued(struct job *job)
+{
+	struct worker *worker = job->worker;
+	bool queued;
+
+	if (!worker || orphaned(worker))
+		return false;
+	pthread_mutex_lock(&worker->mutex);
+	queued = !job->started;
+	pthread_mutex_unlock(&worker->mutex);
+	return queued;
 }
 
 bool job_cancel(struct job *job)
@@ -157,7 +173,7 @@ void job_finish(struct job *job)
 		job->run(job);
 	} else {
 		pthread_mutex_lock(&worker->mutex);
-		while (worker->running == job)
+		while (!job->finished)
 			pthread_cond_wait(&worker->changed, &worker->mutex);
 		list_remove(&job->node);
 		pthread_mutex_unlock(&worker->mutex);

@@ -1,7 +1,7 @@
 /*
- * A thread for calls that can block, such as connecting a NIC's queue pair over a cut link. Jobs run
- * in order, without the loop's lock; then their end is handled from the loop. All functions here
- * need that lock.
+ * Threads for calls that can block, such as connecting a NIC's queue pair over a cut link. Jobs
+ * start in order, without the loop's lock; then their end is handled from the loop. All functions
+ * here need that lock.
  */
 #pragma once
 
@@ -9,30 +9,32 @@
 
 #include "common/loop.h"
 
+#define MOST_WORKER_THREADS 8
+
 struct job {
 	struct list node;
 	void (*run)(struct job *job);  /* on the worker's thread */
 	void (*done)(struct job *job); /* under the lock; it may free the job */
 	struct worker *worker;	       /* from job_submit() until just before @done */
-	bool started;		       /* under the worker's mutex */
+	bool started, finished;	       /* under the worker's mutex */
 };
 
 struct worker {
 	struct loop *loop;
 	struct source source;
-	pthread_t thread;
-	bool has_thread; /* it starts with the first job */
+	pthread_t threads[MOST_WORKER_THREADS]; /* each starts when a job would have to wait */
+	unsigned int thread_count, most_threads;
 	unsigned int jobs;
 
 	pthread_mutex_t mutex; /* guards what follows */
 	pthread_cond_t changed;
 	struct list queued, finished;
-	struct job *running;
+
 	bool stopping;
 };
 
 /* Returns 0 or an errno. */
-int worker_create(struct worker *worker, struct loop *loop);
+int worker_create(struct worker *worker, struct loop *loop, unsigned int most_threads);
 /* Waits for all jobs, and handles their ends. Returns whether there were any. */
 bool worker_drain(struct worker *worker);
 /* It must be drained. Does nothing to one that is zeroed. */
@@ -40,6 +42,8 @@ void worker_destroy(struct worker *worker);
 
 void job_submit(struct worker *worker, struct job *job, void (*run)(struct job *),
 		void (*done)(struct job *));
+/* Whether it is submitted, and still waits for a thread. */
+bool job_queued(struct job *job);
 /* Takes back a job that has not started. Returns whether the job is now idle. */
 bool job_cancel(struct job *job);
 /* Runs it here and now, or waits for it; then handles its end. Does nothing to an idle job. */

@@ -39,11 +39,11 @@ static void done_and_again(struct job *job)
 	job_submit(&worker, job, run, done);
 }
 
-static void submit_all(void)
+static void submit_all(unsigned int threads)
 {
 	run_count = end_count = 0;
 	REQUIRE(!sem_init(&entered, 0, 0) && !sem_init(&gate, 0, 0));
-	REQUIRE(!loop_create(&loop) && !worker_create(&worker, &loop));
+	REQUIRE(!loop_create(&loop) && !worker_create(&worker, &loop, threads));
 	for (size_t i = 0; i < ARRAY_SIZE(jobs); i++)
 		job_submit(&worker, &jobs[i], run, done);
 	sem_wait(&entered);
@@ -61,7 +61,7 @@ static void check_and_end(const char *order)
 
 static void jobs_run_in_order_and_end_only_from_the_loop(void)
 {
-	submit_all();
+	submit_all(1);
 	sem_post(&gate);
 	while (run_count < ARRAY_SIZE(jobs))
 		sched_yield();
@@ -74,7 +74,8 @@ static void jobs_run_in_order_and_end_only_from_the_loop(void)
 
 static void only_a_job_that_has_not_started_can_be_cancelled(void)
 {
-	submit_all();
+	submit_all(1);
+	CU_ASSERT(!job_queued(&jobs[0]) && job_queued(&jobs[1]));
 	CU_ASSERT(!job_cancel(&jobs[0]));
 	CU_ASSERT(job_cancel(&jobs[1]) && !job_busy(&jobs[1]));
 	CU_ASSERT(job_cancel(&jobs[1]));
@@ -85,7 +86,7 @@ static void only_a_job_that_has_not_started_can_be_cancelled(void)
 
 static void finishing_a_job_does_not_wait_behind_a_blocked_one(void)
 {
-	submit_all();
+	submit_all(1);
 	job_finish(&jobs[2]);
 	CU_ASSERT(pthread_equal(runners[2], pthread_self()));
 	job_finish(&jobs[2]);
@@ -96,9 +97,19 @@ static void finishing_a_job_does_not_wait_behind_a_blocked_one(void)
 	check_and_end("cab");
 }
 
+static void a_second_thread_passes_a_blocked_job(void)
+{
+	submit_all(2);
+	while (end_count < 2)
+		loop_dispatch(&loop);
+	sem_post(&gate);
+	CU_ASSERT(worker_drain(&worker));
+	check_and_end("bca");
+}
+
 static void draining_includes_what_an_end_submits(void)
 {
-	submit_all();
+	submit_all(1);
 	REQUIRE(job_cancel(&jobs[2]));
 	job_submit(&worker, &jobs[2], run, done_and_again);
 	sem_post(&gate);
@@ -110,6 +121,7 @@ static const struct test_case cases[] = {
 	TEST_CASE(jobs_run_in_order_and_end_only_from_the_loop),
 	TEST_CASE(only_a_job_that_has_not_started_can_be_cancelled),
 	TEST_CASE(finishing_a_job_does_not_wait_behind_a_blocked_one),
+	TEST_CASE(a_second_thread_passes_a_blocked_job),
 	TEST_CASE(draining_includes_what_an_end_submits),
 };
 

@@ -8,6 +8,7 @@
 /* The job's own pair of NICs is worth waiting for, before it starts on a backup. */
 #define PATIENCE_FOR_BEST (500 * MILLISECOND)
 #define PATIENCE_FOR_ROUTE (300 * MILLISECOND)
+#define LONGEST_PATIENCE (3 * SECOND)
 #define WATCH_INTERVAL (25 * MILLISECOND)
 
 static struct verbs_path *verbs_path_of(const struct rail_path *path)
@@ -212,18 +213,24 @@ void verbs_send_control(struct rail_path *base, const struct message *message)
 			      &(struct datagram){ .kind = DATAGRAM_CONTROL, .control = *message });
 }
 
+static bool deserves_time(const struct verbs_path *path, uint64_t age)
+{
+	if (can_speak(path))
+		return !path->index && age < PATIENCE_FOR_BEST;
+	/* A new attempt would only go to the back of the queue. */
+	if (!path->index || (path->route && job_queued(&path->route->job)))
+		return age < LONGEST_PATIENCE;
+	return age < PATIENCE_FOR_ROUTE;
+}
+
 enum motion verbs_watch_path(struct rail_path *base)
 {
 	struct verbs_path *path = verbs_path_of(base);
-	uint64_t now = clock_now(), age = now - path->created_at;
 	struct verbs_channel *channel;
+	uint64_t now = clock_now();
 
 	if (!path->open)
-		return (!path->index && age < PATIENCE_FOR_BEST) ||
-				       (!can_speak(path) &&
-					age < PATIENCE_FOR_ROUTE * (path->index ? 1 : 10)) ?
-			       MOTION_MOVING :
-			       MOTION_QUIET;
+		return deserves_time(path, now - path->created_at) ? MOTION_MOVING : MOTION_QUIET;
 	if (now - path->watched_at < WATCH_INTERVAL)
 		return MOTION_QUIET;
 	path->watched_at = now;

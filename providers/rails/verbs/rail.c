@@ -210,9 +210,11 @@ static int wake(struct rail *base)
 
 	if (rail->awake)
 		return rail->port.device_attributes.phys_port_cnt ? 0 : ENODEV;
-	error = worker_create(&rail->builder, base->loop)	   ?:
-			worker_create(&rail->resolver, base->loop) ?:
-			worker_create(&rail->wrecker, base->loop);
+	/* A route to a dead link takes a second to fail, which one to a live link must not wait
+	 * for. */
+	error = worker_create(&rail->builder, base->loop, 1)				?:
+			worker_create(&rail->resolver, base->loop, MOST_WORKER_THREADS) ?:
+			worker_create(&rail->wrecker, base->loop, 1);
 	if (error) {
 		worker_destroy(&rail->builder);
 		worker_destroy(&rail->resolver);
