@@ -106,6 +106,7 @@ void connection_attach(struct connection *connection, struct peer *peer, uint64_
 void connection_fail(struct connection *connection, enum cause cause, uint64_t now)
 {
 	set_state(connection, CONNECTION_FAILED, now);
+	connection->cause = cause;
 	list_remove(&connection->attended);
 	/* A queue pair that the job itself ended is the job's business. */
 	if (cause != CAUSE_REMOTE_GONE)

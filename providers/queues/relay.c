@@ -36,7 +36,9 @@ static bool deliver(struct endpoint *endpoint, const struct part *part)
 		if (part->last)
 			finish(endpoint, part->wc);
 	}
-	responder_settled(endpoint);
+	/* Otherwise it would drop the answers that a rail in software still owes. */
+	if (endpoint->cursor.position.error)
+		responder_settled(endpoint);
 	return true;
 }
 

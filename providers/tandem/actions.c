@@ -20,12 +20,23 @@ static void path_failed(struct rail_path *path, enum cause cause)
 	remote_schedule(remote);
 }
 
+/* Those who connect on demand. */
+static void summon(struct remote *remote, const struct message *step)
+{
+	struct qp *qp = table_find(&remote->station->engine->qps, step->to.number);
+
+	if (step->to.number == COURIER_NUMBER)
+		courier_summon(remote, step);
+	else if (qp)
+		qp_summon(qp, step);
+}
+
 static void path_received(struct rail_path *path, const struct message *message)
 {
 	struct remote *remote = path->owner;
 
-	if (message->kind == MESSAGE_STEP && message->to.number == COURIER_NUMBER)
-		courier_summon(remote, message);
+	if (message->kind == MESSAGE_STEP)
+		summon(remote, message);
 	if (message->kind == MESSAGE_SPARE)
 		spare_offered(remote, message);
 	else if (message->kind == MESSAGE_RAIL_ADDRESS)

@@ -37,6 +37,8 @@ struct courier {
 	unsigned int backlog_count;
 	uint64_t moved_at; /* when a letter last arrived, or the wait for that began */
 
+	uint64_t needed_at;
+
 	/* Once the remote has been met: */
 	struct qp_connection *connection;
 	struct endpoint endpoint;
@@ -216,6 +218,11 @@ static void notify(struct endpoint *endpoint, enum endpoint_event event)
 	task_defer(loop_of(courier), &courier->round);
 }
 
+void courier_refused(struct region *region)
+{
+	notify(&container_of(region, struct courier, region)->endpoint, ENDPOINT_FAILED);
+}
+
 static bool equip(struct courier *courier)
 {
 	struct station *station = courier->remote->station;
@@ -280,7 +287,7 @@ static struct courier *courier_of(struct remote *remote)
 		return courier;
 	courier->remote = remote;
 	courier->round.run = make_round;
-	courier->moved_at = clock_now();
+	courier->moved_at = courier->needed_at = clock_now();
 	list_init(&courier->backlog);
 	list_init(&courier->waiters);
 	if (remote_is_met(remote) && !connect_courier(courier)) {
@@ -356,7 +363,7 @@ void courier_summon(struct remote *remote, const struct message *step)
 {
 	const struct connection *connection = courier_connection(remote);
 
-	if (step->to.life || remote->station->leaving)
+	if (step->from.number != COURIER_NUMBER || step->to.life || remote->station->leaving)
 		return;
 	/* The other end has started over, and its last word never came. */
 	if (connection && connection->established && step->from.life > connection->remote.life)
@@ -366,14 +373,18 @@ void courier_summon(struct remote *remote, const struct message *step)
 
 void courier_tend(struct remote *remote, uint64_t now)
 {
+	const struct peer *peer = &remote->peer;
 	struct courier *courier = remote->courier;
 	const struct connection *connection = courier_connection(remote);
 
 	if (!courier)
 		return;
-	if (remote->peer.dead || (remote->station->leaving && !has_letters(courier)) ||
-	    (connection ? connection->state != CONNECTION_ACTIVE :
-			  now > courier->moved_at + remote->peer.policy->grace))
+	/* No client can destroy it, so it must not outlast a peer that has vanished. */
+	if (!peer_cut_off(peer, now) || peer->stopped || peer->active_count > 1)
+		courier->needed_at = now;
+	if (peer->dead || (remote->station->leaving && !has_letters(courier)) ||
+	    (connection && connection->state != CONNECTION_ACTIVE) ||
+	    now > MAX(courier->needed_at, courier->moved_at) + peer->policy->grace)
 		end(remote, true);
 	else if (is_stalled(courier, now))
 		release_waiters(courier);

@@ -52,5 +52,7 @@ void courier_summon(struct remote *remote, const struct message *step);
 void courier_tend(struct remote *remote, uint64_t now);
 /* @from was never met, and @to has turned out to be at its address. */
 void courier_hand_over(struct remote *from, struct remote *to);
+/* A rail that it needs cannot register @region, which is a courier's. */
+void courier_refused(struct region *region);
 /* Tells nobody. */
 void courier_destroy(struct remote *remote);

@@ -26,7 +26,8 @@ struct qp {
 
 	/* Under the engine's lock: */
 	struct qp_connection *connection; /* RC and UC */
-	bool listening;			  /* UD: it takes datagrams */
+	bool deserted;	   /* UC: the other end is gone, so what is sent is dropped */
+	bool listening;	   /* UD: it takes datagrams */
 	struct task retry; /* of what had to wait: a datagram, or a channel's next buffers */
 	struct task failure;
 	bool tell_drained;
@@ -72,6 +73,11 @@ struct ibv_qp *create_qp_ex(struct ibv_context *context, struct ibv_qp_init_attr
 void qp_init_state(struct qp *qp);
 /* Returns 0 or an errno. */
 int qp_connect(struct qp *qp, const struct ibv_qp_attr *attributes);
+/* How long requests wait for a remote queue pair that is not connected. */
+uint64_t qp_patience(const struct qp *qp);
+/* A peer has sent @step to @qp. UC takes up with a queue pair that was reset and connected again.
+ */
+void qp_summon(struct qp *qp, const struct message *step);
 /* Work has been posted. */
 void qp_answer_doorbell(struct qp *qp);
 /* Begins no more requests, and raises an event if asked to once those begun are complete. */

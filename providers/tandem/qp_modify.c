@@ -112,14 +112,6 @@ static bool merge(struct ibv_qp_attr *next, const struct ibv_qp_attr *asked, int
 	       (!next->ah_attr.is_global || next->ah_attr.grh.sgid_index < GID_INDEXES);
 }
 
-/* As long as a NIC would retry; but a peer that is slow to reach RTR gets a second at least. */
-static uint64_t patience(const struct ibv_qp_attr *attributes)
-{
-	if (!attributes->timeout)
-		return NEVER;
-	return MAX((UINT64_C(4096) << attributes->timeout) * (attributes->retry_cnt + 1), SECOND);
-}
-
 /* The table of partitions is the device's own, which libibverbs reads from sysfs. */
 static bool find_partition(struct qp *qp, const struct ibv_qp_attr *attributes)
 {
@@ -139,7 +131,7 @@ static void apply(struct qp *qp, const struct ibv_qp_attr *attributes, enum ibv_
 	qp->state = state;
 	if (!connection)
 		return;
-	connection->patience = patience(attributes);
+	connection->patience = qp_patience(qp);
 	if (connection->channel)
 		CALL_IF_OFFERED(connection->channel, update_channel);
 	if (qp->connection->spare.channel)

@@ -42,7 +42,7 @@ static void disconnect(struct qp *qp)
 	qp->connection = NULL;
 	if (connection)
 		qp_connection_close(connection);
-	qp->listening = false;
+	qp->listening = qp->deserted = false;
 	task_cancel(&qp->retry);
 	task_cancel(&qp->failure);
 }
@@ -74,7 +74,7 @@ void qp_answer_doorbell(struct qp *qp)
 		qp_connection_push(qp->connection);
 	else if (qp->listening)
 		ud_push(qp);
-	else if (qp->endpoint.unreliable)
+	else if (qp->deserted)
 		requester_sent(&qp->endpoint,
 			       MIN(log_posted(&qp->endpoint.log), qp->endpoint.log.limit));
 }
@@ -110,9 +110,44 @@ static bool goes_unnoticed(const struct qp *qp)
 		return false;
 	cause = qp->connection->connection.cause;
 	if (error == IBV_WC_RETRY_EXC_ERR)
-		return cause == CAUSE_REMOTE_GONE || cause == CAUSE_PEER_DEAD;
+		return cause == CAUSE_REMOTE_GONE || cause == CAUSE_REMOTE_ABSENT ||
+		       cause == CAUSE_PEER_DEAD;
 	return error == IBV_WC_REM_ACCESS_ERR || error == IBV_WC_REM_INV_REQ_ERR ||
 	       error == IBV_WC_REM_OP_ERR;
+}
+
+static void desert(struct qp *qp)
+{
+	disconnect(qp);
+	qp->deserted = true;
+	qp->endpoint.log.failure.error = 0;
+	qp_answer_doorbell(qp);
+}
+
+void qp_summon(struct qp *qp, const struct message *step)
+{
+	struct endpoint *endpoint = &qp->endpoint;
+
+	if (!endpoint->unreliable || step->to.life || step->from.number != endpoint->remote_number)
+		return;
+	if (qp->connection && qp->connection->connection.state == CONNECTION_ORPHANED &&
+	    !list_linked(&qp->failure.node))
+		desert(qp);
+	if (!qp->deserted || qp_connect(qp, &endpoint->attributes))
+		return;
+	qp->deserted = false;
+	cursor_reset(&endpoint->cursor, 0);
+	qp->connection->connection.patience = qp_patience(qp);
+}
+
+/* As long as a NIC would retry; but a peer that is slow to reach RTR gets a second at least. */
+uint64_t qp_patience(const struct qp *qp)
+{
+	const struct ibv_qp_attr *attributes = &qp->endpoint.attributes;
+
+	if (!attributes->timeout && !qp->endpoint.unreliable)
+		return NEVER;
+	return MAX((UINT64_C(4096) << attributes->timeout) * (attributes->retry_cnt + 1), SECOND);
 }
 
 /* An error that no completion reports is reported by an event. */
@@ -123,9 +158,7 @@ static void fail(struct task *task)
 	uint32_t refusal = endpoint->cursor.position.error;
 
 	if (goes_unnoticed(qp)) {
-		disconnect(qp);
-		endpoint->log.failure.error = 0;
-		qp_answer_doorbell(qp);
+		desert(qp);
 		return;
 	}
 	if (endpoint->send_completions->overrun || endpoint->receive_completions->overrun)

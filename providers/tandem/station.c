@@ -7,7 +7,7 @@
 #include "common/say.h"
 #include "providers/tandem/address.h"
 #include "providers/tandem/backups.h"
-#include "providers/tandem/remote.h"
+#include "providers/tandem/courier.h"
 
 static int start(struct station *station)
 {
@@ -204,7 +204,9 @@ void station_region_refused(struct rail *rail, struct region *region, int error,
 		    error == ENOMEM ? "; each rail counts against the memlock limit" : "",
 		    station->device);
 	station->warned |= 1U << number;
-	if (needed) {
+	if (needed && region->domain == &station->domain) {
+		courier_refused(region); /* clients' queue pairs may do well on that rail */
+	} else if (needed) {
 		station->unusable |= 1U << number;
 		remotes_rail_changed(station, number);
 	}

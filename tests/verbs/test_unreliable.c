@@ -81,6 +81,40 @@ static void sends_to_a_queue_pair_that_is_gone_succeed(void)
 	pair_close(&pair);
 }
 
+static void a_send_to_a_queue_pair_that_is_not_ready_succeeds(void)
+{
+	struct options options = defaults;
+	struct pair pair;
+
+	options.type = IBV_QPT_UC;
+	pair_create(&pair, &options);
+	end_raise(&pair.requester, IBV_QPS_RTS);
+	post_send(&pair.requester, IBV_WR_RDMA_WRITE, 1, 100);
+	EXPECT_SEND(&pair.requester, 1, IBV_WC_SUCCESS);
+	end_raise(&pair.responder, IBV_QPS_RTS);
+	EXPECT_WORKING(&pair.responder);
+	EXPECT_WORKING(&pair.requester);
+	pair_close(&pair);
+}
+
+static void one_end_may_be_reset_and_connected_again(void)
+{
+	struct pair pair;
+
+	open_unreliable(&pair);
+	for (int round = 0; round < 3; round++) {
+		EXPECT_WORKING(&pair.responder);
+		EXPECT_WORKING(&pair.requester);
+		end_move(&pair.responder, IBV_QPS_RESET);
+		if (round) {
+			post_send(&pair.requester, IBV_WR_SEND, 1, 100);
+			EXPECT_SEND(&pair.requester, 1, IBV_WC_SUCCESS);
+		}
+		end_raise(&pair.responder, IBV_QPS_RTS);
+	}
+	pair_close(&pair);
+}
+
 static void a_local_error_is_reported(void)
 {
 	struct request request;
@@ -99,6 +133,8 @@ static const struct test_case cases[] = {
 	TEST_CASE(a_message_without_a_receive_is_dropped),
 	TEST_CASE(a_write_with_a_bad_key_is_dropped),
 	TEST_CASE(sends_to_a_queue_pair_that_is_gone_succeed),
+	TEST_CASE(a_send_to_a_queue_pair_that_is_not_ready_succeeds),
+	TEST_CASE(one_end_may_be_reset_and_connected_again),
 	TEST_CASE(a_local_error_is_reported),
 };
 

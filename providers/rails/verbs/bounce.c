@@ -1,6 +1,8 @@
 /* A ring of buffers that a channel receives into, in place of the client's. */
+#include <string.h>
 #include <unistd.h>
 
+#include "common/say.h"
 #include "providers/queues/relay.h"
 #include "providers/rails/verbs/nic.h"
 
@@ -10,13 +12,19 @@ bool bounce_create(struct verbs_channel *channel)
 {
 	/* On pages of their own, since ibv_fork_init() keeps registered pages from a child. */
 	void *ring = aligned_alloc(getpagesize(), roundup(RING_SIZE, getpagesize()));
+	static bool said;
 
 	if (ring)
 		channel->bounce =
 			ibv_reg_mr(channel->wiring.pd, ring, RING_SIZE, IBV_ACCESS_LOCAL_WRITE);
-	if (!channel->bounce)
-		free(ring);
-	return channel->bounce;
+	if (channel->bounce)
+		return true;
+	if (!said)
+		say("rail %s cannot register %zu KiB for a queue pair that is UC or has an SRQ: %s; they count against the memlock limit",
+		    channel->rail->rail.card.name, RING_SIZE / KIB, strerror(errno));
+	said = true;
+	free(ring);
+	return false;
 }
 
 void bounce_destroy(struct verbs_channel *channel)

@@ -88,6 +88,9 @@ void stall_reported(struct verbs_channel *channel, const struct datagram *datagr
 		return;
 	channel->last_report = *tally;
 	channel->reported_for = channel->last_reaped;
+	/* Until now the responder's software may have been stopped, and its NIC out of buffers. */
+	if (first && channel->remote.relayed)
+		channel->quiet_since = MAX(channel->quiet_since, now - QUIET_TIME);
 
 	/* Even if there is a receive now, the NIC may be sitting out an earlier refusal. */
 	rnr_wait = next_uses_receive(channel, tally) ? rnr_delay(datagram->report.rnr_timer) : 0;
