@@ -93,6 +93,11 @@ static bool set_ports(struct config *config, const char *text)
 	return parse_ports(text, &config->ports) && config->ports.count <= CONFIG_MAX_PORTS;
 }
 
+static bool set_p2p(struct config *config, const char *text)
+{
+	return parse_switch(text, &config->p2p);
+}
+
 static bool set_disable(struct config *config, const char *text)
 {
 	return parse_switch(text, &config->disable);
@@ -113,6 +118,7 @@ const struct config_option config_options[] = {
 	{ "mode", "TANDEM_MODE", "auto", "auto, psn or count", set_mode },
 	{ "link_layer", "TANDEM_LINK_LAYER", "auto", "auto, ethernet or infiniband",
 	  set_link_layer },
+	{ "p2p", "TANDEM_P2P", "on", "on or off (also true or false, yes or no, 1 or 0)", set_p2p },
 	{ "grace", "TANDEM_GRACE", "30s", "100ms to 24h, with a unit (ms, s, min or h)",
 	  set_grace },
 	{ "hold_down", "TANDEM_HOLD_DOWN", "2s", "0 to 1h, with a unit (ms, s, min or h)",

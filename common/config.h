@@ -64,6 +64,7 @@ struct config {
 	struct gid_rule gid;
 	enum position_mode mode;
 	enum link_layer link_layer;
+	bool p2p;
 	uint64_t switch_every;
 	uint64_t grace;
 	uint64_t hold_down;

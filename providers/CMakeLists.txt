@@ -1,13 +1,14 @@
 # Calls go one way: tandem uses rails, rails use queues, queues use memory and failover.
+add_subdirectory(memory)
+
 add_library(transport STATIC
-  memory/place.c
-  memory/region.c
   queues/completion_queue.c
   queues/relay.c
   queues/requester.c
   queues/responder.c
   rails/call.c
   rails/door.c
+  rails/framer.c
   rails/greeting.c
   rails/tcp/channel.c
   rails/tcp/control.c
@@ -32,7 +33,7 @@ add_library(transport STATIC
   rails/verbs/stall.c
   rails/verbs/wire.c
 )
-target_link_libraries(transport PUBLIC failover runtime PkgConfig::VERBS)
+target_link_libraries(transport PUBLIC memory failover runtime PkgConfig::VERBS)
 
 # How peers find each other and choose their paths. It needs no device, so tests link it too.
 add_library(peering STATIC tandem/address.c tandem/backups.c tandem/pairing.c)

@@ -3,6 +3,8 @@
 #include <stdatomic.h>
 #include <string.h>
 
+#include "providers/memory/route.h"
+
 #define WORD sizeof(uint64_t)
 
 /* Release stores are neither merged nor reordered. They pair with whatever the client polls by. */
@@ -13,8 +15,10 @@
 		__atomic_store_n((type *)(to), value, __ATOMIC_RELEASE); \
 	} while (0)
 
-static void place_in_order(uint8_t *to, const uint8_t *from, size_t size)
+void place_in_order(uint8_t *to, const uint8_t *from, size_t size)
 {
+	/* String and non-temporal stores of the body are not held back by a release. */
+	atomic_thread_fence(memory_order_seq_cst);
 	while (size) {
 		size_t step = 1;
 
@@ -68,26 +72,43 @@ void target_limit(struct target *target, uint32_t offset, uint32_t body)
 	}
 }
 
-uint32_t target_fill(const struct target *target, const uint8_t *bytes, size_t size)
+static inline int put(struct spot to, struct spot from, size_t size, bool ordered, bool staged)
 {
-	const struct iovec *piece = target->span.pieces;
-	uint32_t total = MIN(size, target->span.size);
+	if (to.buffer && staged)
+		return route_stage_in(to, spot_mapping(from), size, ordered);
+	if (to.buffer || from.buffer)
+		return ordered ? route_place(to, from, size) : route_copy(to, from, size);
+	if (ordered)
+		place_in_order(spot_mapping(to), spot_mapping(from), size);
+	else
+		memmove(spot_mapping(to), spot_mapping(from), size);
+	return 0;
+}
 
-	if (target->ordered) {
-		if (total < target->span.size)
-			total -= into_word(&target->span, total);
-		/* String and non-temporal stores of the body are not held back by a release. */
-		atomic_thread_fence(memory_order_seq_cst);
-	}
-	for (size_t left = total; left; piece++) {
-		size_t part = MIN(left, piece->iov_len);
+static inline uint32_t fill(struct target *target, struct spot from, size_t size, bool staged)
+{
+	const struct span *span = &target->span;
+	uint32_t total = MIN(size, span->size);
 
-		if (target->ordered)
-			place_in_order(piece->iov_base, bytes, part);
-		else
-			memcpy(piece->iov_base, bytes, part);
-		bytes += part;
-		left -= part;
+	if (target->ordered && total < span->size)
+		total -= into_word(span, total);
+	target->failed = false;
+	for (uint32_t done = 0, i = 0; done < total && !target->failed; i++) {
+		size_t part = MIN(total - done, span->pieces[i].iov_len);
+
+		target->failed = put(span_spot(span, i), spot_plus(from, done), part,
+				     target->ordered, staged);
+		done += part;
 	}
-	return total;
+	return target->failed ? 0 : total;
+}
+
+uint32_t target_fill(struct target *target, const uint8_t *bytes, size_t size)
+{
+	return fill(target, host_spot(bytes), size, true);
+}
+
+uint32_t target_copy(struct target *target, struct spot from, size_t size)
+{
+	return fill(target, from, size, false);
 }

@@ -16,7 +16,10 @@
 struct target {
 	struct span span;
 	bool ordered;
+	bool failed; /* set by a fill: the device did not take the bytes */
 };
+
+void place_in_order(uint8_t *to, const uint8_t *from, size_t size);
 
 /*
  * Cuts @target short so that it is ordered throughout or not at all. It starts @offset bytes into
@@ -30,7 +33,9 @@ static inline uint32_t bulk_body(uint32_t length)
 }
 
 /* Places up to @size bytes, and returns how many. It holds back the start of a split word. */
-uint32_t target_fill(const struct target *target, const uint8_t *bytes, size_t size);
+uint32_t target_fill(struct target *target, const uint8_t *bytes, size_t size);
+/* The same from a client's memory instead of a rail's own, by the best route. */
+uint32_t target_copy(struct target *target, struct spot from, size_t size);
 
 /* How much of the @left bytes of a message to send in one part, so that its tail is never split. */
 static inline uint32_t part_size(uint32_t left, uint32_t limit)

@@ -1,10 +1,12 @@
 #include "providers/memory/region.h"
 
 #include <infiniband/verbs.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include "common/random.h"
+#include "providers/memory/route.h"
 
 #ifndef MADV_POPULATE_READ
 #define MADV_POPULATE_READ 22
@@ -20,7 +22,7 @@ int region_check_memory(const struct region *region)
 	size_t into_page = (uintptr_t)memory % getpagesize();
 	void *start = (char *)memory - into_page;
 
-	if (!length ||
+	if (!length || region->buffer ||
 	    !madvise(start, into_page + length, written ? MADV_POPULATE_WRITE : MADV_POPULATE_READ))
 		return 0;
 	/* Before Linux 5.14, all that can be learnt is whether it is mapped. */
@@ -43,18 +45,34 @@ void regions_remove(struct regions *regions, const struct region *region)
 	table_remove(&regions->by_key, region->key);
 }
 
-void *regions_translate(const struct regions *regions, const struct domain *domain,
-			const struct segment *segment, unsigned int access)
+bool regions_translate(const struct regions *regions, const struct domain *domain,
+		       const struct segment *segment, unsigned int access, struct spot *start)
 {
 	const struct region *region = regions_find(regions, segment->key);
 	uint64_t offset;
 
 	if (!region || region->domain != domain || (region->access & access) != access)
-		return NULL;
+		return false;
 	offset = segment->address - region->iova;
 	if (offset > region->length || segment->length > region->length - offset)
-		return NULL;
-	return region->memory + offset;
+		return false;
+	*start = spot_plus(region_start(region), offset);
+	return true;
+}
+
+bool span_read(const struct span *span, void *bytes)
+{
+	for (unsigned int i = 0; i < span->count; i++) {
+		struct spot from = span_spot(span, i);
+		size_t size = span->pieces[i].iov_len;
+
+		if (!from.buffer)
+			memcpy(bytes, spot_mapping(from), size);
+		else if (route_stage_out(bytes, from, size))
+			return false;
+		bytes = (uint8_t *)bytes + size;
+	}
+	return true;
 }
 
 bool regions_span(const struct regions *regions, const struct domain *domain,
@@ -62,18 +80,22 @@ bool regions_span(const struct regions *regions, const struct domain *domain,
 		  uint32_t offset, uint32_t size, struct span *span)
 {
 	span->count = span->size = 0;
+	span->on_device = false;
 	for (const struct segment *segment = segments; segment < segments + count; segment++) {
 		uint32_t skipped = MIN(offset, segment->length);
 		uint32_t taken = MIN(segment->length - skipped, size - span->size);
-		uint8_t *memory;
+		struct spot start;
 
 		if (!segment->length)
 			continue; /* its key does not matter */
-		memory = regions_translate(regions, domain, segment, access);
-		if (!memory)
+		if (!regions_translate(regions, domain, segment, access, &start))
 			return false;
-		if (taken)
-			span->pieces[span->count++] = (struct iovec){ memory + skipped, taken };
+		if (taken) {
+			span->on_device |= start.buffer != NULL;
+			span->buffers[span->count] = start.buffer;
+			span->pieces[span->count++] =
+				(struct iovec){ (void *)(uintptr_t)(start.at + skipped), taken };
+		}
 		span->size += taken;
 		offset -= skipped;
 	}

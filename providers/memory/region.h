@@ -10,6 +10,7 @@
 #include "common/list.h"
 #include "common/table.h"
 #include "failover/log.h"
+#include "providers/memory/buffer.h"
 
 #define MAX_SEGMENTS 32
 
@@ -24,7 +25,8 @@ struct region {
 	struct list node;
 	const struct regions *table;
 	struct domain *domain;
-	uint8_t *memory;
+	uint8_t *memory;       /* as the client named it; NULL for a dma-buf */
+	struct buffer *buffer; /* NULL for host memory */
 	uint64_t iova;
 	uint64_t length;
 	unsigned int access; /* IBV_ACCESS_* */
@@ -32,6 +34,12 @@ struct region {
 	uint32_t refused_by;	      /* rails */
 	void *attachments[MAX_RAILS]; /* each rail's own, by its index */
 };
+
+static inline struct spot region_start(const struct region *region)
+{
+	return region->buffer ? (struct spot){ region->buffer, region->buffer->address } :
+				host_spot(region->memory);
+}
 
 struct regions {
 	struct table by_key;
@@ -50,16 +58,36 @@ static inline struct region *regions_find(const struct regions *regions, uint32_
 /* Whether the CPU can use the region's memory. Returns 0 or an errno. */
 int region_check_memory(const struct region *region);
 
-/* Where @segment is in this process, or NULL if it is not granted with all of @access. */
-void *regions_translate(const struct regions *regions, const struct domain *domain,
-			const struct segment *segment, unsigned int access);
+/* Finds where @segment starts. Returns false if it is not granted with all of @access. */
+bool regions_translate(const struct regions *regions, const struct domain *domain,
+		       const struct segment *segment, unsigned int access, struct spot *start);
 
 /* Bytes of a message that are contiguous in it, and scattered in memory. */
 struct span {
 	struct iovec pieces[MAX_SEGMENTS];
 	unsigned int count;
 	uint32_t size;
+	/* Some piece is in a buffer, and must be reached through span_spot() and route.h. */
+	bool on_device;
+	struct buffer *buffers[MAX_SEGMENTS];
 };
+
+static inline struct spot span_spot(const struct span *span, unsigned int index)
+{
+	return (struct spot){ span->on_device ? span->buffers[index] : NULL,
+			      (uintptr_t)span->pieces[index].iov_base };
+}
+
+static inline void span_of_bytes(struct span *span, const void *bytes, uint32_t size)
+{
+	span->pieces[0] = (struct iovec){ (void *)bytes, size };
+	span->count = 1;
+	span->size = size;
+	span->on_device = false;
+}
+
+/* Gathers it into a rail's own @bytes. Returns false if a device has failed. */
+bool span_read(const struct span *span, void *bytes);
 
 /*
  * Fills @span with @size bytes of a scatter list, from @offset. Returns false if any segment, in

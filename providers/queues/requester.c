@@ -64,9 +64,7 @@ static bool span_of(const struct endpoint *endpoint, const struct request *reque
 		return regions_span(endpoint->regions, endpoint->domain, request->segments,
 				    request->segment_count, written ? IBV_ACCESS_LOCAL_WRITE : 0,
 				    offset, size, span);
-	span->pieces[0] = (struct iovec){ (uint8_t *)request->segments + offset, size };
-	span->count = 1;
-	span->size = size;
+	span_of_bytes(span, (const uint8_t *)request->segments + offset, size);
 	return true;
 }
 

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "providers/memory/route.h"
 #include "providers/queues/relay.h"
 
 /* An unreliable responder passes over the request, and nobody learns of it. */
@@ -56,17 +57,16 @@ static bool receive_span(const struct endpoint *endpoint, uint32_t offset, uint3
 
 bool responder_fill(struct endpoint *endpoint, uint32_t offset, const void *bytes, uint32_t size)
 {
-	struct span span;
+	struct target target;
+
+	target.ordered = false;
 
 	if ((uint64_t)offset + size >
 	    MIN(receive_queue_head(&endpoint->receives)->length, MAX_MESSAGE_SIZE))
 		return fail_receive(endpoint, IBV_WC_LOC_LEN_ERR, IBV_WC_REM_INV_REQ_ERR);
-	if (!receive_span(endpoint, offset, size, &span))
+	if (!receive_span(endpoint, offset, size, &target.span) ||
+	    target_fill(&target, bytes, size) != size)
 		return fail_receive(endpoint, IBV_WC_LOC_PROT_ERR, IBV_WC_REM_OP_ERR);
-	for (const struct iovec *piece = span.pieces; piece < span.pieces + span.count; piece++) {
-		memcpy(piece->iov_base, bytes, piece->iov_len);
-		bytes = (const uint8_t *)bytes + piece->iov_len;
-	}
 	return true;
 }
 
@@ -138,39 +138,37 @@ static struct answer *owe_answer(struct endpoint *endpoint, const struct incomin
 	return answer;
 }
 
-static void execute_atomic(struct endpoint *endpoint, const struct incoming *header, uint64_t *word)
+static bool execute_atomic(struct endpoint *endpoint, const struct incoming *header,
+			   struct spot word)
 {
-	uint64_t before = header->operand;
+	uint64_t before;
 
-	if (header->operation == OPERATION_FETCH_ADD)
-		before = __atomic_fetch_add(word, header->operand, __ATOMIC_SEQ_CST);
-	else
-		__atomic_compare_exchange_n(word, &before, header->swap, false, __ATOMIC_SEQ_CST,
-					    __ATOMIC_SEQ_CST);
+	/* With an iova of the client's choice, the word itself may still be unaligned. */
+	if (word.at % sizeof(uint64_t))
+		return fail(endpoint, IBV_WC_REM_INV_REQ_ERR);
+	if (route_atomic(word, header->operand,
+			 header->operation == OPERATION_COMPARE_SWAP ? &header->swap : NULL,
+			 &before))
+		return fail(endpoint, IBV_WC_REM_OP_ERR);
 	cursor_remember(&endpoint->cursor, before);
 	owe_answer(endpoint, header)->value = before;
+	return true;
 }
 
 /* Checks the key, and does at once what needs no payload. */
 static bool execute(struct endpoint *endpoint, const struct incoming *header)
 {
 	struct segment segment = segment_of(header);
-	void *memory = NULL;
+	struct spot start = { 0 };
 
-	if (header->length && !operation_is_send(header->operation)) {
-		memory = regions_translate(endpoint->regions, endpoint->domain, &segment,
-					   access_for(header->operation));
-		if (!memory)
-			return fail(endpoint, IBV_WC_REM_ACCESS_ERR);
-	}
-	if (operation_is_atomic(header->operation)) {
-		/* With an iova of the client's choice, the word itself may still be unaligned. */
-		if (!memory || (uintptr_t)memory % sizeof(uint64_t))
-			return fail(endpoint, IBV_WC_REM_INV_REQ_ERR);
-		execute_atomic(endpoint, header, memory);
-	} else if (header->operation == OPERATION_READ) {
+	if (header->length && !operation_is_send(header->operation) &&
+	    !regions_translate(endpoint->regions, endpoint->domain, &segment,
+			       access_for(header->operation), &start))
+		return fail(endpoint, IBV_WC_REM_ACCESS_ERR);
+	if (operation_is_atomic(header->operation))
+		return execute_atomic(endpoint, header, start);
+	if (header->operation == OPERATION_READ)
 		owe_answer(endpoint, header);
-	}
 	return true;
 }
 
@@ -286,10 +284,7 @@ bool responder_answer(struct endpoint *endpoint, uint32_t limit, struct position
 	*start = (struct position){ .number = answer->number, .offset = answer->offset };
 
 	if (answer->atomic) {
-		payload->pieces[0] =
-			(struct iovec){ (uint8_t *)&answer->value + answer->offset, size };
-		payload->count = 1;
-		payload->size = size;
+		span_of_bytes(payload, (uint8_t *)&answer->value + answer->offset, size);
 	} else if (!regions_span(endpoint->regions, endpoint->domain, &answer->source, 1,
 				 IBV_ACCESS_REMOTE_READ, answer->offset, size, payload)) {
 		start->error = IBV_WC_REM_ACCESS_ERR;

@@ -57,6 +57,7 @@ static const struct slot {
 	SLOT(query_port, 60, 62, 63, 65, 71),
 	SLOT(query_qp, 61, 63, 65, 67, 73),
 	SLOT(query_srq, 64, 66, 68, 70, 76),
+	SLOT(reg_dmabuf_mr, 67, 69, 71, 73, 81),
 	SLOT(reg_mr, 68, 70, 72, 74, 82),
 	SLOT(req_notify_cq, 69, 72, 74, 76, 84),
 };

@@ -68,7 +68,10 @@ struct abi_driver {
 
 struct abi_mr {
 	struct ibv_mr mr;
-	int type; /* 0: a plain one */
+	enum {
+		ABI_MR_PLAIN,
+		ABI_MR_DMABUF = 3
+	} type; /* libibverbs minds a plain one's pages at a fork */
 	int access;
 };
 
@@ -111,6 +114,7 @@ struct abi_operations {
 	int (*query_port)(struct ibv_context *, uint8_t, struct ibv_port_attr *);
 	int (*query_qp)(struct ibv_qp *, struct ibv_qp_attr *, int, struct ibv_qp_init_attr *);
 	int (*query_srq)(struct ibv_srq *, struct ibv_srq_attr *);
+	struct ibv_mr *(*reg_dmabuf_mr)(struct ibv_pd *, uint64_t, size_t, uint64_t, int, int);
 	struct ibv_mr *(*reg_mr)(struct ibv_pd *, void *, size_t, uint64_t, int);
 	int (*req_notify_cq)(struct ibv_cq *, int);
 };

@@ -134,6 +134,7 @@ static const struct abi_operations operations = {
 	.query_port = query_port,
 	.query_qp = query_qp,
 	.query_srq = query_srq,
+	.reg_dmabuf_mr = reg_dmabuf_mr,
 	.reg_mr = reg_mr,
 	.req_notify_cq = req_notify_cq,
 };

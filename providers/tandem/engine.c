@@ -5,6 +5,7 @@
 
 #include "common/clock.h"
 #include "common/say.h"
+#include "providers/memory/route.h"
 #include "providers/tandem/cm/cm.h"
 #include "providers/tandem/qp.h"
 #include "providers/tandem/remote.h"
@@ -43,6 +44,7 @@ static void after_fork_in_child(void)
 static void prepare(void)
 {
 	wanted = config_load(&config) && !config.disable;
+	routes_direct = config.p2p;
 	if (wanted)
 		pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
 }

@@ -1,16 +1,12 @@
 #include "providers/tandem/mr.h"
 
+#include <fcntl.h>
+
 #define WRITES_REMOTELY (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC)
 /* Binding windows and huge pages are only permissions and hints, which do no harm. */
 #define ACCESS_OFFERED                                                                            \
 	(IBV_ACCESS_LOCAL_WRITE | WRITES_REMOTELY | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_MW_BIND | \
 	 IBV_ACCESS_ZERO_BASED | IBV_ACCESS_HUGETLB | IBV_ACCESS_OPTIONAL_RANGE)
-
-struct mr {
-	struct abi_mr verbs;
-	struct region region;
-	struct list node;
-};
 
 struct ibv_pd *alloc_pd(UNUSED struct ibv_context *context)
 {
@@ -42,39 +38,77 @@ static int check_region(const struct region *region)
 	return 0;
 }
 
-struct ibv_mr *reg_mr(struct ibv_pd *pd, void *memory, size_t length, uint64_t iova, int access)
+/* Takes the region's buffer over. */
+static struct ibv_mr *add_mr(struct ibv_pd *pd, struct region region)
 {
 	struct context *context = context_of(pd->context);
-	struct region region = {
-		.domain = &pd_of(pd)->domain,
-		.memory = memory,
-		.iova = access & IBV_ACCESS_ZERO_BASED ? 0 : iova,
-		.length = length,
-		.access = access,
-	};
-	int error = check_region(&region);
-	struct mr *mr;
+	struct mr *mr = calloc(1, sizeof(*mr));
+	int error;
 
-	if (error)
-		return refuse(error);
-	mr = calloc(1, sizeof(*mr));
-	if (!mr)
-		return NULL;
-	mr->region = region;
-
-	engine_lock(context->engine);
-	error = station_add_region(context->station, &mr->region);
-	if (!error)
-		list_append(&context->regions, &mr->node);
-	engine_unlock(context->engine);
+	region.domain = &pd_of(pd)->domain;
+	if (region.access & IBV_ACCESS_ZERO_BASED)
+		region.iova = 0;
+	error = mr ? check_region(&region) : ENOMEM;
+	if (!error) {
+		mr->region = region;
+		engine_lock(context->engine);
+		error = station_add_region(context->station, &mr->region);
+		if (!error)
+			list_append(&context->regions, &mr->node);
+		engine_unlock(context->engine);
+	}
 	if (error) {
+		buffer_release(region.buffer);
 		free(mr);
 		return refuse(error);
 	}
 	pd_of(pd)->users++;
-	mr->verbs.access = access;
+	mr->verbs.type = region.buffer && !region.memory ? ABI_MR_DMABUF : ABI_MR_PLAIN;
+	mr->verbs.access = region.access;
 	mr->verbs.mr.lkey = mr->verbs.mr.rkey = mr->region.key;
 	return &mr->verbs.mr;
+}
+
+struct ibv_mr *reg_mr(struct ibv_pd *pd, void *memory, size_t length, uint64_t iova, int access)
+{
+	struct region region = {
+		.memory = memory, .iova = iova, .length = length, .access = access
+	};
+	struct claim claim = { memory, -1, 0, iova, length, access & IBV_ACCESS_LOCAL_WRITE };
+	int error = memory && length ? buffer_recognise(&claim, false, &region.buffer) : ENOENT;
+	struct ibv_mr *mr;
+
+	if (error && error != ENOENT)
+		return refuse(error);
+	mr = add_mr(pd, region);
+	if (mr || errno != EFAULT || region.buffer || !memory)
+		return mr;
+	error = buffer_recognise(&claim, true, &region.buffer);
+	return error ? refuse(error == ENOENT ? EFAULT : error) : add_mr(pd, region);
+}
+
+struct ibv_mr *reg_buffer(struct ibv_pd *pd, struct buffer *buffer, uint64_t iova, int access)
+{
+	return add_mr(pd, (struct region){ .buffer = buffer,
+					   .iova = iova,
+					   .length = buffer->length,
+					   .access = access });
+}
+
+/* NCCL and UCX probe with a descriptor of -1, and take EBADF for a yes. */
+struct ibv_mr *reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_t length, uint64_t iova,
+			     int fd, int access)
+{
+	struct claim claim = { NULL, fd, offset, iova, length, access & IBV_ACCESS_LOCAL_WRITE };
+	struct buffer *buffer;
+	int error;
+
+	if (fcntl(fd, F_GETFD) < 0)
+		return NULL;
+	error = length && offset <= UINT64_MAX - length ? buffer_recognise(&claim, false, &buffer) :
+							  EINVAL;
+	return error ? refuse(error == ENOENT ? EINVAL : error) :
+		       reg_buffer(pd, buffer, iova, access);
 }
 
 static void revoke_mr(struct context *context, struct mr *mr)
@@ -91,6 +125,7 @@ int dereg_mr(struct abi_mr *verbs)
 	engine_lock(engine);
 	revoke_mr(context_of(verbs->mr.context), mr);
 	engine_unlock(engine);
+	buffer_release(mr->region.buffer);
 	pd_of(verbs->mr.pd)->users--;
 	free(mr);
 	return 0;
@@ -100,6 +135,9 @@ void mrs_revoke(struct context *context)
 {
 	struct mr *mr;
 
-	list_for_each_safe(mr, &context->regions, node)
+	list_for_each_safe(mr, &context->regions, node) {
 		revoke_mr(context, mr);
+		buffer_release(mr->region.buffer);
+		mr->region.buffer = NULL;
+	}
 }

@@ -9,6 +9,17 @@ struct pd {
 	_Atomic unsigned int users;
 };
 
+struct mr {
+	struct abi_mr verbs;
+	struct region region;
+	struct list node;
+};
+
+static inline struct mr *mr_of(struct ibv_mr *mr)
+{
+	return container_of(mr, struct mr, verbs.mr);
+}
+
 static inline struct pd *pd_of(struct ibv_pd *pd)
 {
 	return container_of(pd, struct pd, verbs);
@@ -17,6 +28,10 @@ static inline struct pd *pd_of(struct ibv_pd *pd)
 struct ibv_pd *alloc_pd(struct ibv_context *context);
 int dealloc_pd(struct ibv_pd *pd);
 struct ibv_mr *reg_mr(struct ibv_pd *pd, void *memory, size_t length, uint64_t iova, int access);
+struct ibv_mr *reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_t length, uint64_t iova,
+			     int fd, int access);
+/* As those two, for a @buffer that it takes over, also when it fails. */
+struct ibv_mr *reg_buffer(struct ibv_pd *pd, struct buffer *buffer, uint64_t iova, int access);
 int dereg_mr(struct abi_mr *verbs);
 
 /* Needs the lock. Makes every key of @context invalid. */

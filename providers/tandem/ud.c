@@ -96,13 +96,13 @@ static bool send_datagram(struct qp *qp, const struct request *request, const st
 	if (to->qp_number >> QP_SLOT_BITS >= ports.count ||
 	    address_from_client(&address, &to->way, to->qp_number, &station->card.address, ports))
 		return true;
-	for (unsigned int i = 0; i < payload->count; i++)
-		end = mempcpy(end, payload->pieces[i].iov_base, payload->pieces[i].iov_len);
+	if (!span_read(payload, end))
+		return true;
 	if (!station->traffic.known)
 		station->traffic =
 			(struct traffic_class){ true, header.traffic_class, header.service_level };
-	return courier_offer(station, &address, LETTER_DATAGRAM, letter, end - letter,
-			     &qp->retry) != EAGAIN;
+	return courier_offer(station, &address, LETTER_DATAGRAM, letter,
+			     sizeof(header) + payload->size, &qp->retry) != EAGAIN;
 }
 
 void ud_push(struct qp *qp)

@@ -1,7 +1,6 @@
-/* A tcp channel's life. Its blob is its number, and its token is the position itself. */
+/* A tcp channel's life. Its blob is its number. */
 #include <string.h>
 
-#include "providers/queues/responder.h"
 #include "providers/rails/tcp/tcp.h"
 
 /* Smaller requests wait for company while others are in flight: a send() each is too slow. */
@@ -12,18 +11,14 @@ static struct tcp_channel *tcp_channel_of(struct channel *channel)
 	return container_of(channel, struct tcp_channel, channel);
 }
 
-void tcp_schedule(struct tcp_channel *channel)
+static void schedule(struct framer *framer)
 {
+	struct tcp_channel *channel = container_of(framer, struct tcp_channel, framer);
 	if (!channel->path)
 		return;
 	list_append(&channel->path->ready, &channel->ready);
 	if (!channel->path->batch)
-		task_defer(channel->loop, &channel->path->flush);
-}
-
-static void rnr_wait_over(struct timer *timer)
-{
-	tcp_schedule(container_of(timer, struct tcp_channel, rnr_timer));
+		task_defer(channel->framer.loop, &channel->path->flush);
 }
 
 struct channel *tcp_open_channel(struct rail_path *base, struct endpoint *endpoint)
@@ -42,9 +37,9 @@ struct channel *tcp_open_channel(struct rail_path *base, struct endpoint *endpoi
 		return NULL;
 	}
 	channel->channel = (struct channel){ .ops = base->rail->ops, .endpoint = endpoint };
-	channel->loop = path->loop;
+	framer_init(&channel->framer, endpoint, path->loop, schedule);
 	channel->path = path;
-	channel->rnr_timer.fire = rnr_wait_over;
+
 	list_append(&path->channel_list, &channel->node);
 	path->loop->poll_worthy++;
 	return &channel->channel;
@@ -64,14 +59,12 @@ bool tcp_connect_channel(struct channel *base, const struct blob *remote)
 
 void tcp_start_channel(struct channel *base, struct position resume)
 {
-	cursor_resume(&base->endpoint->cursor, resume);
-	tcp_channel_of(base)->started = true;
+	framer_start(&tcp_channel_of(base)->framer, resume);
 }
 
 void tcp_resume_channel(struct channel *base)
 {
-	tcp_channel_of(base)->issuing = true;
-	tcp_schedule(tcp_channel_of(base));
+	framer_resume(&tcp_channel_of(base)->framer);
 }
 
 void tcp_push_sends(struct channel *base)
@@ -82,12 +75,12 @@ void tcp_push_sends(struct channel *base)
 	if (!channel->path || log->next == log_posted(log))
 		return;
 	if (log->next == log->answered || log_at(log, log->next)->length >= WORTH_A_SEND) {
-		tcp_schedule(channel);
+		schedule(&channel->framer);
 	} else {
 		/* The acknowledgement of what is in flight brings a dispatch, if no poll does. */
 		list_append(&channel->path->ready, &channel->ready);
 		if (!channel->path->batch)
-			task_defer_lazily(channel->loop, &channel->path->lazy_flush);
+			task_defer_lazily(channel->framer.loop, &channel->path->lazy_flush);
 	}
 }
 
@@ -103,22 +96,15 @@ void tcp_detach_channel(struct tcp_channel *channel)
 	table_remove(&path->channels, channel->number);
 	list_remove(&channel->node);
 	list_remove(&channel->ready);
-	timer_cancel(channel->loop, &channel->rnr_timer);
+	framer_stop(&channel->framer);
 	channel->path = NULL;
-	channel->loop->poll_worthy--;
+	channel->framer.loop->poll_worthy--;
 }
 
 bool tcp_fence_channel(struct channel *base, struct token *token, UNUSED bool wait)
 {
 	tcp_detach_channel(tcp_channel_of(base));
-	responder_settled(base->endpoint);
-	memcpy(token->bytes, &base->endpoint->cursor.position, sizeof(struct position));
-	return true;
-}
-
-bool tcp_locate(UNUSED struct channel *base, const struct token *token, struct position *position)
-{
-	memcpy(position, token->bytes, sizeof(*position));
+	framer_fence(&tcp_channel_of(base)->framer, token);
 	return true;
 }
 

@@ -71,7 +71,7 @@ static const struct rail_ops tcp_ops = {
 	.resume_channel = tcp_resume_channel,
 	.push_sends = tcp_push_sends,
 	.fence_channel = tcp_fence_channel,
-	.locate = tcp_locate,
+	.locate = framer_locate,
 	.close_channel = tcp_close_channel,
 };
 

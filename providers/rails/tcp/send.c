@@ -1,12 +1,11 @@
 /*
  * The data lane, outbound. Ready channels take turns at adding frames to a batch, which goes to the
- * socket in one call. Bulk payload is not copied: the batch points into the client's memory.
+ * socket in one call. Bulk payload is not copied: the batch points into the client's memory,
+ * unless that is a device's.
  */
 #include <errno.h>
 #include <string.h>
 
-#include "providers/queues/requester.h"
-#include "providers/queues/responder.h"
 #include "providers/rails/tcp/tcp.h"
 
 #define BATCH_PIECES 128
@@ -23,6 +22,9 @@ struct batch {
 	uint8_t *aside; /* owns the one piece, after tcp_copy_aside() */
 	size_t staged;
 	uint8_t staging[STAGING_SIZE];
+	/* For payload from devices; its pages are touched only then. */
+	size_t fetched;
+	uint8_t fetching[BATCH_BYTES + FRAME_PAYLOAD + FRAME_SLACK];
 };
 
 static bool has_room(const struct batch *batch)
@@ -48,12 +50,20 @@ static void add_copy(struct batch *batch, const void *bytes, size_t size)
 	batch->staged += size;
 }
 
-static void add_frame(struct batch *batch, const struct tcp_channel *channel, struct frame *frame,
+static void add_frame(struct batch *batch, struct tcp_channel *channel, struct frame *frame,
 		      const struct span *payload)
 {
+	uint8_t *fetched = batch->fetching + batch->fetched;
+
 	frame->channel = channel->remote_number;
-	frame->size = payload ? payload->size : 0;
+	if (payload->on_device)
+		framer_gather(&channel->framer, frame, payload, fetched);
 	add_copy(batch, frame, sizeof(*frame));
+	if (payload->on_device && frame->size) {
+		add_piece(batch, fetched, frame->size);
+		batch->fetched += frame->size;
+		return;
+	}
 	for (unsigned int i = 0; frame->size && i < payload->count; i++) {
 		if (frame->size <= COPIED_SIZE)
 			add_copy(batch, payload->pieces[i].iov_base, payload->pieces[i].iov_len);
@@ -62,72 +72,20 @@ static void add_frame(struct batch *batch, const struct tcp_channel *channel, st
 	}
 }
 
-static bool add_answer(struct batch *batch, struct tcp_channel *channel)
-{
-	struct frame frame = { .type = FRAME_ANSWER };
-	struct span payload;
-
-	if (!responder_answer(channel->channel.endpoint, FRAME_PAYLOAD, &frame.position, &payload))
-		return false;
-	add_frame(batch, channel, &frame, frame.position.error ? NULL : &payload);
-	return true;
-}
-
-static void add_position(struct batch *batch, struct tcp_channel *channel)
-{
-	const struct endpoint *endpoint = channel->channel.endpoint;
-	struct frame frame = {
-		.type = channel->not_ready_due ? FRAME_NOT_READY : FRAME_POSITION,
-		.rnr_timer = endpoint->attributes.min_rnr_timer,
-	};
-
-	frame.position = endpoint->cursor.position;
-	channel->position_due = channel->not_ready_due = false;
-	add_frame(batch, channel, &frame, NULL);
-}
-
-static bool add_request(struct batch *batch, struct tcp_channel *channel)
-{
-	struct frame frame = { .type = FRAME_REQUEST };
-	struct span payload;
-
-	if (!channel->issuing || channel->rnr_timer.when ||
-	    !requester_issue(channel->channel.endpoint, FRAME_PAYLOAD, &frame.request, &payload))
-		return false;
-	add_frame(batch, channel, &frame, &payload);
-	return true;
-}
-
-/* One frame of each kind at most, so that no kind starves. Returns whether more may be due. */
-static bool take_turn(struct batch *batch, struct tcp_channel *channel)
-{
-	struct endpoint *endpoint = channel->channel.endpoint;
-	bool issued;
-
-	if (channel->position_due)
-		add_position(batch, channel);
-	if (!has_room(batch))
-		return true;
-	issued = add_request(batch, channel);
-	if (!has_room(batch))
-		return true;
-	add_answer(batch, channel);
-	if (endpoint->answer_count)
-		return true;
-	responder_settled(endpoint);
-	return issued;
-}
-
 static void fill(struct tcp_path *path, struct batch *batch)
 {
-	batch->first = batch->count = batch->size = batch->staged = 0;
+	batch->first = batch->count = batch->size = batch->staged = batch->fetched = 0;
 	batch->aside = NULL;
 	while (!list_empty(&path->ready) && has_room(batch)) {
 		struct tcp_channel *channel = list_first(&path->ready, struct tcp_channel, ready);
+		struct span payload;
+		struct frame frame;
 
 		list_remove(&channel->ready);
-		if (take_turn(batch, channel))
-			list_append(&path->ready, &channel->ready);
+		if (!framer_next(&channel->framer, FRAME_PAYLOAD, &frame, &payload))
+			continue;
+		add_frame(batch, channel, &frame, &payload);
+		list_append(&path->ready, &channel->ready);
 	}
 }
 

@@ -5,30 +5,7 @@
  */
 #pragma once
 
-#include "providers/rails/rail.h"
-
-enum frame_type {
-	FRAME_REQUEST,
-	FRAME_ANSWER,	 /* to a READ or an atomic; the position says to which, and from where */
-	FRAME_POSITION,	 /* acknowledges all below it */
-	FRAME_NOT_READY, /* and all from it on was dropped for want of a receive */
-};
-
-/* A wire format. @size bytes of payload follow. */
-struct frame {
-	uint8_t type;
-	uint8_t rnr_timer;
-	uint16_t reserved;
-	uint32_t channel;
-	uint32_t size;
-	uint32_t reserved_too;
-	union {
-		struct incoming request;
-		struct position position;
-	};
-};
-
-_Static_assert(sizeof(struct frame) == 64, "a wire format");
+#include "providers/rails/framer.h"
 
 /* Channels take turns by frames. */
 #define FRAME_PAYLOAD (256 * KIB)
@@ -88,13 +65,10 @@ struct tcp_path {
 
 struct tcp_channel {
 	struct channel channel;
-	struct loop *loop;
+	struct framer framer;
 	struct tcp_path *path; /* NULL once either is done with the other */
 	struct list node, ready;
 	uint32_t number, remote_number;
-	bool started, issuing;
-	bool position_due, not_ready_due;
-	struct timer rnr_timer;
 };
 
 static inline struct tcp_path *tcp_path_of(struct rail_path *path)
@@ -137,11 +111,8 @@ void tcp_start_channel(struct channel *base, struct position resume);
 void tcp_resume_channel(struct channel *base);
 void tcp_push_sends(struct channel *base);
 bool tcp_fence_channel(struct channel *base, struct token *token, bool wait);
-bool tcp_locate(struct channel *base, const struct token *token, struct position *position);
 void tcp_close_channel(struct channel *base);
 void tcp_detach_channel(struct tcp_channel *channel);
-/* The channel may have something to send. */
-void tcp_schedule(struct tcp_channel *channel);
 
 /* send.c */
 void tcp_flush(struct tcp_path *path);

@@ -1,0 +1,8 @@
+add_library(memory STATIC
+  kinds.c
+  place.c
+  region.c
+  route.c
+  staging.c
+)
+target_link_libraries(memory PUBLIC runtime PkgConfig::VERBS ${CMAKE_DL_LIBS})

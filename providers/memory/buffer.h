@@ -1,0 +1,133 @@
+/*
+ * Memory that is not the host's own. A kind of memory is one table of operations, one file, and one
+ * row in kinds.c. Vendors' libraries are opened at run time, so one binary serves every host.
+ *
+ * Operations that return int return 0 or an errno. Any thread may call them, several at once, and
+ * they leave that thread's own state (a current context or device) as they found it.
+ */
+#pragma once
+
+#include "common/base.h"
+
+#define PCI_PLACE_SIZE 16
+#define SHARE_SIZE 96
+
+/* The memory behind one region. A kind embeds it. */
+struct buffer {
+	const struct memory_kind *kind;
+	uint64_t address; /* of its first byte, as its kind counts; it has that byte's alignment */
+	uint64_t length;
+	uint8_t *mapping; /* for the CPU, or NULL */
+	bool is_ram;	  /* behind the mapping, so the CPU's atomic instructions work on it */
+	char place[PCI_PLACE_SIZE]; /* of its device, as in sysfs; empty if that is not known */
+};
+
+/* A byte of a buffer, counted like its address; or with no buffer, of this process. */
+struct spot {
+	struct buffer *buffer;
+	uint64_t at;
+};
+
+static inline struct spot host_spot(const void *pointer)
+{
+	return (struct spot){ NULL, (uintptr_t)pointer };
+}
+
+static inline struct spot spot_plus(struct spot spot, uint64_t bytes)
+{
+	return (struct spot){ spot.buffer, spot.at + bytes };
+}
+
+/* Where the CPU has it, or NULL. */
+static inline uint8_t *spot_mapping(struct spot spot)
+{
+	if (!spot.buffer)
+		return (uint8_t *)(uintptr_t)spot.at;
+	return spot.buffer->mapping ? spot.buffer->mapping + (spot.at - spot.buffer->address) :
+				      NULL;
+}
+
+/* What lets another process of this host and user open a buffer. This is a wire format. */
+struct share {
+	char kind[16];
+	uint64_t offset, length;
+	uint8_t handle[SHARE_SIZE];
+};
+
+struct accelerator {
+	const struct memory_kind *kind;
+	unsigned int index; /* among those of its kind */
+	char name[64];
+	char place[PCI_PLACE_SIZE];
+	uint64_t memory_size; /* 0 if it is not known */
+};
+
+/* How a client names the memory that it registers. */
+struct claim {
+	void *pointer;	 /* NULL for a dma-buf */
+	int fd;		 /* the dma-buf, which stays the client's; or -1 */
+	uint64_t offset; /* in it */
+	uint64_t iova;	 /* clients give a GPU's dma-buf its device pointer here */
+	uint64_t length;
+	bool written;
+};
+
+/* A kind leaves out what it cannot do. Its buffers have a mapping, or else read and write. */
+struct memory_kind {
+	const char *name;
+	/* Recognising a pointer is slow, so it is tried only once that has failed as host memory.
+	 */
+	bool slow_to_recognise;
+
+	/* Returns ENOENT, and loads no library, if the memory is of another kind. */
+	int (*recognise)(const struct claim *claim, struct buffer **buffer);
+	void (*release)(struct buffer *buffer);
+
+	/* Returns how many there are, and describes up to @room. */
+	unsigned int (*list)(struct accelerator *accelerators, unsigned int room);
+	/* The memory is freed with the buffer. */
+	int (*allocate)(unsigned int accelerator, uint64_t length, struct buffer **buffer);
+
+	/* A dma-buf for a NIC or another device. @fd stays the buffer's; @offset is its first byte.
+	 */
+	int (*export)(struct buffer *buffer, int *fd, uint64_t *offset);
+	/* The caller fills in the kind. @fd, -1 if none is needed, stays the buffer's. */
+	int (*share)(struct buffer *buffer, struct share *share, int *fd);
+	/* In the other process. @fd stays the caller's. */
+	int (*open_shared)(const struct share *share, int fd, struct buffer **buffer);
+
+	/* Around every use of the mapping. */
+	int (*begin_access)(struct buffer *buffer, bool writing);
+	int (*end_access)(struct buffer *buffer, bool writing);
+
+	/* Once, for the staging area, which lasts as long as the process. Failure only costs speed.
+	 */
+	void (*pin)(void *host, size_t size);
+	/* These two may return before they are done. They take effect in order. */
+	int (*read)(struct spot from, void *host, size_t size);
+	int (*write)(struct spot to, const void *host, size_t size);
+	/* Until all of them on @buffer are done, and visible on the device. */
+	int (*wait)(struct buffer *buffer);
+	/* Makes what a NIC has written visible to the device's own code. */
+	void (*flush)(struct buffer *buffer);
+
+	/*
+	 * The device's own DMA engine. One end is of this kind; the other is of any, or NULL for
+	 * the host's memory. The first says in a few words why it cannot serve the pair, or returns
+	 * NULL. The second returns once the bytes are in place; if it fails, the next route is
+	 * taken.
+	 */
+	const char *(*dma_obstacle)(struct buffer *to, struct buffer *from);
+	int (*dma)(struct spot to, struct spot from, size_t size);
+};
+
+/* In the order in which they are asked, and then NULL. */
+extern const struct memory_kind *const memory_kinds[];
+
+/* NULL if there is none. */
+const struct memory_kind *memory_kind_named(const char *name);
+/* Asks the kinds that are quick about it, or else the @slow ones. ENOENT if none knows the memory.
+ */
+int buffer_recognise(const struct claim *claim, bool slow, struct buffer **buffer);
+/* NULL is the host's memory, and needs none. */
+void buffer_release(struct buffer *buffer);

@@ -1,0 +1,189 @@
+#include "providers/memory/route.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "common/say.h"
+#include "providers/memory/place.h"
+#include "providers/memory/staging.h"
+
+#define MOST_REFUSALS 256
+#define DEVICE_TEXT_SIZE 48
+
+uint64_t route_bytes[ROUTES];
+bool routes_direct = true;
+
+/* Pairs of devices between which an engine has failed. They are only ever added. */
+static struct refusal {
+	const struct memory_kind *engine;
+	char to[DEVICE_TEXT_SIZE], from[DEVICE_TEXT_SIZE];
+} refusals[MOST_REFUSALS];
+static _Atomic unsigned int refusal_count;
+static pthread_mutex_t refusals_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static int count(enum route route, struct spot to, struct spot from, size_t size, int error)
+{
+	if (!error && (to.buffer || from.buffer))
+		__atomic_fetch_add(&route_bytes[route], size, __ATOMIC_RELAXED);
+	return error;
+}
+
+static void name_device(char text[DEVICE_TEXT_SIZE], const struct buffer *buffer)
+{
+	snprintf(text, DEVICE_TEXT_SIZE, "%s memory%s%s", buffer ? buffer->kind->name : "host",
+		 buffer && *buffer->place ? " of " : "", buffer ? buffer->place : "");
+}
+
+static struct refusal refusal_of(const struct memory_kind *engine, const struct buffer *to,
+				 const struct buffer *from)
+{
+	struct refusal refusal = { .engine = engine };
+
+	name_device(refusal.to, to);
+	name_device(refusal.from, from);
+	return refusal;
+}
+
+/* With the table full, no engine is tried again: staging always works. */
+static bool was_refused(const struct memory_kind *engine, const struct buffer *to,
+			const struct buffer *from)
+{
+	unsigned int known = refusal_count;
+	struct refusal pair;
+
+	if (!known)
+		return false;
+	pair = refusal_of(engine, to, from);
+	for (const struct refusal *refusal = refusals; refusal < refusals + known; refusal++)
+		if (refusal->engine == engine && !strcmp(refusal->to, pair.to) &&
+		    !strcmp(refusal->from, pair.from))
+			return true;
+	return known == MOST_REFUSALS;
+}
+
+static void refuse(const struct memory_kind *engine, const struct buffer *to,
+		   const struct buffer *from, int error)
+{
+	struct refusal pair = refusal_of(engine, to, from);
+
+	pthread_mutex_lock(&refusals_lock);
+	if (!was_refused(engine, to, from)) {
+		say("route refused: the %s engine cannot copy from %s to %s (%s); taking the next route",
+		    engine->name, pair.from, pair.to, strerror(error));
+		refusals[refusal_count] = pair;
+		refusal_count++;
+	}
+	pthread_mutex_unlock(&refusals_lock);
+}
+
+/* The source's first, since PCI Express carries writes better than reads. */
+static const struct memory_kind *engine_for(struct buffer *to, struct buffer *from,
+					    const char **why)
+{
+	const struct buffer *ends[] = { from, to };
+
+	*why = to || from ? "neither device has a DMA engine that Tandem drives" : NULL;
+	for (size_t i = 0; i < ARRAY_SIZE(ends); i++) {
+		const struct memory_kind *kind = ends[i] ? ends[i]->kind : NULL;
+
+		if (!kind || !kind->dma)
+			continue;
+		*why = was_refused(kind, to, from) ? "the DMA engine has refused this pair" :
+						     kind->dma_obstacle(to, from);
+		if (!*why)
+			return kind;
+	}
+	return NULL;
+}
+
+static bool is_mapped(const struct buffer *buffer)
+{
+	return !buffer || buffer->mapping;
+}
+
+enum route route_between(struct buffer *to, struct buffer *from, const char **why)
+{
+	if (!routes_direct && (to || from)) {
+		*why = "`p2p` is off";
+		return ROUTE_STAGED;
+	}
+	if (engine_for(to, from, why))
+		return ROUTE_DMA;
+	return is_mapped(to) && is_mapped(from) ? ROUTE_MAPPED : ROUTE_STAGED;
+}
+
+static int transfer(struct spot to, struct spot from, size_t size, bool ordered)
+{
+	const struct memory_kind *engine;
+	const char *why;
+
+	while (routes_direct && (engine = engine_for(to.buffer, from.buffer, &why))) {
+		int error = engine->dma(to, from, size);
+
+		if (!error)
+			return count(ROUTE_DMA, to, from, size, 0);
+		refuse(engine, to.buffer, from.buffer, error);
+	}
+	if (route_between(to.buffer, from.buffer, &why) == ROUTE_MAPPED)
+		return count(ROUTE_MAPPED, to, from, size, copy_mapped(to, from, size, ordered));
+	return count(ROUTE_STAGED, to, from, size, copy_staged(to, from, size, ordered));
+}
+
+int route_copy(struct spot to, struct spot from, size_t size)
+{
+	return size ? transfer(to, from, size, false) : 0;
+}
+
+int route_place(struct spot to, struct spot from, size_t size)
+{
+	return size ? transfer(to, from, size, true) : 0;
+}
+
+static int stage(struct spot to, struct spot from, size_t size, bool ordered)
+{
+	return count(ROUTE_STAGED, to, from, size,
+		     is_mapped(to.buffer) && is_mapped(from.buffer) ?
+			     copy_mapped(to, from, size, ordered) :
+			     copy_staged(to, from, size, ordered));
+}
+
+int route_stage_in(struct spot to, const void *bytes, size_t size, bool ordered)
+{
+	return stage(to, host_spot(bytes), size, ordered);
+}
+
+int route_stage_out(void *bytes, struct spot from, size_t size)
+{
+	return stage(host_spot(bytes), from, size, false);
+}
+
+static uint64_t atomic_in_ram(uint64_t *word, uint64_t operand, const uint64_t *swap)
+{
+	if (!swap)
+		return __atomic_fetch_add(word, operand, __ATOMIC_SEQ_CST);
+	__atomic_compare_exchange_n(word, &operand, *swap, false, __ATOMIC_SEQ_CST,
+				    __ATOMIC_SEQ_CST);
+	return operand;
+}
+
+/* Across a bus it is a read and a write, which only the caller's lock makes one. */
+int route_atomic(struct spot word, uint64_t operand, const uint64_t *swap, uint64_t *before)
+{
+	uint64_t after;
+	int error;
+
+	if (!word.buffer || word.buffer->is_ram) {
+		error = access_begin(word.buffer, true);
+		if (error)
+			return error;
+		*before = atomic_in_ram((uint64_t *)spot_mapping(word), operand, swap);
+		return access_end(word.buffer, true);
+	}
+	error = route_stage_out(before, word, sizeof(*before));
+	if (error || (swap && *before != operand))
+		return error;
+	after = swap ? *swap : *before + operand;
+	return route_stage_in(word, &after, sizeof(after), true);
+}

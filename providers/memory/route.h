@@ -1,0 +1,43 @@
+/*
+ * Moving bytes to and from device memory, by the best route that is open. Keys, bounds and rights
+ * have been checked. Any thread may call. Functions that return int return 0 or an errno, and the
+ * bytes are then in place.
+ */
+#pragma once
+
+#include "providers/memory/buffer.h"
+
+/* Best first. */
+enum route {
+	ROUTE_NIC,    /* a NIC's DMA */
+	ROUTE_DMA,    /* a device's engine */
+	ROUTE_MAPPED, /* one copy by the CPU, between mappings */
+	ROUTE_STAGED, /* through buffers in host memory, a socket's and a ring's included */
+	ROUTES,
+};
+
+/*
+ * The bytes that this process has moved with device memory at either end; but for ROUTE_NIC, all
+ * that it has asked a NIC to move, and that one is added to under the engine's lock. Read them
+ * atomically.
+ */
+extern uint64_t route_bytes[ROUTES];
+/* The key `p2p`. Without it, everything is staged. It is set before any memory is registered. */
+extern bool routes_direct;
+
+/* The route of route_copy(). If there is a better one, @why says what stands in its way; else NULL.
+ */
+enum route route_between(struct buffer *to, struct buffer *from, const char **why);
+/* In any order of bytes. A route that is refused is reported once, and not tried again. */
+int route_copy(struct spot to, struct spot from, size_t size);
+/* The same for bytes that a client may be watching: see place.h. A device's engine keeps its own
+ * order. */
+int route_place(struct spot to, struct spot from, size_t size);
+
+/* Between @bytes of a rail's own and any memory. */
+int route_stage_in(struct spot to, const void *bytes, size_t size, bool ordered);
+int route_stage_out(void *bytes, struct spot from, size_t size);
+
+/* Adds @operand to the aligned word; or if @swap is given, stores that if the word equals @operand.
+ */
+int route_atomic(struct spot word, uint64_t operand, const uint64_t *swap, uint64_t *before);

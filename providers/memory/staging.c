@@ -1,0 +1,139 @@
+#include "providers/memory/staging.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "common/lock.h"
+#include "providers/memory/place.h"
+
+/* Both fit in a core's own cache, and one outweighs the cost of starting an engine. */
+#define CHUNK ((size_t)256 * KIB)
+/* A long copy lets others have the area this often. */
+#define TURN (16 * CHUNK)
+
+/* All under the lock, which is taken last of all. */
+static struct lock lock;
+static uint8_t *area;
+static uint32_t pinned; /* by kinds, in the order of their table */
+
+/* The other thread is gone, and so is the parent's hold on a device. */
+static void after_fork_in_child(void)
+{
+	lock = (struct lock){ 0 };
+	area = NULL;
+	pinned = 0;
+}
+
+int copy_mapped(struct spot to, struct spot from, size_t size, bool ordered)
+{
+	int error = access_begin(from.buffer, false), ended;
+
+	if (error)
+		return error;
+	error = access_begin(to.buffer, true);
+	if (!error) {
+		if (ordered)
+			place_in_order(spot_mapping(to), spot_mapping(from), size);
+		else
+			memmove(spot_mapping(to), spot_mapping(from), size);
+		/* A mapping may combine writes, and only a full fence sends those on their way. */
+		if (to.buffer)
+			atomic_thread_fence(memory_order_seq_cst);
+		error = access_end(to.buffer, true);
+	}
+	ended = access_end(from.buffer, false);
+	return error ?: ended;
+}
+
+static void watch_forks(void)
+{
+	pthread_atfork(NULL, NULL, after_fork_in_child);
+}
+
+static int prepare_area(const struct buffer *one, const struct buffer *other)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+	if (!area) {
+		void *pages = mmap(NULL, 2 * CHUNK, PROT_READ | PROT_WRITE,
+				   MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+		if (pages == MAP_FAILED)
+			return errno;
+		madvise(pages, 2 * CHUNK, MADV_DONTFORK);
+		pthread_once(&once, watch_forks);
+		area = pages;
+	}
+	for (unsigned int i = 0; memory_kinds[i]; i++) {
+		const struct memory_kind *kind = memory_kinds[i];
+
+		if (pinned >> i & 1 || !kind->pin ||
+		    !((one && one->kind == kind) || (other && other->kind == kind)))
+			continue;
+		kind->pin(area, 2 * CHUNK);
+		pinned |= 1U << i;
+	}
+	return 0;
+}
+
+static int start_read(struct spot from, uint8_t *chunk, size_t size)
+{
+	return spot_mapping(from) ? copy_mapped(host_spot(chunk), from, size, false) :
+				    from.buffer->kind->read(from, chunk, size);
+}
+
+static int start_write(struct spot to, const uint8_t *chunk, size_t size, bool ordered)
+{
+	return spot_mapping(to) ? copy_mapped(to, host_spot(chunk), size, ordered) :
+				  to.buffer->kind->write(to, chunk, size);
+}
+
+static int await(struct spot spot)
+{
+	return spot_mapping(spot) || !spot.buffer->kind->wait ?
+		       0 :
+		       spot.buffer->kind->wait(spot.buffer);
+}
+
+/* In each step, the end that works in the background is started first. */
+static int pipeline(struct spot to, struct spot from, size_t size, bool ordered)
+{
+	bool write_first = !spot_mapping(to);
+	int error = 0;
+
+	for (size_t at = 0; at < size + CHUNK && !error; at += CHUNK) {
+		uint8_t *filling = area + at % (2 * CHUNK),
+			*full = area + (at + CHUNK) % (2 * CHUNK);
+		size_t to_read = MIN(CHUNK, size - MIN(at, size));
+		size_t to_write = at ? MIN(CHUNK, size - (at - CHUNK)) : 0;
+		int reading, writing;
+
+		if (to_write && write_first)
+			error = start_write(spot_plus(to, at - CHUNK), full, to_write, ordered);
+		if (to_read && !error)
+			error = start_read(spot_plus(from, at), filling, to_read);
+		if (to_write && !write_first && !error)
+			error = start_write(spot_plus(to, at - CHUNK), full, to_write, ordered);
+		reading = to_read ? await(from) : 0;
+		writing = to_write ? await(to) : 0;
+		error = error ?: reading ?: writing;
+	}
+	return error;
+}
+
+int copy_staged(struct spot to, struct spot from, size_t size, bool ordered)
+{
+	int error = 0;
+
+	for (size_t at = 0; at < size && !error; at += TURN) {
+		lock_take(&lock);
+		error = prepare_area(to.buffer, from.buffer) ?:
+				pipeline(spot_plus(to, at), spot_plus(from, at),
+					 MIN(TURN, size - at), ordered);
+		lock_release(&lock);
+	}
+	return error;
+}

@@ -1,0 +1,20 @@
+/* The two routes that take the CPU. These are for route.c, and follow its conventions. */
+#pragma once
+
+#include "providers/memory/buffer.h"
+
+static inline int access_begin(struct buffer *buffer, bool writing)
+{
+	return buffer && buffer->kind->begin_access ? buffer->kind->begin_access(buffer, writing) :
+						      0;
+}
+
+static inline int access_end(struct buffer *buffer, bool writing)
+{
+	return buffer && buffer->kind->end_access ? buffer->kind->end_access(buffer, writing) : 0;
+}
+
+/* Both ends have a mapping. */
+int copy_mapped(struct spot to, struct spot from, size_t size, bool ordered);
+/* Through the process's one staging area: a chunk is read while the one before is written. */
+int copy_staged(struct spot to, struct spot from, size_t size, bool ordered);

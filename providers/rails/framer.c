@@ -1,0 +1,268 @@
+#include "providers/rails/framer.h"
+
+#include <string.h>
+
+#include "common/clock.h"
+#include "providers/queues/requester.h"
+#include "providers/queues/responder.h"
+
+static void rnr_wait_over(struct timer *timer)
+{
+	struct framer *framer = container_of(timer, struct framer, rnr_timer);
+
+	framer->schedule(framer);
+}
+
+void framer_init(struct framer *framer, struct endpoint *endpoint, struct loop *loop,
+		 void (*schedule)(struct framer *))
+{
+	*framer = (struct framer){
+		.endpoint = endpoint,
+		.loop = loop,
+		.schedule = schedule,
+		.rnr_timer.fire = rnr_wait_over,
+	};
+}
+
+void framer_start(struct framer *framer, struct position resume)
+{
+	cursor_resume(&framer->endpoint->cursor, resume);
+	framer->started = true;
+}
+
+void framer_resume(struct framer *framer)
+{
+	framer->issuing = true;
+	framer->schedule(framer);
+}
+
+void framer_stop(struct framer *framer)
+{
+	timer_cancel(framer->loop, &framer->rnr_timer);
+	framer->started = framer->issuing = false;
+}
+
+/* Its token is the position itself. */
+void framer_fence(struct framer *framer, struct token *token)
+{
+	framer_stop(framer);
+	responder_settled(framer->endpoint);
+	memcpy(token->bytes, &framer->endpoint->cursor.position, sizeof(struct position));
+}
+
+bool framer_locate(UNUSED struct channel *channel, const struct token *token,
+		   struct position *position)
+{
+	memcpy(position, token->bytes, sizeof(*position));
+	return true;
+}
+
+static void tell_position(struct framer *framer)
+{
+	framer->position_due = true;
+	framer->schedule(framer);
+}
+
+static void make_position(struct framer *framer, struct frame *frame)
+{
+	*frame = (struct frame){
+		.type = framer->not_ready_due ? FRAME_NOT_READY : FRAME_POSITION,
+		.rnr_timer = framer->endpoint->attributes.min_rnr_timer,
+	};
+	frame->position = framer->endpoint->cursor.position;
+	framer->position_due = framer->not_ready_due = false;
+}
+
+static bool make_answer(struct framer *framer, uint32_t limit, struct frame *frame,
+			struct span *payload)
+{
+	if (!framer->endpoint->answer_count)
+		return false;
+	*frame = (struct frame){ .type = FRAME_ANSWER };
+	responder_answer(framer->endpoint, limit, &frame->position, payload);
+	if (frame->position.error)
+		span_of_bytes(payload, frame, 0);
+	return true;
+}
+
+static bool make_request(struct framer *framer, uint32_t limit, struct frame *frame,
+			 struct span *payload)
+{
+	*frame = (struct frame){ .type = FRAME_REQUEST };
+	return framer->issuing && !framer->rnr_timer.when &&
+	       requester_issue(framer->endpoint, limit, &frame->request, payload);
+}
+
+/* Requests and answers take turns, so that neither starves. */
+bool framer_next(struct framer *framer, uint32_t limit, struct frame *frame, struct span *payload)
+{
+	bool made = true;
+
+	if (!framer->started)
+		return false;
+	if (framer->position_due) {
+		make_position(framer, frame);
+		span_of_bytes(payload, frame, 0);
+	} else {
+		made = (framer->answer_first && make_answer(framer, limit, frame, payload)) ||
+		       make_request(framer, limit, frame, payload) ||
+		       make_answer(framer, limit, frame, payload);
+		framer->answer_first = frame->type == FRAME_REQUEST;
+	}
+	if (!framer->endpoint->answer_count)
+		responder_settled(framer->endpoint);
+	if (made)
+		frame->size = payload->size;
+	return made;
+}
+
+bool framer_gather(struct framer *framer, struct frame *frame, const struct span *payload,
+		   void *bytes)
+{
+	struct endpoint *endpoint = framer->endpoint;
+
+	if (span_read(payload, bytes))
+		return true;
+	if (frame->type == FRAME_ANSWER) {
+		frame->position.error = IBV_WC_REM_OP_ERR;
+		cursor_fail(&endpoint->cursor, IBV_WC_REM_OP_ERR);
+		responder_settled(endpoint);
+	} else {
+		uint16_t form = frame->form;
+		uint32_t channel = frame->channel;
+
+		log_fail(&endpoint->log, frame->request.number, IBV_WC_LOC_PROT_ERR);
+		requester_complete(endpoint);
+		make_position(framer, frame); /* which is harmless in its place */
+		frame->form = form;
+		frame->channel = channel;
+	}
+	frame->size = 0;
+	return false;
+}
+
+static enum arrival begin_request(struct framer *framer, const struct frame *frame)
+{
+	enum reception reception = responder_begin(framer->endpoint, &frame->request, frame->size);
+
+	/* The target of a one-sided request need not be polling. */
+	if (!operation_uses_receive(frame->request.operation))
+		loop_want_watcher(framer->loop);
+
+	if (reception == RECEPTION_NOT_READY)
+		framer->not_ready_due = true;
+	if (reception == RECEPTION_NOT_READY || reception == RECEPTION_DONE)
+		tell_position(framer);
+	return reception == RECEPTION_PAYLOAD ? ARRIVAL_PAYLOAD : ARRIVAL_DONE;
+}
+
+static enum arrival begin_answer(struct framer *framer, const struct frame *frame)
+{
+	struct endpoint *endpoint = framer->endpoint;
+	const struct position *start = &frame->position;
+	struct target nothing;
+
+	if (!log_expect_answer(&endpoint->log, start->number, start->offset))
+		return ARRIVAL_DONE; /* the requester has failed, and expects no more */
+	if (start->error)
+		log_fail(&endpoint->log, start->number, start->error);
+	requester_complete(endpoint);
+	if (frame->size)
+		return ARRIVAL_PAYLOAD;
+	if (requester_answer_target(endpoint, 0, &nothing))
+		framer_placed(framer, frame, 0);
+	return ARRIVAL_DONE;
+}
+
+static enum arrival take_position(struct framer *framer, const struct frame *frame)
+{
+	struct endpoint *endpoint = framer->endpoint;
+	const struct position *position = &frame->position;
+
+	if (frame->type == FRAME_NOT_READY && !position->error) {
+		if (!log_rewind(&endpoint->log, *position))
+			return ARRIVAL_INVALID;
+		timer_set(framer->loop, &framer->rnr_timer,
+			  clock_now() + requester_not_ready(endpoint, frame->rnr_timer));
+		return ARRIVAL_DONE;
+	}
+	if (!log_acknowledge(&endpoint->log, position->number))
+		return ARRIVAL_INVALID;
+	if (position->error)
+		log_fail(&endpoint->log, position->number, position->error);
+	requester_complete(endpoint);
+	return ARRIVAL_DONE;
+}
+
+enum arrival framer_begin(struct framer *framer, const struct frame *frame)
+{
+	if (frame->type > FRAME_NOT_READY)
+		return ARRIVAL_INVALID;
+	if (!framer->started)
+		return ARRIVAL_DONE;
+	if (frame->type == FRAME_REQUEST)
+		return begin_request(framer, frame);
+	if (!framer->issuing)
+		return ARRIVAL_INVALID;
+	return frame->type == FRAME_ANSWER ? begin_answer(framer, frame) :
+					     take_position(framer, frame);
+}
+
+bool framer_target(struct framer *framer, const struct frame *frame, uint32_t size,
+		   struct target *target)
+{
+	if (frame->type == FRAME_ANSWER)
+		return requester_answer_target(framer->endpoint, size, target);
+	if (responder_target(framer->endpoint, size, target))
+		return true;
+	tell_position(framer);
+	return false;
+}
+
+void framer_placed(struct framer *framer, const struct frame *frame, uint32_t size)
+{
+	struct endpoint *endpoint = framer->endpoint;
+
+	if (frame->type == FRAME_ANSWER) {
+		requester_answer_placed(endpoint, size);
+		if (!endpoint->log.answer_offset)
+			framer->schedule(
+				framer); /* a FENCE or another READ may have waited for it */
+	} else {
+		responder_placed(endpoint, size);
+		if (!endpoint->cursor.position.offset || endpoint->cursor.position.error)
+			tell_position(framer);
+	}
+}
+
+void framer_faulted(struct framer *framer, const struct frame *frame)
+{
+	struct endpoint *endpoint = framer->endpoint;
+
+	if (frame->type == FRAME_ANSWER) {
+		log_fail(&endpoint->log, endpoint->log.answered, IBV_WC_LOC_PROT_ERR);
+		requester_complete(endpoint);
+	} else {
+		responder_faulted(endpoint);
+		tell_position(framer);
+	}
+}
+
+bool framer_take(struct framer *framer, const struct frame *frame, const uint8_t *bytes)
+{
+	enum arrival arrival = framer_begin(framer, frame);
+	struct target target;
+
+	for (uint32_t done = 0; arrival == ARRIVAL_PAYLOAD && done < frame->size &&
+				framer_target(framer, frame, frame->size - done, &target);) {
+		uint32_t size = target_fill(&target, bytes + done, frame->size - done);
+
+		if (target.failed) {
+			framer_faulted(framer, frame);
+			break;
+		}
+		framer_placed(framer, frame, size);
+		done += size;
+	}
+	return arrival != ARRIVAL_INVALID;
+}

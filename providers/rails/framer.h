@@ -1,0 +1,80 @@
+/*
+ * A channel whose responder is software: requests, answers and positions as frames. It is the same
+ * on whatever carries frames reliably and in order. A carrier always takes what arrives, and what
+ * cannot be used is dropped, so one queue pair never holds up another.
+ */
+#pragma once
+
+#include "providers/rails/rail.h"
+
+enum frame_type {
+	FRAME_REQUEST,
+	FRAME_ANSWER,	 /* to a READ or an atomic; the position says to which, and from where */
+	FRAME_POSITION,	 /* acknowledges all below it */
+	FRAME_NOT_READY, /* and all from it on was dropped for want of a receive */
+};
+
+/* A wire format. It has @size bytes of payload. */
+struct frame {
+	uint8_t type;
+	uint8_t rnr_timer;
+	uint16_t form; /* the carrier's, as is the next */
+	uint32_t channel;
+	uint32_t size;
+	uint32_t reserved;
+	union {
+		struct incoming request;
+		struct position position;
+	};
+};
+
+_Static_assert(sizeof(struct frame) == 64, "a wire format");
+
+/* A frame's payload can exceed the limit that it was asked for by this much. */
+#define FRAME_SLACK (2 * ORDERED_TAIL_SIZE)
+
+struct framer {
+	struct endpoint *endpoint;
+	struct loop *loop;
+	void (*schedule)(struct framer *framer); /* it may have frames to send */
+	bool started, issuing;
+	bool position_due, not_ready_due, answer_first;
+	struct timer rnr_timer;
+};
+
+void framer_init(struct framer *framer, struct endpoint *endpoint, struct loop *loop,
+		 void (*schedule)(struct framer *));
+/* These three do for a channel what their namesakes in struct rail_ops ask. */
+void framer_start(struct framer *framer, struct position resume);
+void framer_resume(struct framer *framer);
+void framer_fence(struct framer *framer, struct token *token);
+/* Its carrier is gone, or it is being closed. */
+void framer_stop(struct framer *framer);
+bool framer_locate(struct channel *channel, const struct token *token, struct position *position);
+
+/*
+ * The next frame to send, with about @limit bytes at most; or false if there is none now. It counts
+ * as sent. An atomic's payload lasts only until the framer is called again.
+ */
+bool framer_next(struct framer *framer, uint32_t limit, struct frame *frame, struct span *payload);
+/* Copies that frame's payload out. If a device fails, so does the request, and the frame says so.
+ */
+bool framer_gather(struct framer *framer, struct frame *frame, const struct span *payload,
+		   void *bytes);
+
+enum arrival {
+	ARRIVAL_PAYLOAD, /* place it by framer_target() */
+	ARRIVAL_DONE,	 /* drop any */
+	ARRIVAL_INVALID, /* the peer has broken the protocol */
+};
+
+enum arrival framer_begin(struct framer *framer, const struct frame *frame);
+/* Where the next @size bytes go, or some of them. Returns false if the rest is to be dropped. */
+bool framer_target(struct framer *framer, const struct frame *frame, uint32_t size,
+		   struct target *target);
+void framer_placed(struct framer *framer, const struct frame *frame, uint32_t size);
+/* The target could not be written. The rest is to be dropped. */
+void framer_faulted(struct framer *framer, const struct frame *frame);
+/* All of those, for a frame whose payload is whole in the carrier's @bytes. Returns false if it is
+ * invalid. */
+bool framer_take(struct framer *framer, const struct frame *frame, const uint8_t *bytes);
