@@ -7,7 +7,7 @@
 
 static bool is_fault(enum cause cause)
 {
-	return cause != CAUSE_NONE && cause != CAUSE_FAILBACK;
+	return cause != CAUSE_NONE && cause != CAUSE_FAILBACK && cause != CAUSE_STAGING;
 }
 
 void report_move_begun(struct connection *connection, enum cause cause, uint64_t now)

@@ -30,6 +30,7 @@ add_library(transport STATIC
   rails/verbs/post.c
   rails/verbs/probe.c
   rails/verbs/rail.c
+  rails/verbs/staged.c
   rails/verbs/stall.c
   rails/verbs/wire.c
 )

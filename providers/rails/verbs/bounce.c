@@ -6,22 +6,22 @@
 #include "providers/queues/relay.h"
 #include "providers/rails/verbs/nic.h"
 
-#define RING_SIZE ((size_t)BOUNCE_DEPTH * BOUNCE_SIZE)
-
 bool bounce_create(struct verbs_channel *channel)
 {
+	size_t size =
+		(BOUNCE_DEPTH + (is_staged(channel) ? OUTGOING_DEPTH : 0)) * (size_t)BOUNCE_SIZE;
 	/* On pages of their own, since ibv_fork_init() keeps registered pages from a child. */
-	void *ring = aligned_alloc(getpagesize(), roundup(RING_SIZE, getpagesize()));
+	void *ring = aligned_alloc(getpagesize(), roundup(size, getpagesize()));
 	static bool said;
 
 	if (ring)
 		channel->bounce =
-			ibv_reg_mr(channel->wiring.pd, ring, RING_SIZE, IBV_ACCESS_LOCAL_WRITE);
+			ibv_reg_mr(channel->wiring.pd, ring, size, IBV_ACCESS_LOCAL_WRITE);
 	if (channel->bounce)
 		return true;
 	if (!said)
-		say("rail %s cannot register %zu KiB for a queue pair that is UC or has an SRQ: %s; they count against the memlock limit",
-		    channel->rail->rail.card.name, RING_SIZE / KIB, strerror(errno));
+		say("rail %s cannot register %zu KiB for a queue pair that is UC, is staged or has an SRQ: %s; they count against the memlock limit",
+		    channel->rail->rail.card.name, size / KIB, strerror(errno));
 	said = true;
 	free(ring);
 	return false;
@@ -39,7 +39,13 @@ void bounce_destroy(struct verbs_channel *channel)
 	free(ring);
 }
 
-static uint8_t *buffer_at(const struct verbs_channel *channel, uint64_t number)
+uint8_t *bounce_outgoing(const struct verbs_channel *channel, uint64_t number)
+{
+	return (uint8_t *)channel->bounce->addr +
+	       (BOUNCE_DEPTH + number % OUTGOING_DEPTH) * (size_t)BOUNCE_SIZE;
+}
+
+uint8_t *bounce_incoming(const struct verbs_channel *channel, uint64_t number)
 {
 	return (uint8_t *)channel->bounce->addr + number % BOUNCE_DEPTH * (size_t)BOUNCE_SIZE;
 }
@@ -47,11 +53,13 @@ static uint8_t *buffer_at(const struct verbs_channel *channel, uint64_t number)
 /* What is parked counts against the ring, so a client that posts nothing stops its sender. */
 void bounce_refill(struct verbs_channel *channel)
 {
-	const struct relay *relay = &channel->channel.endpoint->relay;
+	unsigned int parked =
+		is_staged(channel) ? 0 : channel->channel.endpoint->relay.parked_count;
 
 	while (!channel->fencing && !channel->fault &&
-	       channel->receives_pushed - channel->bounced + relay->parked_count < BOUNCE_DEPTH) {
-		struct ibv_sge room = { (uintptr_t)buffer_at(channel, channel->receives_pushed),
+	       channel->receives_pushed - channel->bounced + parked < BOUNCE_DEPTH) {
+		struct ibv_sge room = { (uintptr_t)bounce_incoming(channel,
+								   channel->receives_pushed),
 					BOUNCE_SIZE, channel->bounce->lkey };
 		struct ibv_recv_wr *refused, wr = { .wr_id = work_id(channel, WORK_BOUNCE, 0),
 						    .sg_list = &room,
@@ -66,7 +74,7 @@ void bounce_refill(struct verbs_channel *channel)
 
 void bounce_relay(struct verbs_channel *channel, uint32_t size, const struct ibv_wc *last)
 {
-	struct part part = { .bytes = buffer_at(channel, channel->bounced),
+	struct part part = { .bytes = bounce_incoming(channel, channel->bounced),
 			     .size = size,
 			     .last = last };
 

@@ -120,7 +120,9 @@ void channel_receive(struct verbs_channel *channel, const struct datagram *datag
 {
 	if (datagram->kind == DATAGRAM_REFUSED && channel->started)
 		refused(channel, datagram->status);
-	if (!channel->started || channel->fencing)
+	if (!channel->started || channel->fencing ||
+	    (is_staged(channel) && datagram->kind != DATAGRAM_TALLY_QUERY &&
+	     datagram->kind != DATAGRAM_TALLY))
 		return;
 
 	switch (datagram->kind) {
@@ -175,8 +177,9 @@ static struct ibv_qp_cap real_capacity(const struct endpoint *endpoint)
 	struct ibv_qp_cap capacity = endpoint->capacity;
 
 	capacity.max_inline_data = endpoint->inline_asked;
-	/* The other end may turn out to want its SENDs in parts. */
-	capacity.max_send_wr = MAX(capacity.max_send_wr, BOUNCE_DEPTH / 2);
+	/* The other end may turn out to want its SENDs in parts, or either to want staging. */
+	capacity.max_send_wr = MAX(capacity.max_send_wr, OUTGOING_DEPTH);
+	capacity.max_recv_wr = MAX(capacity.max_recv_wr, BOUNCE_DEPTH);
 	if (endpoint_is_relayed(endpoint)) {
 		capacity.max_recv_wr = BOUNCE_DEPTH;
 		capacity.max_recv_sge = 1;
@@ -229,6 +232,7 @@ bool verbs_name_channel(struct channel *base, struct blob *blob)
 
 	if (!channel->created)
 		return false;
+	channel->own.staged = domain_needs_staging(channel->domain);
 	channel->own.placed_before = resume.offset && log_at(log, resume.number)->operation ==
 							      OPERATION_WRITE_IMMEDIATE ?
 					     resume.offset :
@@ -259,12 +263,16 @@ void verbs_start_channel(struct channel *base, struct position resume)
 	channel->psn = channel->own.first_psn;
 	channel->mtu_shift = 7 + channel->wiring.attributes.path_mtu; /* IBV_MTU_256 is 1 */
 	feeds_activate(channel, true);
-	for (int i = 0; ready && !channel->by_psn && i < STAMP_DEPTH; i++)
+	for (int i = 0; ready && !channel->by_psn && !is_staged(channel) && i < STAMP_DEPTH; i++)
 		ready = post_empty_receive(channel, LANE_STAMPS, WORK_STAMP);
 	if (!ready)
 		channel_fail(channel, CAUSE_CHANNEL_FAILED);
 
-	if (channel->own.relayed) {
+	if (is_staged(channel))
+		staged_start(channel, resume);
+	else if (domain_needs_staging(channel->domain))
+		staged_demand(channel);
+	if (channel->own.relayed || is_staged(channel)) {
 		if (!bounce_create(channel))
 			channel_fail(channel, CAUSE_RESOURCES);
 		bounce_refill(channel);
@@ -282,7 +290,10 @@ void verbs_resume_channel(struct channel *base)
 	struct verbs_channel *channel = verbs_channel_of(base);
 	struct log *log = &base->endpoint->log;
 
-	log_restart_send(log);
+	if (is_staged(channel))
+		framer_resume(&channel->framer);
+	else
+		log_restart_send(log);
 	channel->issuing = true;
 	channel->replay_end = log->begun;
 	task_defer(channel->rail->rail.loop, &channel->push);
@@ -293,7 +304,7 @@ void verbs_update_channel(struct channel *base)
 	struct verbs_channel *channel = verbs_channel_of(base);
 
 	channel_set_direct(channel, false);
-	if (channel->started && !channel->fencing && !wire_update(channel))
+	if (channel->started && !channel->fencing && !channel->fault && !wire_update(channel))
 		channel_fail(channel, CAUSE_CHANNEL_FAILED);
 }
 

@@ -40,7 +40,7 @@ static void send_failed(struct verbs_channel *channel, uint64_t number, enum ibv
 
 	channel->errored = true;
 	channel_set_direct(channel, false);
-	if (!is_clients_error(status)) {
+	if (!is_clients_error(status) || is_staged(channel)) {
 		channel_fail(channel, status == IBV_WC_RETRY_EXC_ERR ? CAUSE_DATA_STUCK :
 								       CAUSE_CHANNEL_FAILED);
 		return;
@@ -89,6 +89,7 @@ static void part_completed(struct verbs_channel *channel, const struct ibv_wc *w
 		return;
 	}
 	log->progress++;
+	channel->quiet_since = NEVER;
 	task_defer(loop_of(channel->nic), &channel->push);
 }
 
@@ -103,6 +104,9 @@ static void describe_receive(struct verbs_channel *channel, struct ibv_wc *wc)
 	channel->remote.placed_before = 0;
 	channel->tally.receives++;
 	responder_reached(channel->channel.endpoint);
+	/* A client flushes its GPU by a READ through the home NIC, which orders nothing here. */
+	if (channel->channel.endpoint->home != &channel->rail->rail)
+		domain_flush(channel->domain);
 }
 
 /* rxe names the first two errors by what the requester gets. */
@@ -141,6 +145,8 @@ static void bounce_completed(struct verbs_channel *channel, struct ibv_wc *wc)
 
 	if (wc->status) {
 		channel_fail(channel, CAUSE_CHANNEL_FAILED);
+	} else if (is_staged(channel)) {
+		staged_receive(channel, size);
 	} else if (size == BOUNCE_SIZE) {
 		bounce_relay(channel, size, NULL);
 	} else {

@@ -67,6 +67,11 @@ static void check(struct verbs_channel *channel)
 	channel->tally.known = tally_update(channel) && flushed;
 	channel->fenced = true;
 	relay_interrupt(channel->channel.endpoint);
+	domain_flush(channel->domain);
+	if (is_staged(channel))
+		framer_fence(&channel->framer, &channel->token);
+	else
+		memcpy(channel->token.bytes, &channel->tally, sizeof(channel->tally));
 	channel->channel.endpoint->wants_receives = false;
 	timer_cancel(channel->rail->rail.loop, &channel->resend);
 	feeds_set_impatient(channel, false);
@@ -94,7 +99,7 @@ bool verbs_fence_channel(struct channel *base, struct token *token, bool wait)
 		check(channel);
 	}
 	channel->fence_due = !channel->fenced;
-	memcpy(token->bytes, &channel->tally, sizeof(channel->tally));
+	memcpy(token->bytes, channel->token.bytes, sizeof(token->bytes));
 	return channel->fenced;
 }
 
@@ -114,6 +119,8 @@ bool verbs_locate(struct channel *base, const struct token *token, struct positi
 	const struct log *log = &base->endpoint->log;
 	struct tally tally;
 
+	if (is_staged(channel))
+		return framer_locate(base, token, position);
 	/* A responder stops at the request that it refuses, whatever it has counted. */
 	if (channel->refused != NOTHING) {
 		*position = log->executed;

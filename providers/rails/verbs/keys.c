@@ -3,6 +3,10 @@
  * translates nothing. Backups register in the background; a requester asks the peer for a key there
  * when it first needs it.
  */
+#include <string.h>
+
+#include "common/say.h"
+#include "providers/memory/route.h"
 #include "providers/rails/verbs/nic.h"
 
 #define MOST_REMOTE_KEYS 65536
@@ -15,6 +19,8 @@ struct nic_domain {
 	struct domain *domain; /* NULL once detached */
 	struct list node;
 	unsigned int references;
+	unsigned int unreachable; /* registrations of device memory that have failed */
+	struct list flushed;	  /* and those that have not, of a kind that has a flush */
 };
 
 struct registration {
@@ -24,6 +30,8 @@ struct registration {
 	struct nic_domain *domain;
 	struct ibv_mr *mr;
 	int error;
+	bool unreachable;
+	struct list flushed_node;
 };
 
 struct nic_domain *domain_get(struct nic *nic, struct domain *domain)
@@ -43,6 +51,7 @@ struct nic_domain *domain_get(struct nic *nic, struct domain *domain)
 		real->nic = nic;
 		real->domain = domain;
 		real->references = 1;
+		list_init(&real->flushed);
 		nic->references++;
 		list_append(&nic->domains, &real->node);
 		*attachment = real;
@@ -65,6 +74,25 @@ void domain_put(struct nic_domain *domain)
 	free(domain);
 }
 
+bool domain_needs_staging(const struct nic_domain *domain)
+{
+	return domain->unreachable;
+}
+
+void domain_flush(const struct nic_domain *domain)
+{
+	const struct registration *registration;
+	const struct buffer *last = NULL;
+
+	list_for_each(registration, &domain->flushed, flushed_node) {
+		struct buffer *buffer = registration->region->buffer;
+
+		if (!last || last->kind != buffer->kind || strcmp(last->place, buffer->place) != 0)
+			buffer->kind->flush(buffer);
+		last = buffer;
+	}
+}
+
 void verbs_detach_domain(struct rail *base, struct domain *domain)
 {
 	struct nic_domain *real = domain->attachments[base->index];
@@ -79,8 +107,52 @@ void verbs_detach_domain(struct rail *base, struct domain *domain)
 /* The iova says all that "zero-based" would, and not every NIC knows the flag. */
 static struct ibv_mr *register_in(const struct nic_domain *domain, const struct region *region)
 {
-	return ibv_reg_mr_iova2(domain->pd, region->memory, region->length, region->iova,
-				region->access & ~(IBV_ACCESS_ZERO_BASED | IBV_ACCESS_MW_BIND));
+	unsigned int access = region->access & ~(IBV_ACCESS_ZERO_BASED | IBV_ACCESS_MW_BIND);
+	struct buffer *buffer = region->buffer;
+	void *pointer = region->memory;
+	struct ibv_mr *mr = NULL;
+	int fd, error = EOPNOTSUPP;
+	uint64_t offset;
+
+	if (!buffer)
+		return ibv_reg_mr_iova2(domain->pd, pointer, region->length, region->iova, access);
+	if (routes_direct && buffer->kind->export &&
+	    !(error = buffer->kind->export(buffer, &fd, &offset))) {
+		mr = ibv_reg_dmabuf_mr(domain->pd, offset, region->length, region->iova, fd,
+				       access);
+		error = errno;
+	}
+	/* A memfd can be pinned, and so can a GPU's pointer where a peer-memory module is loaded.
+	 */
+	pointer = buffer->mapping ?: pointer;
+	if (routes_direct && !mr && pointer)
+		mr = ibv_reg_mr_iova2(domain->pd, pointer, region->length, region->iova, access);
+	errno = error;
+	return mr;
+}
+
+/* The NIC has had its say on device memory. */
+static void settle_device(struct registration *registration)
+{
+	const struct buffer *buffer = registration->region->buffer;
+	struct nic_domain *domain = registration->domain;
+	struct verbs_rail *rail = domain->nic->rail;
+	struct verbs_channel *channel;
+
+	if (registration->mr) {
+		if (buffer->kind->flush)
+			list_append(&domain->flushed, &registration->flushed_node);
+		return;
+	}
+	if (routes_direct && !rail->told_staging)
+		say("route refused: rail %s cannot reach %s memory (%s); staging it through host memory",
+		    rail->rail.card.name, buffer->kind->name, strerror(registration->error));
+	rail->told_staging = registration->unreachable = true;
+	if (domain->unreachable++)
+		return;
+	list_for_each(channel, &domain->nic->channels, node)
+		if (channel->domain == domain)
+			staged_demand(channel);
 }
 
 static void register_now(struct job *job)
@@ -96,8 +168,11 @@ static void registered(struct job *job)
 	struct registration *registration = container_of(job, struct registration, job);
 	struct rail *rail = &registration->domain->nic->rail->rail;
 
-	if (!registration->mr && registration->region->attachments[rail->index] &&
-	    registration->error != EIO)
+	if (!registration->region->attachments[rail->index])
+		return;
+	if (registration->region->buffer)
+		settle_device(registration);
+	else if (!registration->mr && registration->error != EIO)
 		rail->events->region_refused(rail, registration->region, registration->error,
 					     false);
 }
@@ -128,8 +203,10 @@ static const struct ibv_mr *real_region(struct nic *nic, struct region *region)
 	if (!registration)
 		return NULL;
 	job_finish(&registration->job);
-	if (!registration->mr) {
+	if (!registration->mr && !registration->unreachable) {
 		register_now(&registration->job);
+		if (region->buffer)
+			settle_device(registration);
 		errno = registration->error;
 	}
 	return registration->mr;
@@ -166,11 +243,15 @@ int verbs_register_region(struct rail *base, struct region *region)
 
 	if (nic != verbs_rail_of(base)->nic)
 		error = region_check_memory(region); /* it went meanwhile */
-	else if (mr)
+	else if (mr || region->buffer)
 		registration = begin_registration(nic, region);
 	if (registration) {
 		registration->mr = mr;
-		take_keys(nic, region, mr);
+		registration->error = error;
+		if (mr)
+			take_keys(nic, region, mr);
+		if (region->buffer)
+			settle_device(registration);
 	} else if (mr) {
 		ibv_dereg_mr(mr);
 	}
@@ -202,6 +283,8 @@ void verbs_detach_region(struct rail *base, struct region *region)
 	if (registration->mr)
 		ibv_dereg_mr(registration->mr);
 	list_remove(&registration->node);
+	list_remove(&registration->flushed_node);
+	registration->domain->unreachable -= registration->unreachable;
 	domain_put(registration->domain);
 	free(registration);
 }
@@ -227,6 +310,9 @@ static enum lookup look_up(struct verbs_channel *channel, uint32_t key, const st
 	*mr = real_region(channel->nic, region);
 	if (*mr)
 		return KEY_FOUND;
+	/* Its own domain's channels are being staged now. To another's, it never was valid. */
+	if (region->buffer && region->attachments[channel->rail->rail.index])
+		return domain_needs_staging(channel->domain) ? KEY_AWAITED : KEY_INVALID;
 	channel->unregistered_key = key;
 	channel->unregistered_error = errno;
 	channel_fail(channel, CAUSE_UNREGISTERED);

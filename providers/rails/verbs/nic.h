@@ -13,12 +13,15 @@
  *
  * Where the client's receives cannot go to the NIC (queues/relay.h), the real queue holds bounce
  * buffers, and SENDs come in parts. Every part but the last fills its buffer; the last never does.
+ *
+ * While a domain has device memory that the NIC cannot register, its channels are staged: they
+ * carry the frames of a software responder (framer.h), from and to such buffers.
  */
 #pragma once
 
 #include "common/worker.h"
 #include "failover/locate.h"
-#include "providers/rails/rail.h"
+#include "providers/rails/framer.h"
 
 /* What a rail's card holds. */
 struct nic_address {
@@ -41,6 +44,7 @@ struct verbs_rail {
 	struct ibv_context *(*open_device)(const char *name);
 
 	bool awake;
+	bool told_staging;
 	struct nic *nic; /* NULL while the device is gone */
 	struct nic_address address;
 	struct timer review;
@@ -132,6 +136,7 @@ enum lane {
 
 #define STAMP_DEPTH 256
 #define BOUNCE_DEPTH 32
+#define OUTGOING_DEPTH 16
 /* On the wire. A multiple of every MTU, and above the 8 KiB segments of UCX with their headers. */
 #define BOUNCE_SIZE (12 * KIB)
 
@@ -143,6 +148,7 @@ struct nic_blob {
 	uint8_t mtu, reads, native, relayed;
 	/* What the first WRITE with immediate lacks, because an earlier channel placed it. */
 	uint32_t placed_before;
+	uint8_t staged, reserved[3];
 };
 
 /* A real completion queue, shared by channels that complete into one virtual one. */
@@ -175,6 +181,7 @@ struct wiring {
 	struct ibv_qp_attr attributes;
 	__be16 partition_key;
 	bool sending; /* in RTS, not only RTR */
+	bool staged;
 	struct nic_blob remote;
 	int error;
 };
@@ -216,11 +223,16 @@ struct verbs_channel {
 	unsigned int markers_due;
 	uint64_t fence_deadline;
 	struct tally tally; /* this responder's */
+	struct token token;
 	uint64_t receives_pushed;
 
 	/* bounce.c */
 	struct ibv_mr *bounce;
 	uint64_t bounced; /* of @receives_pushed */
+
+	/* staged.c */
+	struct framer framer;
+	uint64_t staged_sends;
 
 	/* post.c */
 	enum lane lane;
@@ -354,6 +366,12 @@ static inline void channel_set_direct(struct verbs_channel *channel, bool direct
 					  (uint32_t)DIRECT_PACKETS << channel->mtu_shift;
 }
 
+/* Either end may need it. It is settled once the channel is connected. */
+static inline bool is_staged(const struct verbs_channel *channel)
+{
+	return channel->own.staged || channel->remote.staged;
+}
+
 static inline bool sends_in_flight(const struct verbs_channel *channel)
 {
 	return channel->last_posted != channel->last_reaped || channel->parts_in_flight;
@@ -415,6 +433,9 @@ void keys_retire(struct nic *nic);
 struct nic_domain *domain_get(struct nic *nic, struct domain *domain);
 struct ibv_pd *domain_pd(const struct nic_domain *domain);
 void domain_put(struct nic_domain *domain);
+bool domain_needs_staging(const struct nic_domain *domain);
+/* Makes what the NIC has written to the domain's devices visible on them. */
+void domain_flush(const struct nic_domain *domain);
 
 enum lookup {
 	KEY_FOUND,
@@ -487,8 +508,20 @@ bool bounce_create(struct verbs_channel *channel);
 /* The queue pair is fenced. */
 void bounce_destroy(struct verbs_channel *channel);
 void bounce_refill(struct verbs_channel *channel);
+uint8_t *bounce_incoming(const struct verbs_channel *channel, uint64_t number);
+/* Only a staged channel has these. */
+uint8_t *bounce_outgoing(const struct verbs_channel *channel, uint64_t number);
 /* Relays the oldest buffer, which has @size bytes. A message's @last has its completion. */
 void bounce_relay(struct verbs_channel *channel, uint32_t size, const struct ibv_wc *last);
+
+/* staged.c */
+void staged_start(struct verbs_channel *channel, struct position resume);
+void staged_push(struct verbs_channel *channel);
+/* Takes the frames in the oldest buffer, which has @size bytes. */
+void staged_receive(struct verbs_channel *channel, uint32_t size);
+/* Its domain needs staging. From now on the NIC takes no request for the channel, unless it is
+ * staged. */
+void staged_demand(struct verbs_channel *channel);
 
 /* atomics.c */
 bool atomic_issue(struct verbs_channel *channel);

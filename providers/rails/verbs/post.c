@@ -1,6 +1,7 @@
 /* Handing the log and the receives to the NIC. */
 #include <string.h>
 
+#include "providers/memory/route.h"
 #include "providers/queues/requester.h"
 #include "providers/rails/verbs/nic.h"
 
@@ -191,6 +192,7 @@ static bool add_to_chain(struct verbs_channel *channel, struct chain *chain,
 	if (!in_parts || !log->next_offset)
 		mark(channel, request, wr);
 	channel->psn += packets;
+	route_bytes[ROUTE_NIC] += size;
 	channel->lane = lane;
 	request->flags &= ~REQUEST_EMPTY_TAIL;
 	if (!size && request->length)
@@ -225,6 +227,10 @@ void verbs_push_sends(struct channel *base)
 	bool held = false;
 	struct chain chain;
 
+	if (is_staged(channel) && channel->started) {
+		staged_push(channel);
+		return;
+	}
 	if (!channel->issuing || channel->fencing || channel->errored)
 		return;
 	chain.count = 0;
@@ -256,6 +262,7 @@ void verbs_post_directly(struct channel *base, const struct ibv_send_wr *posted,
 
 	channel->psn = psn + 1 + ((segment.length - 1) >> channel->mtu_shift);
 	channel->last_posted = number;
+	route_bytes[ROUTE_NIC] += segment.length;
 	memcpy(request->segments, &segment, sizeof(segment));
 	request->length = segment.length;
 	request->mark = psn;
@@ -293,7 +300,7 @@ void verbs_push_receives(struct channel *base)
 	struct ibv_recv_wr *refused,
 		wr = { .wr_id = work_id(channel, WORK_RECEIVE, 0), .sg_list = list };
 
-	if (channel->own.relayed) {
+	if (channel->own.relayed || is_staged(channel)) {
 		bounce_refill(channel);
 		return;
 	}

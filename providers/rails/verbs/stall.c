@@ -41,9 +41,8 @@ void stall_queried(struct verbs_channel *channel)
 	reply.report.tally = channel->tally;
 	reply.report.tally.known = true;
 	reply.report.has_receives =
-		channel->own.relayed ?
-			channel->receives_pushed != channel->bounced :
-			receive_queue_head(&channel->channel.endpoint->receives) != NULL;
+		channel->bounce ? channel->receives_pushed != channel->bounced :
+				  receive_queue_head(&channel->channel.endpoint->receives) != NULL;
 	reply.report.rnr_timer = channel->wiring.attributes.min_rnr_timer;
 	channel_send(channel, &reply);
 }
@@ -53,6 +52,8 @@ static bool next_uses_receive(const struct verbs_channel *channel, const struct 
 	const struct log *log = &channel->channel.endpoint->log;
 	struct position position;
 
+	if (is_staged(channel))
+		return true;
 	if (!tally_locate(channel, tally, &position))
 		return false;
 	/* Counts do not show a READ, so look past any. */
@@ -69,7 +70,7 @@ static uint64_t allowance(const struct verbs_channel *channel)
 	const struct request *oldest = log_at(&endpoint->log, endpoint->log.answered);
 	uint64_t time = STUCK_TIME;
 
-	if (!channel->by_psn || oldest->operation == OPERATION_READ)
+	if (!is_staged(channel) && (!channel->by_psn || oldest->operation == OPERATION_READ))
 		time += oldest->length / SLOWEST_BYTES_PER_MS * MILLISECOND;
 	/* A SEND starts over on each path, so wrong suspicions must not go on for ever. */
 	return time << MIN(endpoint->stalls, MOST_DOUBLINGS);
@@ -89,7 +90,7 @@ void stall_reported(struct verbs_channel *channel, const struct datagram *datagr
 	channel->last_report = *tally;
 	channel->reported_for = channel->last_reaped;
 	/* Until now the responder's software may have been stopped, and its NIC out of buffers. */
-	if (first && channel->remote.relayed)
+	if (first && (channel->remote.relayed || is_staged(channel)))
 		channel->quiet_since = MAX(channel->quiet_since, now - QUIET_TIME);
 
 	/* Even if there is a receive now, the NIC may be sitting out an earlier refusal. */

@@ -9,8 +9,8 @@
 
 /* 7 would mean for ever on rxe. The NIC's own timer is only the last line of defence. */
 #define RETRY_COUNT 6
-/* UC runs on RC, and has no timeout of its own: 1 s. */
-#define UNRELIABLE_TIMEOUT 18
+/* Where the client has given none, as for UC: 1 s. */
+#define OWN_TIMEOUT 18
 /* Stamps and bounce buffers are back as soon as the responder's software runs: 0.16 ms. */
 #define OWN_RNR_TIMER 8
 
@@ -134,8 +134,9 @@ static void connect_lanes(struct job *job)
 
 static uint8_t rnr_timer(const struct verbs_channel *channel)
 {
-	return channel->own.relayed ? OWN_RNR_TIMER :
-				      channel->channel.endpoint->attributes.min_rnr_timer;
+	return channel->own.relayed || is_staged(channel) ?
+		       OWN_RNR_TIMER :
+		       channel->channel.endpoint->attributes.min_rnr_timer;
 }
 
 /* The client's attributes, with those that are the channel's own. */
@@ -149,15 +150,22 @@ static void take_attributes(struct verbs_channel *channel)
 	attributes->path_mtu = MIN(channel->own.mtu, channel->remote.mtu);
 	attributes->sq_psn = channel->own.first_psn;
 	attributes->min_rnr_timer = rnr_timer(channel);
-	if (channel->remote.relayed)
+	if (channel->remote.relayed || is_staged(channel))
 		attributes->rnr_retry = RNR_RETRY_FOR_EVER;
 	if (endpoint->unreliable)
-		attributes->timeout = UNRELIABLE_TIMEOUT;
+		attributes->timeout = OWN_TIMEOUT;
 	attributes->max_dest_rd_atomic = channel->own.reads;
 	attributes->max_rd_atomic = MIN(MAX(attributes->max_rd_atomic, 1),
 					MIN(channel->own.reads, channel->remote.reads));
 	channel->wiring.partition_key = endpoint->partition_key;
-	channel->wiring.sending = endpoint->may_send;
+	channel->wiring.staged = is_staged(channel);
+	/* A staged responder sends its answers itself, also while the client's queue pair is in
+	 * RTR. */
+	channel->wiring.sending = endpoint->may_send || is_staged(channel);
+	if (is_staged(channel)) {
+		attributes->qp_access_flags = 0;
+		attributes->timeout = attributes->timeout ?: OWN_TIMEOUT;
+	}
 	channel->wiring.remote = channel->remote;
 }
 
@@ -166,7 +174,7 @@ bool wire_update(struct verbs_channel *channel)
 	const struct endpoint *endpoint = channel->channel.endpoint;
 	const struct ibv_qp_attr *applied = &channel->wiring.attributes;
 
-	if (!endpoint->may_send ||
+	if (!endpoint->may_send || is_staged(channel) ||
 	    (channel->wiring.sending &&
 	     applied->qp_access_flags == endpoint->attributes.qp_access_flags &&
 	     applied->min_rnr_timer == rnr_timer(channel)))
@@ -250,7 +258,8 @@ void wire_pump(struct verbs_channel *channel)
 	} else if (!channel->created) {
 		job_submit(&rail->builder, &channel->job, create, built);
 	} else if (channel->remote.id &&
-		   (!channel->connected || channel->wiring.remote.id != channel->remote.id)) {
+		   (!channel->connected || channel->wiring.remote.id != channel->remote.id ||
+		    channel->wiring.staged != is_staged(channel))) {
 		channel->connected = false;
 		take_attributes(channel);
 		job_submit(&rail->builder, &channel->job, connect_lanes, built);
