@@ -30,7 +30,7 @@ static const struct {
 	[CAUSE_UNREGISTERED] = { .text = "a region that is in use cannot be registered" },
 	[CAUSE_CHANNEL_FAILED] = { .text = "the NIC's queue pair failed" },
 	[CAUSE_STALE_KEY] = { .text = "a remote key may have changed" },
-	[CAUSE_STAGING] = "the NIC cannot reach device memory",
+	[CAUSE_STAGING] = { .text = "the NIC cannot reach device memory" },
 	[CAUSE_REHEARSAL] = { .text = "switch_every is set" },
 };
 

@@ -141,7 +141,7 @@ void datagrams_reap(struct nic *nic)
 
 void datagram_send(struct verbs_path *path, struct datagram *datagram)
 {
-	struct route *route = path->route;
+	struct nic_route *route = path->route;
 	struct nic *nic = route->nic;
 	struct slot *slot = &nic->slots[nic->send_count % SEND_SLOTS];
 	struct ibv_sge source = { (uintptr_t)&slot->datagram, sizeof(*datagram),

@@ -96,13 +96,13 @@ struct nic {
 	struct ibv_cq *sent, *received;
 	struct ibv_mr *slots_mr;
 	struct slot *slots;
-	struct route *sending[SEND_SLOTS];
+	struct nic_route *sending[SEND_SLOTS];
 	uint64_t send_count, sent_count;
 	bool datagrams_work;
 };
 
 /* The way to a remote rail. Resolving it can block, and datagrams in flight still need it. */
-struct route {
+struct nic_route {
 	struct job job;
 	struct nic *nic;
 	struct verbs_path *path; /* NULL once that is closed */
@@ -119,7 +119,7 @@ struct verbs_path {
 	uint8_t index;
 	struct nic_address remote;
 	struct traffic_class traffic;
-	struct route *route;
+	struct nic_route *route;
 	bool open, remote_by_psn, by_psn;
 	struct timer hello;
 	uint64_t created_at, watched_at;
@@ -421,7 +421,7 @@ void verbs_send_control(struct rail_path *base, const struct message *message);
 bool verbs_path_idle(struct rail_path *base);
 const char *verbs_path_mode(const struct rail_path *base);
 void paths_receive(struct verbs_rail *rail, const struct datagram *datagram);
-void route_put(struct route *route);
+void route_put(struct nic_route *route);
 
 /* keys.c */
 int verbs_register_region(struct rail *base, struct region *region);

@@ -21,7 +21,7 @@ static struct verbs_rail *rail_of(const struct verbs_path *path)
 	return verbs_rail_of(path->path.rail);
 }
 
-void route_put(struct route *route)
+void route_put(struct nic_route *route)
 {
 	if (--route->references || loop_abandoned(loop_of(route->nic)))
 		return;
@@ -79,14 +79,14 @@ static void greet(struct timer *timer)
 
 static void resolve(struct job *job)
 {
-	struct route *route = container_of(job, struct route, job);
+	struct nic_route *route = container_of(job, struct nic_route, job);
 
 	route->handle = ibv_create_ah(route->nic->pd, &route->attributes);
 }
 
 static void resolved(struct job *job)
 {
-	struct route *route = container_of(job, struct route, job);
+	struct nic_route *route = container_of(job, struct nic_route, job);
 
 	if (route->path)
 		timer_set(loop_of(route->nic), &route->path->hello, clock_now());
@@ -96,7 +96,7 @@ static void resolved(struct job *job)
 static bool find_route(struct verbs_path *path)
 {
 	struct verbs_rail *rail = rail_of(path);
-	struct route *route = path->remote.qp_number ? calloc(1, sizeof(*route)) : NULL;
+	struct nic_route *route = path->remote.qp_number ? calloc(1, sizeof(*route)) : NULL;
 
 	if (!route)
 		return false;
@@ -147,7 +147,7 @@ struct rail_path *verbs_open_path(struct rail *base, const struct path_plan *pla
 void verbs_close_path(struct rail_path *base)
 {
 	struct verbs_path *path = verbs_path_of(base);
-	struct route *route = path->route;
+	struct nic_route *route = path->route;
 	struct verbs_channel *channel;
 
 	list_for_each_safe(channel, &path->channels, path_node) {
