@@ -1,5 +1,8 @@
 add_library(memory STATIC
+  bar.c
+  dmabuf.c
   kinds.c
+  mapping.c
   place.c
   region.c
   route.c

@@ -1,10 +1,12 @@
 /* The kinds of memory. */
+#include "providers/memory/kinds.h"
+
 #include <errno.h>
 #include <string.h>
 
-#include "providers/memory/buffer.h"
-
 const struct memory_kind *const memory_kinds[] = {
+	&dmabuf_kind,
+	&bar_kind,
 	NULL,
 };
 
