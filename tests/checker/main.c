@@ -11,6 +11,8 @@
 #include "common/clock.h"
 #include "tests/checker/meet.h"
 #include "tests/checker/progress.h"
+#include "tests/memory/specimen.h"
+#include "tools/checker/endpoint.h"
 
 #define USAGE_ERROR 2
 #define MAX_TIMEOUT 31
@@ -29,6 +31,8 @@ static const char usage[] =
 	"  --lenient          for a device that stores bytes twice by itself, such as rxe\n"
 	"  --shared           post receives to shared receive queues\n"
 	"  --unreliable       use UC; give a mix of SENDs and WRITEs, and --starve 0\n"
+	"  --memory SORT      work in device memory: see tests/memory/specimen.h\n"
+	"  --server-memory SORT   the same, for the server alone\n"
 	"  --interval MS      between lines of progress\n";
 
 static const struct option known[] = {
@@ -47,6 +51,8 @@ static const struct option known[] = {
 	{ "lenient", no_argument, NULL, 'l' },
 	{ "shared", no_argument, NULL, 'S' },
 	{ "unreliable", no_argument, NULL, 'u' },
+	{ "memory", required_argument, NULL, 'k' },
+	{ "server-memory", required_argument, NULL, 'K' },
 	{ "interval", required_argument, NULL, 'i' },
 	{ 0 },
 };
@@ -56,6 +62,22 @@ struct command {
 	const char *server;
 	uint64_t interval;
 };
+
+static const char *sort;
+static struct specimen specimen = { .fd = -1 };
+
+static struct ibv_mr *obtain_specimen(UNUSED struct memory_supply *supply, struct ibv_pd *pd,
+				      size_t size, int access, uint8_t **view, uint64_t *address,
+				      struct failure *failure)
+{
+	if (!specimen_open(&specimen, sort, size, failure))
+		return NULL;
+	*view = specimen.view;
+	*address = specimen.address;
+	return specimen_register(&specimen, pd, access);
+}
+
+static struct memory_supply specimens = { obtain_specimen };
 
 static volatile sig_atomic_t told_to_stop;
 
@@ -93,6 +115,7 @@ static struct command parse(int argc, char **argv)
 {
 	struct command command = { .options = checker_defaults, .interval = SECOND };
 	struct workload *workload = &command.options.workload;
+	const char *server_sort = NULL;
 	bool one_way = false;
 
 	for (int option; (option = getopt_long(argc, argv, "", known, NULL)) != -1;) {
@@ -144,6 +167,12 @@ static struct command parse(int argc, char **argv)
 		case 'l':
 			command.options.lenient = true;
 			break;
+		case 'k':
+			sort = optarg;
+			break;
+		case 'K':
+			server_sort = optarg;
+			break;
 		case 'i':
 			command.interval = parse_number(optarg) * MILLISECOND;
 			break;
@@ -159,7 +188,10 @@ static struct command parse(int argc, char **argv)
 		workload->seed = ~workload->seed; /* so that the two directions differ */
 		if (one_way)
 			workload->operations = 0;
+		sort = server_sort ?: sort;
 	}
+	if (sort && strcmp(sort, "host") != 0)
+		command.options.supply = &specimens;
 	return command;
 }
 
@@ -194,5 +226,6 @@ int main(int argc, char **argv)
 		printf("failed: %s\n", checker_failure(checker));
 	fflush(stdout);
 	checker_close(checker);
+	specimen_close(&specimen);
 	return state == CHECKER_PASSED ? EXIT_SUCCESS : EXIT_FAILURE;
 }

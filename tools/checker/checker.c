@@ -133,6 +133,7 @@ static bool open_connection(struct checker *checker, unsigned int index, bool le
 		.peer_ring = peer_ring,
 		.peer_board = peer_ring + workload_ring_size(sent),
 		.lkey = endpoint->mr->lkey,
+		.shift = endpoint->address - (uintptr_t)endpoint->memory,
 		.rkey = endpoint->peer_key,
 	};
 	connection->target = (struct target){
@@ -142,6 +143,7 @@ static bool open_connection(struct checker *checker, unsigned int index, bool le
 		.ring = ring,
 		.board = (struct board *)board,
 		.lkey = endpoint->mr->lkey,
+		.shift = endpoint->address - (uintptr_t)endpoint->memory,
 		.lenient = lenient,
 	};
 	if (received->operations && received->mix & 1U << OPERATION_READ)
@@ -159,6 +161,7 @@ static bool open_connections(struct checker *checker, const struct checker_optio
 		.timeout = options->timeout,
 		.queue_pairs = options->queue_pairs,
 		.shared = options->shared,
+		.supply = options->supply,
 		.unreliable = options->unreliable,
 		.capacity = { .max_send_wr = checker->workload.depth + 1, /* and a marker */
 			      .max_recv_wr = target_window(checker),

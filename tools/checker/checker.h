@@ -51,6 +51,7 @@ struct checker_options {
 	bool lenient;
 	bool shared;	 /* receives are posted to shared receive queues */
 	bool unreliable; /* UC, on both sides: the mix must suit it, and no receive be late */
+	struct memory_supply *supply; /* see endpoint.h; NULL for the heap */
 	struct workload workload;
 };
 

@@ -91,6 +91,28 @@ static struct ibv_qp *create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr attri
 	return qp;
 }
 
+static bool obtain_memory(struct endpoint *endpoint, struct memory_supply *supply, size_t size,
+			  struct failure *failure)
+{
+	if (supply) {
+		endpoint->mr = supply->obtain(supply, endpoint->pd, size, ACCESS, &endpoint->memory,
+					      &endpoint->address, failure);
+	} else {
+		void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE,
+				    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+
+		if (memory == MAP_FAILED)
+			return fail(failure, "cannot map %zu bytes: %m", size);
+		endpoint->memory = memory;
+		endpoint->address = (uintptr_t)memory;
+		endpoint->mapped_size = size;
+		/* Only a hint. It spares messages of a gigabyte most of their page faults. */
+		madvise(memory, size, MADV_HUGEPAGE);
+		endpoint->mr = ibv_reg_mr(endpoint->pd, memory, size, ACCESS);
+	}
+	return endpoint->mr || fail(failure, "cannot register %zu bytes: %m", size);
+}
+
 static bool allocate(struct endpoint *endpoint, const struct endpoint_options *options,
 		     struct failure *failure)
 {
@@ -99,22 +121,12 @@ static bool allocate(struct endpoint *endpoint, const struct endpoint_options *o
 					       .cap = options->capacity };
 	int sends = options->queue_pairs * options->capacity.max_send_wr;
 	int receives = options->queue_pairs * options->capacity.max_recv_wr;
-	void *memory = mmap(NULL, options->memory_size, PROT_READ | PROT_WRITE,
-			    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-
-	if (memory == MAP_FAILED)
-		return fail(failure, "cannot map %zu bytes: %m", options->memory_size);
-	endpoint->memory = memory;
-	endpoint->memory_size = options->memory_size;
-	/* Only a hint. It spares messages of a gigabyte most of their page faults. */
-	madvise(memory, options->memory_size, MADV_HUGEPAGE);
 
 	endpoint->pd = ibv_alloc_pd(endpoint->context);
 	if (!endpoint->pd)
 		return fail(failure, "cannot allocate a protection domain: %m");
-	endpoint->mr = ibv_reg_mr(endpoint->pd, memory, options->memory_size, ACCESS);
-	if (!endpoint->mr)
-		return fail(failure, "cannot register %zu bytes: %m", options->memory_size);
+	if (!obtain_memory(endpoint, options->supply, options->memory_size, failure))
+		return false;
 	attributes.send_cq = endpoint->send_cq =
 		ibv_create_cq(endpoint->context, sends, NULL, NULL, 0);
 	attributes.recv_cq = endpoint->receive_cq =
@@ -153,7 +165,7 @@ static bool find_address(struct endpoint *endpoint, uint8_t number, unsigned int
 		.lid = port.lid,
 		.mtu = port.active_mtu,
 		.reads = MIN(MIN(device.max_qp_rd_atom, device.max_qp_init_rd_atom), UINT8_MAX),
-		.memory = (uintptr_t)endpoint->memory,
+		.memory = endpoint->address,
 		.key = endpoint->mr->rkey,
 	};
 	return true;
@@ -258,6 +270,6 @@ void endpoint_close(struct endpoint *endpoint)
 		ibv_dealloc_pd(endpoint->pd);
 	if (endpoint->context)
 		ibv_close_device(endpoint->context);
-	if (endpoint->memory)
-		munmap(endpoint->memory, endpoint->memory_size);
+	if (endpoint->mapped_size)
+		munmap(endpoint->memory, endpoint->mapped_size);
 }

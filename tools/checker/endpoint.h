@@ -8,6 +8,14 @@
 
 #define ENDPOINT_PORT 1
 
+/* Memory other than the heap's. Whoever supplies it frees it, once the endpoint is closed. */
+struct memory_supply {
+	/* Registers @size zeros. The CPU has them at @view, and work requests at @address. */
+	struct ibv_mr *(*obtain)(struct memory_supply *supply, struct ibv_pd *pd, size_t size,
+				 int access, uint8_t **view, uint64_t *address,
+				 struct failure *failure);
+};
+
 struct endpoint_options {
 	const char *device; /* NULL for the first */
 	unsigned int gid_index, queue_pairs;
@@ -18,6 +26,7 @@ struct endpoint_options {
 	bool unreliable;      /* UC */
 	struct ibv_qp_cap capacity;
 	size_t memory_size;
+	struct memory_supply *supply; /* or NULL */
 };
 
 struct endpoint {
@@ -26,8 +35,9 @@ struct endpoint {
 	struct ibv_cq *send_cq, *receive_cq;
 	struct ibv_qp **qps;
 	unsigned int queue_pairs;
-	uint8_t *memory; /* zeros at first */
-	size_t memory_size;
+	uint8_t *memory;    /* zeros at first */
+	uint64_t address;   /* of the memory, in work requests */
+	size_t mapped_size; /* 0 if it was supplied */
 	struct ibv_mr *mr;
 	uint64_t peer_memory;
 	uint32_t peer_key;

@@ -53,7 +53,9 @@ static void prepare(struct requester *requester, const struct operation *operati
 	check_unmarked(requester, offset, reused);
 	for (int i = 0; i < count && operation_carries_payload(operation); i++)
 		pattern_fill(pieces[i].bytes, pieces[i].length, operation->key, pieces[i].position);
-	pieces_to_list(pieces, count, requester->lkey, list);
+	/* Inline data is read by the CPU. */
+	pieces_to_list(pieces, count, requester->lkey, operation->inlined ? 0 : requester->shift,
+		       list);
 	*request = (struct ibv_send_wr){
 		.wr_id = work_id(requester->index, operation->number),
 		.sg_list = list,

@@ -15,6 +15,7 @@ struct requester {
 	uint8_t *ring;
 	uint64_t peer_ring, peer_board;
 	uint32_t lkey, rkey;
+	uint64_t shift;	 /* from a pointer into the memory to its address in work requests */
 	uint64_t credit; /* the target is ready for the operations below this number */
 
 	uint64_t bytes;		 /* of completed operations */

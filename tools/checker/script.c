@@ -235,10 +235,12 @@ int operation_target_pieces(const struct operation *operation, uint8_t *ring, st
 		   pieces);
 }
 
-void pieces_to_list(const struct piece *pieces, int count, uint32_t lkey, struct ibv_sge *list)
+void pieces_to_list(const struct piece *pieces, int count, uint32_t lkey, uint64_t shift,
+		    struct ibv_sge *list)
 {
 	for (int i = 0; i < count; i++)
-		list[i] = (struct ibv_sge){ (uintptr_t)pieces[i].bytes, pieces[i].length, lkey };
+		list[i] = (struct ibv_sge){ (uintptr_t)pieces[i].bytes + shift, pieces[i].length,
+					    lkey };
 }
 
 bool operation_fail(const struct operation *operation, unsigned int queue_pair,

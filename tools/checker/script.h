@@ -93,7 +93,8 @@ uint64_t script_extent(const struct script *script);
 /* Where the message lies in either side's ring. Returns the number of pieces; none is empty. */
 int operation_local_pieces(const struct operation *operation, uint8_t *ring, struct piece *pieces);
 int operation_target_pieces(const struct operation *operation, uint8_t *ring, struct piece *pieces);
-void pieces_to_list(const struct piece *pieces, int count, uint32_t lkey, struct ibv_sge *list);
+void pieces_to_list(const struct piece *pieces, int count, uint32_t lkey, uint64_t shift,
+		    struct ibv_sge *list);
 
 static inline bool operation_is_send(const struct operation *operation)
 {

@@ -160,7 +160,7 @@ static void post_receives(struct target *target, uint64_t now)
 			return;
 		if (operation_is_send(operation))
 			request.num_sge = operation_target_pieces(operation, target->ring, pieces);
-		pieces_to_list(pieces, request.num_sge, target->lkey, list);
+		pieces_to_list(pieces, request.num_sge, target->lkey, target->shift, list);
 		error = target->qp->srq ? ibv_post_srq_recv(target->qp->srq, &request, &refused) :
 					  ibv_post_recv(target->qp, &request, &refused);
 		if (error)

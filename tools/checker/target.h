@@ -16,6 +16,7 @@ struct target {
 	uint8_t *ring;
 	struct board *board;
 	uint32_t lkey;
+	uint64_t shift; /* from a pointer into the memory to its address in work requests */
 	bool lenient;
 	uint64_t peer_completed; /* the peer has seen the operations below this number complete */
 
