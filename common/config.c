@@ -93,6 +93,17 @@ static bool set_ports(struct config *config, const char *text)
 	return parse_ports(text, &config->ports) && config->ports.count <= CONFIG_MAX_PORTS;
 }
 
+static bool set_local(struct config *config, const char *text)
+{
+	bool on;
+
+	config->local = LOCAL_AUTOMATIC;
+	if (!parse_switch(text, &on))
+		return same_word(text, "auto");
+	config->local = on ? LOCAL_ON : LOCAL_OFF;
+	return true;
+}
+
 static bool set_p2p(struct config *config, const char *text)
 {
 	return parse_switch(text, &config->p2p);
@@ -118,6 +129,7 @@ const struct config_option config_options[] = {
 	{ "mode", "TANDEM_MODE", "auto", "auto, psn or count", set_mode },
 	{ "link_layer", "TANDEM_LINK_LAYER", "auto", "auto, ethernet or infiniband",
 	  set_link_layer },
+	{ "local", "TANDEM_LOCAL", "auto", "auto, on or off", set_local },
 	{ "p2p", "TANDEM_P2P", "on", "on or off (also true or false, yes or no, 1 or 0)", set_p2p },
 	{ "grace", "TANDEM_GRACE", "30s", "100ms to 24h, with a unit (ms, s, min or h)",
 	  set_grace },

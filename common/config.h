@@ -57,6 +57,13 @@ enum link_layer {
 	LINK_LAYER_INFINIBAND,
 };
 
+/* Whether peers on this host are reached through shared memory. */
+enum local_use {
+	LOCAL_AUTOMATIC,
+	LOCAL_ON,
+	LOCAL_OFF,
+};
+
 struct config {
 	struct rail_patterns rails;
 	struct rail_patterns contact;
@@ -64,6 +71,7 @@ struct config {
 	struct gid_rule gid;
 	enum position_mode mode;
 	enum link_layer link_layer;
+	enum local_use local;
 	bool p2p;
 	uint64_t switch_every;
 	uint64_t grace;

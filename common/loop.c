@@ -29,6 +29,7 @@ int loop_create(struct loop *loop)
 		return error;
 	}
 	list_init(&loop->sources);
+	list_init(&loop->pollers);
 	list_init(&loop->tasks);
 	list_init(&loop->lazy_tasks);
 	RB_INIT(&loop->timers);
@@ -85,13 +86,17 @@ uint64_t loop_next_timer(struct loop *loop)
 
 uint64_t loop_dispatch(struct loop *loop)
 {
+	struct poller *poller;
 	struct timer *timer;
+	bool found = false;
 	uint64_t now;
 
 	if (loop_abandoned(loop))
 		return NEVER;
 
 	/* Input comes before timers, so that a process that was stopped finds nothing overdue. */
+	list_for_each(poller, &loop->pollers, node)
+		found |= poller->poll(poller);
 	loop->batch_size = epoll_wait(loop->epoll_fd, loop->batch, LOOP_BATCH, 0);
 	for (int i = 0; i < loop->batch_size; i++) {
 		struct source *source = loop->batch[i].data.ptr;
@@ -103,7 +108,7 @@ uint64_t loop_dispatch(struct loop *loop)
 	run_all(&loop->lazy_tasks);
 
 	now = clock_now();
-	if (loop->batch_size > 0)
+	if (found || loop->batch_size > 0)
 		loop->ready_at = now;
 	loop->batch_size = 0;
 	while ((timer = RB_MIN(timers, &loop->timers)) && timer->when < now) {

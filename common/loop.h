@@ -30,11 +30,20 @@ struct task {
 	void (*run)(struct task *task);
 };
 
+/*
+ * Input that no descriptor announces, such as a ring in shared memory. Each dispatch looks at it.
+ * Unless the watcher is standing by, that look may be the last: it must leave a way to be woken.
+ */
+struct poller {
+	struct list node;
+	bool (*poll)(struct poller *poller); /* returns whether it found anything; removes none */
+};
+
 #define LOOP_BATCH 64
 
 struct loop {
 	int epoll_fd, wake_fd;
-	struct list sources, tasks, lazy_tasks;
+	struct list sources, pollers, tasks, lazy_tasks;
 	RB_HEAD(timers, timer) timers;
 	struct epoll_event batch[LOOP_BATCH];
 	int batch_size;
@@ -58,8 +67,7 @@ static inline bool loop_abandoned(const struct loop *loop)
 	return loop->epoll_fd < 0;
 }
 
-/* Handles what is ready or due, without waiting. Returns for how long no descriptor has been ready.
- */
+/* Handles what is ready or due, without waiting. Returns for how long no input has come. */
 uint64_t loop_dispatch(struct loop *loop);
 void loop_run_tasks(struct loop *loop);
 uint64_t loop_next_timer(struct loop *loop);
@@ -85,6 +93,16 @@ void source_close(struct loop *loop, struct source *source);
 static inline bool source_is_open(const struct source *source)
 {
 	return list_linked(&source->node);
+}
+
+static inline void poller_add(struct loop *loop, struct poller *poller)
+{
+	list_append(&loop->pollers, &poller->node);
+}
+
+static inline void poller_remove(struct poller *poller)
+{
+	list_remove(&poller->node);
 }
 
 void timer_set(struct loop *loop, struct timer *timer, uint64_t when);

@@ -10,6 +10,13 @@ add_library(transport STATIC
   rails/door.c
   rails/framer.c
   rails/greeting.c
+  rails/local/channel.c
+  rails/local/lend.c
+  rails/local/notes.c
+  rails/local/path.c
+  rails/local/rail.c
+  rails/local/receive.c
+  rails/local/send.c
   rails/tcp/channel.c
   rails/tcp/control.c
   rails/tcp/path.c

@@ -109,7 +109,7 @@ bool framer_next(struct framer *framer, uint32_t limit, struct frame *frame, str
 		       make_answer(framer, limit, frame, payload);
 		framer->answer_first = frame->type == FRAME_REQUEST;
 	}
-	if (!framer->endpoint->answer_count)
+	if (!framer->endpoint->answer_count && !framer->carrier_settles)
 		responder_settled(framer->endpoint);
 	if (made)
 		frame->size = payload->size;

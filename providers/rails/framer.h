@@ -37,6 +37,8 @@ struct framer {
 	struct endpoint *endpoint;
 	struct loop *loop;
 	void (*schedule)(struct framer *framer); /* it may have frames to send */
+	bool carrier_settles; /* it calls responder_settled(), since it can lose what it has taken
+			       */
 	bool started, issuing;
 	bool position_due, not_ready_due, answer_first;
 	struct timer rnr_timer;

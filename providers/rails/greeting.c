@@ -77,7 +77,7 @@ static void refuse_version(const struct greeter *greeter)
 	    WIRE_VERSION);
 }
 
-static int check_card(struct card *card)
+int card_check(struct card *card)
 {
 	if (!card->incarnation || card->door_count > MAX_RAILS || card->rail_count > MAX_RAILS)
 		return EPROTO;
@@ -106,7 +106,7 @@ static int read_greeting(struct greeter *greeter)
 	}
 	if (greeting->preamble.size != sizeof(*greeting))
 		return EPROTO;
-	return greeter->received < sizeof(*greeting) ? EAGAIN : check_card(&greeting->from);
+	return greeter->received < sizeof(*greeting) ? EAGAIN : card_check(&greeting->from);
 }
 
 static int finish_connecting(struct greeter *greeter)

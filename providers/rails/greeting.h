@@ -35,6 +35,9 @@ struct card {
 	struct rail_card rails[MAX_RAILS];
 };
 
+/* For one that a peer has sent; it ends the names, too. Returns 0 or an errno. */
+int card_check(struct card *card);
+
 /* What librdmacm's clients bind, and connect to. */
 struct service {
 	in_addr_t address;

@@ -14,6 +14,7 @@
 enum rail_kind {
 	RAIL_TCP = 1,
 	RAIL_VERBS = 2,
+	RAIL_LOCAL = 3,
 };
 
 /* Whether two rails of a kind can be expected to reach each other. */
@@ -77,6 +78,8 @@ struct rail_events {
 	/* A peer is opening a path past the door. Returns it if it is open here, or now opening. */
 	struct rail_path *(*offered)(struct rail *rail, uint64_t from, uint64_t to,
 				     unsigned int index, uint64_t generation);
+	/* The same, by a peer that may not have been met yet. */
+	struct rail_path *(*greeted)(struct rail *rail, const struct greeting *greeting);
 	void (*opened)(struct rail_path *path);
 	void (*failed)(struct rail_path *path, enum cause cause);
 	void (*received)(struct rail_path *path, const struct message *message);
@@ -110,12 +113,14 @@ struct path_plan {
 	} while (0)
 
 /*
- * Those with a namesake in struct actions do what is said there. A rail leaves out wake, collect,
- * attach_region, detach_domain, join_path, path_mode, update_channel, post_directly and
- * push_receives if it has nothing to do for them.
+ * Those with a namesake in struct actions do what is said there. A rail leaves out wake,
+ * link_changed, collect, attach_region, detach_domain, join_path, path_mode, update_channel,
+ * post_directly and push_receives if it has nothing to do for them.
  */
 struct rail_ops {
 	bool connects_slowly; /* so a channel is kept ready on the backup */
+	bool within_host; /* it reaches no other, comes first where it reaches, and is no home rail
+			   */
 
 	/* It is about to be used. Returns 0; or an errno, if it has never worked and is down. */
 	int (*wake)(struct rail *rail);
@@ -187,7 +192,8 @@ static inline enum cause link_cause(enum link_state state)
 	return causes[state];
 }
 
-/* Both return NULL if memory ran out. */
+/* All return NULL if memory ran out. */
+struct rail *local_rail_create(struct loop *loop, bool beside_nics);
 struct rail *tcp_rail_create(struct loop *loop, const struct interface *interface);
 /* @open_device opens the vendor's device of that name, as it is at the time. */
 struct rail *verbs_rail_create(struct loop *loop, const struct links *links,

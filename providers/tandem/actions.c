@@ -122,6 +122,18 @@ static struct rail_path *path_offered(struct rail *rail, uint64_t from, uint64_t
 	return NULL;
 }
 
+static struct rail_path *path_greeted(struct rail *rail, const struct greeting *greeting)
+{
+	struct engine *engine = rail->owner;
+	struct station *station;
+
+	list_for_each(station, &engine->stations, node)
+		if (station->card.incarnation == greeting->to_incarnation && station->door.port)
+			remote_meet(station, &greeting->from);
+	return path_offered(rail, greeting->from.incarnation, greeting->to_incarnation,
+			    greeting->path, greeting->generation);
+}
+
 static void close_path(struct peer *peer, int index)
 {
 	struct rail_path *path = remote_of(peer)->rail_paths[index];
@@ -309,6 +321,7 @@ const struct rail_events rail_events = {
 	.changed = stations_rail_changed,
 	.region_refused = station_region_refused,
 	.offered = path_offered,
+	.greeted = path_greeted,
 	.opened = path_opened,
 	.failed = path_failed,
 	.received = path_received,

@@ -66,7 +66,7 @@ static void link_changed(struct links *links, struct interface *interface)
 		if (interface->state == LINK_UP)
 			door_rebind(&station->door, interface);
 	for (unsigned int i = 0; i < engine->host.rail_count; i++)
-		engine->host.rails[i]->ops->link_changed(engine->host.rails[i], interface);
+		CALL_IF_OFFERED(engine->host.rails[i], link_changed, interface);
 }
 
 static void answer_doorbell(struct progress *progress, uint32_t qp_number)

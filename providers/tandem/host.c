@@ -122,6 +122,19 @@ static int add_interfaces(struct host *host, struct loop *loop, const struct con
 	return 0;
 }
 
+/* Last, so that it is no station's home and the others keep their numbers. */
+static int add_local(struct host *host, struct loop *loop, const struct config *config)
+{
+	bool nics = host->rails[0]->port;
+
+	if (config->local == LOCAL_OFF || (config->local == LOCAL_AUTOMATIC && nics))
+		return 0;
+	if (host->rail_count < MAX_RAILS)
+		return add_rail(host, local_rail_create(loop, nics)) ? 0 : ENOMEM;
+	say("leaving out the local rail: a process uses %d rails at most", MAX_RAILS);
+	return 0;
+}
+
 /* NICs need some IP network for first contact; InfiniBand's own will not do. */
 static void add_contacts(struct host *host, const struct rail_patterns *patterns)
 {
@@ -198,6 +211,7 @@ int host_create(struct host *host, struct loop *loop, const struct config *confi
 	if (host->rail_count)
 		add_contacts(host, &config->contact);
 	error = error ?: add_interfaces(host, loop, config) ?: check(host, config);
+	error = error ?: add_local(host, loop, config);
 	for (unsigned int i = 0; i < host->rail_count; i++) {
 		host->rails[i]->events = events;
 		host->rails[i]->owner = owner;

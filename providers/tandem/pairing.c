@@ -6,7 +6,7 @@
 /* Rails are numbered by preference. The leader's comes first, at both ends. */
 struct pair {
 	uint8_t leaders, followers;
-	bool crossed, last_resort, internal;
+	bool within_host, crossed, last_resort, internal;
 	enum affinity affinity;
 };
 
@@ -26,6 +26,8 @@ static int by_rank(const void *one, const void *other)
 {
 	const struct pair *a = one, *b = other;
 
+	if (a->within_host != b->within_host)
+		return b->within_host - a->within_host;
 	return a->last_resort - b->last_resort ?:
 		       a->crossed - b->crossed ?:
 		       a->crossed	       ? by_affinity(a, b) :
@@ -51,7 +53,9 @@ static enum affinity affinity_of(const struct station *station, unsigned int her
 	if (rail->card.kind != remote->rails[there].kind ||
 	    (remote->incarnation == station->card.incarnation && here != there))
 		return AFFINITY_NONE;
-	if (rails_are_one(station, here, remote, there))
+	if (rail->ops->within_host && remote->host != station->card.host)
+		return AFFINITY_NONE;
+	if (!rail->ops->within_host && rails_are_one(station, here, remote, there))
 		return AFFINITY_CHOSEN;
 	affinity = rail->ops->affinity(&station->card.rails[here], &remote->rails[there]);
 	/* The job has picked those two NICs. */
@@ -68,6 +72,7 @@ static int list_pairs(const struct station *station, const struct card *remote, 
 			pairs[count] = (struct pair){
 				.leaders = leader ? here : there,
 				.followers = leader ? there : here,
+				.within_host = station->rails[here]->ops->within_host,
 				.last_resort = !station->rails[here]->port,
 				.internal = rails_are_one(station, here, remote, there),
 				.affinity = affinity_of(station, here, remote, there),
@@ -110,8 +115,9 @@ int pair_rails(const struct station *station, const struct card *remote, bool le
 			.local_rail = leader ? pair->leaders : pair->followers,
 			.remote_rail = leader ? pair->followers : pair->leaders,
 		};
-		if (pair->internal)
-			break; /* it cannot fail, so nothing after it is needed */
+		/* That cannot fail, so nothing after it is needed. Shared memory may be refused. */
+		if (pair->internal && !pair->within_host)
+			break;
 	}
 	return kept;
 }

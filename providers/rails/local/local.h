@@ -1,0 +1,185 @@
+/*
+ * The local rail, between processes of one network namespace or within one. A path is shared memory
+ * for the frames of all its channels, and a unix socket for notes: set-up, control messages,
+ * descriptors and doorbells. Large payload and device memory are lent, and the receiver copies them
+ * straight to their place. As on tcp, a channel is a number that its receiver chose.
+ *
+ * All of it is under the engine's lock. A forked child does not have the shared memory.
+ */
+#pragma once
+
+#include <sys/un.h>
+
+#include "providers/rails/local/shared.h"
+
+#define MAX_LOANS 32
+#define BOUNCE_SIZE (128 * KIB)
+
+/* What a rail's card holds. */
+struct local_address {
+	uint64_t name; /* of its socket; 0 if it has none */
+	uint8_t beside_nics;
+};
+
+struct local_rail {
+	struct rail rail;
+	struct source listener;
+	struct list visitors; /* that have yet to greet, oldest first */
+	unsigned int visitor_count;
+	struct timer timer;
+	struct list paths;
+	uint32_t last_channel;
+	uint8_t bounce[BOUNCE_SIZE];
+};
+
+/* A frame on its way out, whose payload is still in a client's memory. */
+struct parcel {
+	struct local_channel *channel; /* NULL if there is none, or it no longer matters */
+	struct frame frame;
+	struct segment source; /* of an answer to a READ; else empty */
+};
+
+struct loan {
+	struct parcel parcel;
+	struct loan_record *record;
+	uint64_t end; /* of that in the ring */
+};
+
+struct local_path {
+	struct rail_path path;
+	struct loop *loop;
+	struct list node;
+	struct source socket; /* closed within a process */
+	struct poller poller;
+	bool loops, open, closed;
+	enum cause broken; /* found where no event may be raised */
+	struct task announce, release;
+	uint64_t watched;
+
+	struct shared *shared;
+	struct side *own, *other;
+	uint8_t *out, *in;
+	pid_t process; /* the peer's */
+	bool same_user;
+
+	/* notes.c */
+	struct list notes;
+	unsigned int note_count;
+	struct task note_flush;
+
+	/* send.c */
+	struct table channels;
+	struct list channel_list, ready;
+	struct task flush;
+	uint64_t written, freed;
+	bool blocked;
+	struct parcel held;
+	struct span payload; /* the held frame's, of which @sent bytes have left */
+	uint32_t sent;
+	uint64_t word;
+
+	/* lend.c */
+	struct loan loans[MAX_LOANS];
+	unsigned int first_loan, loan_count;
+	uint32_t lent;	     /* bytes */
+	struct table offers; /* by their regions' keys */
+	uint32_t last_serial;
+
+	/* receive.c */
+	uint64_t read;
+	int pull_error;
+	struct table borrowed; /* buffers, by their offers' serials */
+};
+
+struct local_channel {
+	struct channel channel;
+	struct framer framer;
+	struct local_path *path; /* NULL once either is done with the other */
+	struct list node, ready;
+	uint32_t number, remote_number;
+	unsigned int answers_lent;
+};
+
+static inline struct local_path *local_path_of(struct rail_path *path)
+{
+	return container_of(path, struct local_path, path);
+}
+
+static inline struct local_rail *local_rail_of(const struct local_path *path)
+{
+	return container_of(path->path.rail, struct local_rail, rail);
+}
+
+static inline bool local_path_works(const struct local_path *path)
+{
+	return path->open && !path->closed && !path->broken && !loop_abandoned(path->loop);
+}
+
+/* rail.c: returns the size of @address. */
+socklen_t local_socket_address(const struct rail_card *card, struct sockaddr_un *address);
+
+/* path.c */
+struct rail_path *local_open_path(struct rail *rail, const struct path_plan *plan);
+/* Gives a path that waits its @socket. @memory stays the caller's. */
+void local_join_path(struct local_path *path, int socket, int memory);
+void local_welcomed(struct local_path *path);
+void local_close_path(struct rail_path *base);
+enum motion local_watch_path(struct rail_path *base);
+bool local_path_idle(struct rail_path *base);
+/* The owner hears of it from the loop. */
+void local_break_path(struct local_path *path, enum cause cause);
+/* Follows a move in a ring: rings the peer's doorbell if it sleeps and waits for that. */
+void local_wake_peer(struct local_path *path, enum wake reason);
+
+/* notes.c. Each of the first two takes a descriptor along, or -1, and returns as send() does. */
+ssize_t packet_send(int socket, const void *bytes, size_t size, int fd);
+ssize_t packet_receive(int socket, void *bytes, size_t size, int *fd);
+/* @fd must stay open until the note has left, or local_recall_offer(). */
+void local_send_note(struct local_path *path, const struct note *note, int fd);
+void local_recall_offer(struct local_path *path, uint32_t serial);
+void local_send_control(struct rail_path *base, const struct message *message);
+void local_flush_notes(struct local_path *path);
+void local_drop_notes(struct local_path *path);
+/* Returns whether there may be more to read. */
+bool local_receive_note(struct local_path *path);
+
+/* channel.c */
+struct channel *local_open_channel(struct rail_path *base, struct endpoint *endpoint);
+bool local_name_channel(struct channel *base, struct blob *blob);
+bool local_connect_channel(struct channel *base, const struct blob *remote);
+void local_start_channel(struct channel *base, struct position resume);
+void local_resume_channel(struct channel *base);
+void local_push_sends(struct channel *base);
+bool local_fence_channel(struct channel *base, struct token *token, bool wait);
+void local_close_channel(struct channel *base);
+void local_detach_channel(struct local_channel *channel);
+
+/* send.c: returns whether anything has moved. */
+bool local_flush(struct local_path *path);
+
+/* lend.c */
+enum lending {
+	LENDING_NEVER,
+	LENDING_LATER, /* once the peer has answered an offer, or returned a loan */
+	LENDING_NOW,
+};
+
+/* Whether the held frame's payload can be lent. If so, it fills in a reference for each piece. */
+enum lending local_refer(struct local_path *path, struct reference *references);
+/* The held frame has become @record, which ends the ring so far. */
+void local_lend(struct local_path *path, struct loan_record *record);
+/* Ends the loans that the peer has passed. */
+void local_collect_loans(struct local_path *path);
+void local_take_verdict(struct local_path *path, const struct note *note);
+/* Once these return, the peer does not read that channel's payload, or that region. */
+void local_revoke_channel(struct local_path *path, const struct local_channel *channel);
+void local_revoke_region(struct local_path *path, const struct region *region);
+void local_drop_offers(struct local_path *path);
+
+/* receive.c. The first returns whether anything has moved. */
+bool local_receive(struct local_path *path);
+/* Finds out whether the peer's host memory can be read from here, and tells it. */
+void local_probe(struct local_path *path);
+void local_take_offer(struct local_path *path, const struct note *note, int fd);
+void local_take_withdrawal(struct local_path *path, const struct note *note);
+void local_drop_borrowed(struct local_path *path);

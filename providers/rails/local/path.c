@@ -1,0 +1,300 @@
+/* A local path's life: its socket and its memory, and how its two ends wake each other. */
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#include "common/random.h"
+#include "common/say.h"
+#include "providers/rails/local/local.h"
+
+#define NOTES_PER_TURN 256
+#define TURNS_AT_THE_END 4096
+/* What a user namespace shows for every user that it does not know. */
+#define OVERFLOW_USER 65534
+
+void local_break_path(struct local_path *path, enum cause cause)
+{
+	if (path->closed)
+		return;
+	if (!path->broken || cause == CAUSE_PROTOCOL)
+		path->broken = cause;
+	task_defer(path->loop, &path->announce);
+}
+
+static void announce(struct task *task)
+{
+	struct local_path *path = container_of(task, struct local_path, announce);
+
+	/* A process that exits has left its last acknowledgements in the ring. */
+	for (int i = 0; path->broken == CAUSE_CLOSED && i < TURNS_AT_THE_END; i++)
+		if (!local_receive(path))
+			break;
+	if (path->broken)
+		path->path.rail->events->failed(&path->path, path->broken);
+	else
+		path->path.rail->events->opened(&path->path);
+}
+
+void local_wake_peer(struct local_path *path, enum wake reason)
+{
+	static const uint32_t doorbell = NOTE_DOORBELL;
+
+	/* Pairs with prepare_to_sleep(): either it sees the move, or this sees its wish. */
+	atomic_thread_fence(memory_order_seq_cst);
+	if (!(atomic_load_explicit(&path->other->wake, memory_order_relaxed) & reason) ||
+	    !atomic_exchange(&path->other->wake, 0))
+		return;
+	if (path->loops)
+		loop_wake(path->loop);
+	else /* if the socket is full, that wakes the peer as well */
+		packet_send(path->socket.fd, &doorbell, sizeof(doorbell), -1);
+}
+
+/* While clients poll, the peer need make no system call. Otherwise this look may be the last. */
+static void prepare_to_sleep(struct local_path *path)
+{
+	bool waits = path->blocked || path->loan_count;
+	uint32_t wish = WAKE_FOR_RECORDS | (waits ? WAKE_FOR_ROOM : 0);
+
+	if (path->loop->standing_by || !local_path_works(path))
+		return;
+	if (path->own->wake != wish)
+		path->own->wake = wish;
+	if (path->other->written != path->read || (waits && path->other->read != path->freed) ||
+	    (!path->blocked && (path->held.channel || !list_empty(&path->ready))))
+		loop_wake(path->loop);
+}
+
+static bool poll_rings(struct poller *poller)
+{
+	struct local_path *path = container_of(poller, struct local_path, poller);
+	bool moved = local_receive(path);
+
+	task_cancel(&path->flush);
+	moved |= local_flush(path);
+	prepare_to_sleep(path);
+	return moved;
+}
+
+static void flush(struct task *task)
+{
+	struct local_path *path = container_of(task, struct local_path, flush);
+
+	local_flush(path);
+	prepare_to_sleep(path);
+}
+
+static void socket_ready(struct source *source, uint32_t events)
+{
+	struct local_path *path = container_of(source, struct local_path, socket);
+
+	if (events & EPOLLOUT)
+		task_defer(path->loop, &path->note_flush);
+	for (int i = 0; i < NOTES_PER_TURN && events & ~EPOLLOUT && local_receive_note(path); i++)
+		;
+	/* The doorbell may have been rung since the rings were polled. */
+	prepare_to_sleep(path);
+}
+
+/* With no @memory, this process is both ends. */
+static int map(struct local_path *path, int memory, int side)
+{
+	struct shared *shared =
+		mmap(NULL, sizeof(*shared), PROT_READ | PROT_WRITE,
+		     path->loops ? MAP_PRIVATE | MAP_ANONYMOUS : MAP_SHARED, memory, 0);
+	int other = path->loops ? side : !side;
+
+	if (shared == MAP_FAILED)
+		return errno;
+	madvise(shared, sizeof(*shared), MADV_DONTFORK);
+	path->shared = shared;
+	path->own = &shared->sides[side];
+	path->other = &shared->sides[other];
+	path->out = shared->rings[side];
+	path->in = shared->rings[other];
+	path->own->wake = WAKE_FOR_RECORDS;
+	if (path->same_user)
+		path->own->mark_at = (uintptr_t)&shared->mark;
+	return 0;
+}
+
+static int take_socket(struct local_path *path, int fd)
+{
+	struct ucred peer;
+	socklen_t size = sizeof(peer);
+
+	if (!getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size)) {
+		path->process = peer.pid;
+		path->same_user = peer.uid == geteuid() && peer.uid != OVERFLOW_USER;
+	}
+	return source_open(path->loop, &path->socket, fd, EPOLLIN, socket_ready);
+}
+
+static void say_unopened(int error)
+{
+	static bool said;
+
+	if (!said)
+		say("the local rail cannot share memory with a peer (%s); using the other rails",
+		    strerror(error));
+	said = true;
+}
+
+static int greet(struct local_path *path, const struct greeting *greeting)
+{
+	int memory = memfd_create("tandem-local", MFD_CLOEXEC | MFD_ALLOW_SEALING), error;
+	uint64_t mark;
+
+	if (memory < 0 || ftruncate(memory, sizeof(struct shared)) ||
+	    fcntl(memory, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) ||
+	    !random_fill(&mark, sizeof(mark))) {
+		error = errno;
+	} else if (!(error = map(path, memory, 0))) {
+		path->shared->mark = mark;
+		if (packet_send(path->socket.fd, greeting, sizeof(*greeting), memory) < 0)
+			error = errno;
+	}
+	if (memory >= 0)
+		close(memory);
+	if (error && error != EPIPE && error != ECONNRESET)
+		say_unopened(error);
+	return error;
+}
+
+static int dial(struct local_path *path, const struct path_plan *plan)
+{
+	int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0), error;
+	struct sockaddr_un address;
+	socklen_t size = local_socket_address(plan->remote, &address);
+
+	if (fd < 0)
+		return errno;
+	if (!connect(fd, (struct sockaddr *)&address, size))
+		return take_socket(path, fd) ?: greet(path, plan->greeting);
+	error = errno;
+	close(fd);
+	return error;
+}
+
+void local_welcomed(struct local_path *path)
+{
+	if (!path->loops)
+		local_probe(path);
+	path->open = true;
+	poller_add(path->loop, &path->poller);
+	task_defer(path->loop, &path->announce);
+}
+
+/* If its pages could be taken away, touching them would end this process. */
+static bool is_sound(int memory)
+{
+	int seals = fcntl(memory, F_GET_SEALS);
+	struct statfs system;
+	struct stat status;
+
+	return seals >= 0 && seals & F_SEAL_SHRINK && !fstat(memory, &status) &&
+	       status.st_size == sizeof(struct shared) && !fstatfs(memory, &system) &&
+	       system.f_type == TMPFS_MAGIC;
+}
+
+void local_join_path(struct local_path *path, int socket, int memory)
+{
+	int error = take_socket(path, socket) ?: is_sound(memory) ? map(path, memory, 1) : EPROTO;
+
+	if (error) {
+		say_unopened(error);
+		local_break_path(path, CAUSE_RESOURCES);
+		return;
+	}
+	local_send_note(path, &(struct note){ .kind = NOTE_WELCOME }, -1);
+	local_welcomed(path);
+}
+
+static void flush_notes(struct task *task)
+{
+	local_flush_notes(container_of(task, struct local_path, note_flush));
+}
+
+static void release(struct task *task)
+{
+	struct local_path *path = container_of(task, struct local_path, release);
+
+	if (!loop_abandoned(path->loop)) {
+		local_drop_borrowed(path);
+		if (path->shared)
+			munmap(path->shared, sizeof(*path->shared));
+	}
+	free(path);
+}
+
+struct rail_path *local_open_path(struct rail *rail, const struct path_plan *plan)
+{
+	struct local_path *path = calloc(1, sizeof(*path));
+	int error = 0;
+
+	if (!path)
+		return NULL;
+	path->path.rail = rail;
+	path->loop = rail->loop;
+	path->loops = plan->role == PATH_LOOPS;
+	path->poller.poll = poll_rings;
+	path->announce.run = announce;
+	path->release.run = release;
+	path->note_flush.run = flush_notes;
+	path->flush.run = flush;
+	list_init(&path->notes);
+	list_init(&path->channel_list);
+	list_init(&path->ready);
+	list_append(&local_rail_of(path)->paths, &path->node);
+
+	if (plan->role == PATH_DIALS)
+		error = dial(path, plan);
+	else if (path->loops && !(error = map(path, -1, 0)))
+		local_welcomed(path);
+	if (error) /* at once, since queue pairs wait for this path's first attempt */
+		local_break_path(path, CAUSE_UNREACHABLE);
+	return &path->path;
+}
+
+/* The path's own handlers may be on the stack, so it is freed later. */
+void local_close_path(struct rail_path *base)
+{
+	struct local_path *path = local_path_of(base);
+	struct local_channel *channel;
+
+	path->closed = true;
+	list_for_each_safe(channel, &path->channel_list, node)
+		local_detach_channel(channel);
+	table_destroy(&path->channels);
+	local_drop_notes(path);
+	local_drop_offers(path);
+	source_close(path->loop, &path->socket);
+	list_remove(&path->node);
+	poller_remove(&path->poller);
+	task_cancel(&path->announce);
+	task_cancel(&path->note_flush);
+	task_cancel(&path->flush);
+	task_defer(path->loop, &path->release);
+}
+
+enum motion local_watch_path(struct rail_path *base)
+{
+	struct local_path *path = local_path_of(base);
+	uint64_t before = path->watched;
+
+	if (!path->open)
+		return source_is_open(&path->socket) ? MOTION_MOVING : MOTION_QUIET;
+	path->watched = path->read + path->freed;
+	return path->watched != before ? MOTION_MOVING : MOTION_QUIET;
+}
+
+/* What is in the ring or the socket outlives this process. */
+bool local_path_idle(struct rail_path *base)
+{
+	return !local_path_of(base)->note_count && !local_path_of(base)->held.channel;
+}

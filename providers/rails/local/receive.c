@@ -1,0 +1,345 @@
+/*
+ * The ring, inbound. It is always read: what cannot be used is dropped, so one queue pair never
+ * holds up another. Lent payload goes from the sender's memory straight to its place.
+ */
+#include <errno.h>
+#include <string.h>
+
+#include "providers/memory/route.h"
+#include "providers/memory/staging.h"
+#include "providers/rails/local/local.h"
+
+/* Then acknowledgements, other paths and the client get their turn. */
+#define BYTES_PER_TURN MIB
+#define WORD_AND_MORE (2 * sizeof(uint64_t))
+
+/* A claimed loan, checked. Spots with no buffer are in the peer's process. */
+struct borrowing {
+	struct local_path *path;
+	_Atomic uint32_t *state;
+	struct {
+		struct spot start;
+		uint32_t size;
+	} pieces[MAX_SEGMENTS];
+	unsigned int first, count; /* what is left */
+};
+
+/*
+ * The peer's number may be another process's by now, so the same call reads its mark. Returns 0 or
+ * an errno.
+ */
+static int pull(const struct local_path *path, struct iovec to, uint64_t from)
+{
+	uint64_t mark = 0;
+	struct iovec here[] = { { &mark, sizeof(mark) }, to };
+	struct iovec there[] = { { (void *)(uintptr_t)path->other->mark_at, sizeof(mark) },
+				 { (void *)(uintptr_t)from, to.iov_len } };
+	ssize_t got = process_vm_readv(path->process, here, ARRAY_SIZE(here), there,
+				       ARRAY_SIZE(there), 0);
+
+	if (got < 0 && errno != EFAULT)
+		return errno;
+	if (mark != path->shared->mark)
+		return ESRCH;
+	return (size_t)got == sizeof(mark) + to.iov_len ? 0 : EFAULT;
+}
+
+void local_probe(struct local_path *path)
+{
+	path->pull_error = path->same_user ? pull(path, (struct iovec){ 0 }, 0) : EPERM;
+	path->own->pull_error = path->pull_error;
+}
+
+static int open_offer(struct local_path *path, const struct note *note, int fd)
+{
+	struct share share = note->share;
+	const struct memory_kind *kind;
+	struct buffer *buffer;
+	int error;
+
+	share.kind[sizeof(share.kind) - 1] = '\0';
+	kind = memory_kind_named(share.kind);
+	if (!path->same_user)
+		return EPERM;
+	if (!routes_direct || !kind || !kind->open_shared)
+		return EOPNOTSUPP;
+	if (!note->serial || table_find(&path->borrowed, note->serial))
+		return EPROTO;
+	error = kind->open_shared(&share, fd, &buffer);
+	if (error || table_insert(&path->borrowed, note->serial, buffer))
+		return error;
+	buffer_release(buffer);
+	return ENOMEM;
+}
+
+void local_take_offer(struct local_path *path, const struct note *note, int fd)
+{
+	local_send_note(path,
+			&(struct note){ .kind = NOTE_VERDICT,
+					.key = note->key,
+					.serial = note->serial,
+					.error = open_offer(path, note, fd) },
+			-1);
+}
+
+void local_take_withdrawal(struct local_path *path, const struct note *note)
+{
+	struct buffer *buffer = table_find(&path->borrowed, note->serial);
+
+	if (!buffer)
+		return;
+	table_remove(&path->borrowed, note->serial);
+	buffer_release(buffer);
+}
+
+void local_drop_borrowed(struct local_path *path)
+{
+	for (uint32_t i = 0; path->borrowed.slots && i <= path->borrowed.mask; i++)
+		buffer_release(path->borrowed.slots[i].value);
+	table_destroy(&path->borrowed);
+}
+
+static bool resolve(const struct local_path *path, struct reference reference, struct spot *start)
+{
+	struct buffer *buffer;
+
+	if (!reference.buffer) {
+		*start = (struct spot){ NULL, reference.at };
+		return !path->pull_error;
+	}
+	buffer = path->loops ? (struct buffer *)(uintptr_t)reference.buffer :
+			       table_find(&path->borrowed, reference.buffer);
+	if (!buffer || reference.at > buffer->length ||
+	    reference.size > buffer->length - reference.at)
+		return false;
+	*start = (struct spot){ buffer, buffer->address + reference.at };
+	return true;
+}
+
+static bool check(struct borrowing *loan, const struct loan_record *record, uint32_t size)
+{
+	for (unsigned int i = 0; i < loan->count; i++) {
+		struct reference reference =
+			((const volatile struct reference *)record->references)[i];
+
+		if (!reference.size || reference.size > size ||
+		    !resolve(loan->path, reference, &loan->pieces[i].start))
+			return false;
+		loan->pieces[i].size = reference.size;
+		size -= reference.size;
+	}
+	return !size;
+}
+
+static void advance(struct borrowing *loan, uint32_t size)
+{
+	while (size) {
+		uint32_t part = MIN(size, loan->pieces[loan->first].size);
+
+		loan->pieces[loan->first].start.at += part;
+		loan->pieces[loan->first].size -= part;
+		loan->first += !loan->pieces[loan->first].size;
+		size -= part;
+	}
+}
+
+/* Through the rail's own buffer. This and the next two return 0, or why the source failed. */
+static int bounce(const struct borrowing *loan, struct target *target, uint32_t size,
+		  uint32_t *placed)
+{
+	uint8_t *bytes = local_rail_of(loan->path)->bounce;
+	int error = 0;
+
+	size = MIN(size, target->span.size);
+	for (uint32_t done = 0, i = loan->first; done < size && !error; i++) {
+		struct iovec part = { bytes + done, MIN(size - done, loan->pieces[i].size) };
+		struct spot from = loan->pieces[i].start;
+
+		if (from.buffer || loan->path->loops)
+			error = route_stage_out(part.iov_base, from, part.iov_len) ? EFAULT : 0;
+		else
+			error = pull(loan->path, part, from.at);
+		done += part.iov_len;
+	}
+	if (!error && *loan->state == LOAN_CLAIMED)
+		*placed = target_fill(target, bytes, size);
+	return error;
+}
+
+static int pull_into_mapping(const struct borrowing *loan, struct target *target, uint32_t *placed)
+{
+	struct spot to = span_spot(&target->span, 0);
+	struct iovec part = { spot_mapping(to),
+			      MIN(target->span.pieces[0].iov_len, loan->pieces[loan->first].size) };
+	int error;
+
+	target->failed = access_begin(to.buffer, true);
+	if (target->failed)
+		return 0;
+	error = pull(loan->path, part, loan->pieces[loan->first].start.at);
+	atomic_thread_fence(memory_order_seq_cst); /* the mapping may combine writes */
+	target->failed = access_end(to.buffer, true);
+	*placed = part.iov_len;
+	if (to.buffer && !error)
+		__atomic_fetch_add(&route_bytes[ROUTE_MAPPED], part.iov_len, __ATOMIC_RELAXED);
+	return error;
+}
+
+static int copy_some(const struct borrowing *loan, struct target *target, uint32_t *placed)
+{
+	struct spot from = loan->pieces[loan->first].start;
+	uint32_t size = loan->pieces[loan->first].size;
+	const char *why;
+	int error;
+
+	*placed = 0;
+	target->failed = false;
+	if (from.buffer || loan->path->loops) {
+		*placed = target_copy(target, from, size);
+		/* A word that lies in two pieces is still stored as one. */
+		return *placed || target->failed ? 0 : bounce(loan, target, WORD_AND_MORE, placed);
+	}
+	if (target->ordered ||
+	    route_between(span_spot(&target->span, 0).buffer, NULL, &why) != ROUTE_MAPPED)
+		return bounce(loan, target, BOUNCE_SIZE, placed);
+	error = pull_into_mapping(loan, target, placed);
+	if (error != EFAULT)
+		return error;
+
+	/* One of the two is registered but no longer mapped. Only reading again tells which. */
+	for (uint32_t done = 0; done < *placed; done += BOUNCE_SIZE) {
+		struct iovec part = { local_rail_of(loan->path)->bounce,
+				      MIN(*placed - done, BOUNCE_SIZE) };
+
+		error = pull(loan->path, part, from.at + done);
+		if (error)
+			return error;
+	}
+	target->failed = true;
+	return 0;
+}
+
+/* Bytes count only if the loan still stood when they had been read. */
+static int copy_all(struct borrowing *loan, struct framer *framer, struct frame *frame)
+{
+	struct target target;
+
+	while (frame->size && framer_target(framer, frame, frame->size, &target)) {
+		uint32_t placed;
+		int error = copy_some(loan, &target, &placed);
+
+		if (*loan->state != LOAN_CLAIMED)
+			return 0;
+		if (error)
+			return error;
+		if (target.failed) {
+			framer_faulted(framer, frame);
+			return 0;
+		}
+		framer_placed(framer, frame, placed);
+		advance(loan, placed);
+		frame->size -= placed;
+		if (frame->type == FRAME_ANSWER)
+			frame->position.offset += placed;
+	}
+	return 0;
+}
+
+/* Returns CAUSE_NONE, or why the path cannot go on. The next path probes anew. */
+static enum cause borrow(struct borrowing *loan, const struct loan_record *record,
+			 struct framer *framer, struct frame *frame)
+{
+	uint32_t claimed = LOAN_CLAIMED;
+	enum arrival arrival = ARRIVAL_INVALID;
+	int error = 0;
+
+	if (check(loan, record, frame->size))
+		arrival = framer_begin(framer, frame);
+	if (arrival == ARRIVAL_PAYLOAD)
+		error = copy_all(loan, framer, frame);
+	atomic_compare_exchange_strong(loan->state, &claimed,
+				       error == EFAULT ? LOAN_LOST : LOAN_RETURNED);
+	if (arrival == ARRIVAL_INVALID)
+		return CAUSE_PROTOCOL;
+	if (error == ESRCH)
+		return CAUSE_CLOSED;
+	return error && error != EFAULT ? CAUSE_RESOURCES : CAUSE_NONE;
+}
+
+static enum cause take_loan(struct local_path *path, struct framer *framer, struct frame *frame,
+			    struct loan_record *record, uint32_t count)
+{
+	struct borrowing loan = { .path = path, .state = &record->state, .count = count };
+	enum cause cause = CAUSE_NONE;
+	uint32_t open = LOAN_OPEN;
+
+	/* A peer that has closed the path can no longer revoke anything. */
+	if (path->broken)
+		return CAUSE_NONE;
+	if (atomic_compare_exchange_strong(&record->state, &open, LOAN_CLAIMED))
+		cause = borrow(&loan, record, framer, frame);
+	if (cause || record->state != LOAN_LOST || frame->type != FRAME_ANSWER || !frame->size)
+		return cause;
+	frame->position.error = IBV_WC_REM_ACCESS_ERR;
+	frame->size = 0;
+	return framer_take(framer, frame, NULL) ? CAUSE_NONE : CAUSE_PROTOCOL;
+}
+
+/* Adds the payload to @work. Frames for no channel are of an epoch that is over. */
+static enum cause take_record(struct local_path *path, uint64_t written, uint64_t *work)
+{
+	uint32_t at = path->read % RING_SIZE, size = RING_SIZE - at, count = 0;
+	uint64_t room = MIN(written - path->read, size);
+	uint8_t *body = path->in + at + sizeof(struct frame);
+	struct local_channel *channel;
+	struct frame frame;
+
+	memcpy(&frame, path->in + at, sizeof(frame));
+	atomic_signal_fence(memory_order_seq_cst); /* so that the compiler reads the copy alone */
+	if (frame.form > FORM_SKIP || frame.size > LOAN_PAYLOAD + FRAME_SLACK)
+		return CAUSE_PROTOCOL;
+	if (frame.form == FORM_BYTES) {
+		size = record_size(frame.size);
+	} else if (frame.form == FORM_LOAN) {
+		if (room < record_size(loan_size(1)))
+			return CAUSE_PROTOCOL;
+		count = ((volatile struct loan_record *)body)->count;
+		size = record_size(loan_size(count));
+	}
+	if (count > MAX_SEGMENTS || size > room)
+		return CAUSE_PROTOCOL;
+	path->read += size;
+	*work += sizeof(frame) + frame.size;
+
+	channel = frame.form == FORM_SKIP ? NULL : table_find(&path->channels, frame.channel);
+	if (!channel)
+		return CAUSE_NONE;
+	if (frame.form == FORM_LOAN)
+		return take_loan(path, &channel->framer, &frame, (struct loan_record *)body, count);
+	return framer_take(&channel->framer, &frame, body) ? CAUSE_NONE : CAUSE_PROTOCOL;
+}
+
+bool local_receive(struct local_path *path)
+{
+	uint64_t written, work = 0;
+
+	if (!path->open || path->closed || (path->broken && path->broken != CAUSE_CLOSED) ||
+	    loop_abandoned(path->loop))
+		return false;
+	/* Pairs with publish(). */
+	written = atomic_load_explicit(&path->other->written, memory_order_acquire);
+	while (path->read != written && work < BYTES_PER_TURN) {
+		enum cause cause = written - path->read > RING_SIZE ?
+					   CAUSE_PROTOCOL :
+					   take_record(path, written, &work);
+
+		if (cause) {
+			local_break_path(path, cause);
+			return false;
+		}
+		/* Pairs with see_freed(). */
+		atomic_store_explicit(&path->own->read, path->read, memory_order_release);
+		local_wake_peer(path, WAKE_FOR_ROOM);
+	}
+	return work;
+}

@@ -1,0 +1,200 @@
+/*
+ * The ring, outbound. Ready channels take turns by frames. One frame at a time is held, until it
+ * has been lent or, part by part, copied into the ring.
+ */
+#include <string.h>
+
+#include "providers/queues/responder.h"
+#include "providers/rails/local/local.h"
+
+/* Light traffic stays within this much of the ring, so that the rest needs no pages. */
+#define BUSY_PART (16 * KIB)
+#define BYTES_PER_TURN RING_SIZE
+
+static void see_freed(struct local_path *path)
+{
+	/* Pairs with local_receive(). */
+	uint64_t read = atomic_load_explicit(&path->other->read, memory_order_acquire);
+
+	if (read < path->freed || read > path->written) {
+		local_break_path(path, CAUSE_PROTOCOL);
+		return;
+	}
+	path->freed = read;
+	local_collect_loans(path);
+}
+
+static bool has_room(struct local_path *path, uint32_t size)
+{
+	if (path->written + size - path->freed > RING_SIZE)
+		see_freed(path);
+	return path->written + size - path->freed <= RING_SIZE;
+}
+
+static bool is_empty(struct local_path *path)
+{
+	see_freed(path);
+	return path->freed == path->written;
+}
+
+/* Where a record of @size bytes goes; or NULL if there is no room yet. */
+static uint8_t *reserve(struct local_path *path, uint32_t size)
+{
+	uint32_t at = path->written % RING_SIZE, rest = RING_SIZE - at;
+
+	if (size <= rest && (at < BUSY_PART || size > at / 4 || !is_empty(path)))
+		return has_room(path, size) ? path->out + at : NULL;
+	if (!has_room(path, rest + size))
+		return NULL;
+	memcpy(path->out + at, &(struct frame){ .form = FORM_SKIP }, sizeof(struct frame));
+	path->written += rest;
+	return path->out;
+}
+
+static void publish(struct local_path *path)
+{
+	/* Pairs with local_receive(). */
+	atomic_store_explicit(&path->own->written, path->written, memory_order_release);
+	local_wake_peer(path, WAKE_FOR_RECORDS);
+}
+
+/* Only when the peer has every answer may an error end the queue pair, and revoke its loans. */
+static void settle(struct local_channel *channel)
+{
+	struct endpoint *endpoint = channel->channel.endpoint;
+
+	if (channel->framer.started && !channel->answers_lent && !endpoint->answer_count)
+		responder_settled(endpoint);
+}
+
+static bool send_loan(struct local_path *path, const struct reference *references)
+{
+	uint32_t count = path->payload.count, size = record_size(loan_size(count));
+	uint8_t *record = reserve(path, size);
+	struct loan_record *loan;
+
+	if (!record)
+		return false;
+	path->held.frame.form = FORM_LOAN;
+	loan = mempcpy(record, &path->held.frame, sizeof(struct frame));
+	atomic_store_explicit(&loan->state, LOAN_OPEN, memory_order_relaxed);
+	loan->count = count;
+	memcpy(loan->references, references, count * sizeof(*references));
+	path->written += size;
+	local_lend(path, loan);
+	path->held.frame.size = 0;
+	return true;
+}
+
+static const struct span *slice(const struct span *whole, uint32_t offset, uint32_t size,
+				struct span *part)
+{
+	if (size == whole->size)
+		return whole;
+	part->count = part->size = 0;
+	part->on_device = whole->on_device;
+	for (unsigned int i = 0; part->size < size; i++) {
+		uint32_t skipped = MIN(offset, whole->pieces[i].iov_len);
+		uint32_t taken = MIN(whole->pieces[i].iov_len - skipped, size - part->size);
+		struct spot start = spot_plus(span_spot(whole, i), skipped);
+
+		offset -= skipped;
+		if (!taken)
+			continue;
+		part->buffers[part->count] = start.buffer;
+		part->pieces[part->count++] = (struct iovec){ (void *)(uintptr_t)start.at, taken };
+		part->size += taken;
+	}
+	return part;
+}
+
+/* The held frame is left as the rest of itself. */
+static bool send_bytes(struct local_path *path)
+{
+	struct frame *rest = &path->held.frame, frame = *rest;
+	uint8_t *record;
+	struct span part;
+
+	frame.size = part_size(rest->size, RECORD_PAYLOAD);
+	record = reserve(path, record_size(frame.size));
+	if (!record)
+		return false;
+	if (frame.size && !framer_gather(&path->held.channel->framer, &frame,
+					 slice(&path->payload, path->sent, frame.size, &part),
+					 record + sizeof(frame)))
+		rest->size = 0;
+	memcpy(record, &frame, sizeof(frame));
+	path->written += record_size(frame.size);
+
+	path->sent += frame.size;
+	rest->size -= frame.size;
+	if (rest->type == FRAME_REQUEST)
+		rest->request.offset += frame.size;
+	else
+		rest->position.offset += frame.size;
+	return true;
+}
+
+/* Returns false if it must wait for the peer. */
+static bool send_held(struct local_path *path)
+{
+	struct local_channel *channel = path->held.channel;
+	struct reference references[MAX_SEGMENTS];
+	enum lending lending = path->held.frame.size && !path->sent ?
+				       local_refer(path, references) :
+				       LENDING_NEVER;
+
+	if (lending == LENDING_LATER ||
+	    !(lending == LENDING_NOW ? send_loan(path, references) : send_bytes(path)))
+		return false;
+	publish(path);
+	if (!path->held.frame.size) {
+		path->held.channel = NULL;
+		list_append(&path->ready, &channel->ready);
+		settle(channel);
+	}
+	return true;
+}
+
+static void hold_next(struct local_path *path, struct local_channel *channel)
+{
+	const struct endpoint *endpoint = channel->channel.endpoint;
+	const struct answer *answer = &endpoint->answers[endpoint->first_answer % MAX_ANSWERS_DUE];
+	struct parcel *held = &path->held;
+
+	list_remove(&channel->ready);
+	if (!framer_next(&channel->framer, LOAN_PAYLOAD, &held->frame, &path->payload)) {
+		settle(channel);
+		return;
+	}
+	held->channel = channel;
+	held->frame.channel = channel->remote_number;
+	held->source = (struct segment){ 0 };
+	path->sent = 0;
+	if (held->frame.type != FRAME_ANSWER || !held->frame.size)
+		return;
+	if (answer->atomic) {
+		span_read(&path->payload, &path->word);
+		span_of_bytes(&path->payload, &path->word, held->frame.size);
+	} else {
+		held->source = answer->source;
+	}
+}
+
+bool local_flush(struct local_path *path)
+{
+	uint64_t start = path->written;
+
+	if (local_path_works(path) && (path->blocked || path->loan_count))
+		see_freed(path);
+	path->blocked = false;
+	while (local_path_works(path) && !path->blocked && path->written - start < BYTES_PER_TURN) {
+		if (path->held.channel)
+			path->blocked = !send_held(path);
+		else if (!list_empty(&path->ready))
+			hold_next(path, list_first(&path->ready, struct local_channel, ready));
+		else
+			break;
+	}
+	return path->written != start;
+}
