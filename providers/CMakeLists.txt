@@ -75,6 +75,8 @@ add_library(provider SHARED
   tandem/cq_extended.c
   tandem/device.c
   tandem/driver.c
+  tandem/dv.c
+  tandem/dv_copy.c
   tandem/engine.c
   tandem/event_queue.c
   tandem/host.c
@@ -101,13 +103,26 @@ set_target_properties(provider PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib
 )
 target_link_libraries(provider PRIVATE cm_formats peering transport ${CMAKE_DL_LIBS})
+target_compile_definitions(provider PRIVATE PROVIDER_FILE="$<TARGET_FILE_NAME:provider>")
 # It cannot be unloaded, since libibverbs has no way to forget a provider.
 target_link_options(provider PRIVATE LINKER:-z,nodelete LINKER:-z,now)
 install(TARGETS provider LIBRARY DESTINATION lib)
 
-# Later releases of libibverbs look for their providers under other names.
-foreach(number 57 59 64 65)
-  set(alias ${PROJECT_BINARY_DIR}/lib/libtandem-rdmav${number}.so)
+# For programs that use tandemdv.h. As in rdma-core, the library that they link is the provider.
+set(exports ${CMAKE_CURRENT_SOURCE_DIR}/tandem/libtandem.map)
+target_link_options(provider PRIVATE LINKER:--version-script=${exports})
+set_target_properties(provider PROPERTIES LINK_DEPENDS ${exports})
+configure_file(tandem/tandemdv.h ${PROJECT_BINARY_DIR}/include/infiniband/tandemdv.h COPYONLY)
+configure_file(tandem/libtandem.pc.in ${PROJECT_BINARY_DIR}/lib/pkgconfig/libtandem.pc @ONLY)
+install(FILES tandem/tandemdv.h DESTINATION include/infiniband)
+install(FILES ${PROJECT_BINARY_DIR}/lib/pkgconfig/libtandem.pc DESTINATION lib/pkgconfig)
+add_library(tandemdv INTERFACE)
+target_include_directories(tandemdv INTERFACE ${PROJECT_BINARY_DIR}/include)
+target_link_libraries(tandemdv INTERFACE provider PkgConfig::VERBS)
+
+# Later releases of libibverbs look for their providers under other names, and so does -ltandem.
+foreach(suffix -rdmav57 -rdmav59 -rdmav64 -rdmav65 "")
+  set(alias ${PROJECT_BINARY_DIR}/lib/libtandem${suffix}.so)
   add_custom_command(TARGET provider POST_BUILD
     COMMAND ${CMAKE_COMMAND} -E create_symlink $<TARGET_FILE_NAME:provider> ${alias})
   install(FILES ${alias} DESTINATION lib)

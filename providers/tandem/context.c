@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "providers/tandem/cq.h"
+#include "providers/tandem/dv.h"
 #include "providers/tandem/mr.h"
 #include "providers/tandem/qp.h"
 #include "providers/tandem/srq.h"
@@ -97,6 +98,7 @@ static void context_close(struct ibv_context *verbs)
 	list_remove(&context->node);
 	pthread_mutex_unlock(&contexts_lock);
 
+	copies_forget_context(verbs);
 	engine_lock(engine);
 	qps_disconnect(engine, verbs);
 	mrs_revoke(context);

@@ -1,4 +1,5 @@
 /* Loading: Tandem registers with libibverbs and claims its devices. Nothing else happens yet. */
+#include <dlfcn.h>
 #include <string.h>
 
 #include "providers/tandem/context.h"
@@ -41,9 +42,26 @@ static const struct abi_driver driver = {
 	.destroy_device = shadow_destroy,
 };
 
+/*
+ * A program that links one installation may be run by another. Its calls of tandemdv.h go to the
+ * copy that was loaded first, so that one must have the devices.
+ */
+static bool is_second_copy(void)
+{
+	void *first = dlopen(PROVIDER_FILE, RTLD_LAZY | RTLD_NOLOAD);
+	struct link_map *map, *own;
+	Dl_info symbol;
+	bool second = first && !dlinfo(first, RTLD_DI_LINKMAP, &map) &&
+		      dladdr1(&driver, &symbol, (void **)&own, RTLD_DL_LINKMAP) && map != own;
+
+	if (first)
+		dlclose(first);
+	return second;
+}
+
 __attribute__((constructor)) static void register_driver(void)
 {
-	const struct link_map *libibverbs = abi_bind();
+	const struct link_map *libibverbs = is_second_copy() ? NULL : abi_bind();
 
 	for (unsigned int i = 0; i < DRIVER_IDS; i++)
 		matches[i] = (struct abi_match){ .driver_id = i + 1, .kind = ABI_MATCH_DRIVER_ID };

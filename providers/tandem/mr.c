@@ -1,6 +1,9 @@
 #include "providers/tandem/mr.h"
 
 #include <fcntl.h>
+#include <sys/mman.h>
+
+#include "providers/tandem/dv.h"
 
 #define WRITES_REMOTELY (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC)
 /* Binding windows and huge pages are only permissions and hints, which do no harm. */
@@ -117,6 +120,15 @@ static void revoke_mr(struct context *context, struct mr *mr)
 	list_remove(&mr->node);
 }
 
+static void release_memory(struct mr *mr)
+{
+	buffer_release(mr->region.buffer);
+	mr->region.buffer = NULL;
+	if (mr->owns_pages)
+		munmap(mr->region.memory, mr->region.length);
+	mr->owns_pages = false;
+}
+
 int dereg_mr(struct abi_mr *verbs)
 {
 	struct engine *engine = engine_of(verbs->mr.context);
@@ -125,7 +137,8 @@ int dereg_mr(struct abi_mr *verbs)
 	engine_lock(engine);
 	revoke_mr(context_of(verbs->mr.context), mr);
 	engine_unlock(engine);
-	buffer_release(mr->region.buffer);
+	copies_forget_region(&mr->region);
+	release_memory(mr);
 	pd_of(verbs->mr.pd)->users--;
 	free(mr);
 	return 0;
@@ -137,7 +150,6 @@ void mrs_revoke(struct context *context)
 
 	list_for_each_safe(mr, &context->regions, node) {
 		revoke_mr(context, mr);
-		buffer_release(mr->region.buffer);
-		mr->region.buffer = NULL;
+		release_memory(mr);
 	}
 }

@@ -13,6 +13,7 @@ struct mr {
 	struct abi_mr verbs;
 	struct region region;
 	struct list node;
+	bool owns_pages; /* host memory from tandemdv_alloc_mr() */
 };
 
 static inline struct mr *mr_of(struct ibv_mr *mr)

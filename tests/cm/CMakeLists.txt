@@ -1,5 +1,3 @@
-pkg_check_modules(RDMACM REQUIRED IMPORTED_TARGET librdmacm)
-
 tandem_test(cm_formats SOURCES test_formats.c LIBRARIES cm_formats)
 
 # These use nothing but the interface of librdmacm.

@@ -1,0 +1,228 @@
+/* tandemdv.h, but for the copy queues. */
+#include "providers/tandem/dv.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "providers/memory/route.h"
+
+#define HOST_KIND "host"
+#define MOST_OF_A_KIND 64
+
+#define SET_TEXT(field, text) snprintf(field, sizeof(field), "%s", text)
+#define GIVE(theirs, inlen, ours, last) \
+	give(theirs, inlen, &(ours), sizeof(ours), FIRST_SIZE(typeof(ours), last))
+
+/* What a handle holds. This is a wire format. */
+struct parcel {
+	struct share share;
+	uint64_t writable; /* else the importer may get a mapping on which a write would fault */
+};
+
+_Static_assert(sizeof(struct parcel) <= sizeof(((struct tandemdv_handle *)NULL)->opaque),
+	       "a handle has room for it");
+
+int dv_take(void *ours, size_t size, size_t first_size, const void *theirs, size_t inlen)
+{
+	const uint8_t *bytes = theirs;
+
+	if (!theirs || inlen < first_size)
+		return EINVAL;
+	if (*(const uint64_t *)theirs)
+		return EOPNOTSUPP;
+	for (size_t i = size; i < inlen; i++)
+		if (bytes[i])
+			return EOPNOTSUPP;
+	memset(ours, 0, size);
+	memcpy(ours, theirs, MIN(size, inlen));
+	return 0;
+}
+
+static int give(void *theirs, size_t inlen, const void *ours, size_t size, size_t first_size)
+{
+	if (!theirs || inlen < first_size)
+		return EINVAL;
+	memset(theirs, 0, inlen);
+	memcpy(theirs, ours, MIN(size, inlen));
+	return 0;
+}
+
+bool tandemdv_is_supported(struct ibv_device *device)
+{
+	return device &&
+	       container_of(device, struct abi_device, device)->driver->open == context_open;
+}
+
+static bool is_ours(const struct ibv_mr *mr)
+{
+	return tandemdv_is_supported(mr->context->device);
+}
+
+int tandemdv_query_accelerator(uint32_t number, struct tandemdv_accelerator_attr *attr,
+			       uint32_t inlen)
+{
+	for (const struct memory_kind *const *kind = memory_kinds; *kind; kind++) {
+		struct accelerator found[MOST_OF_A_KIND];
+		unsigned int count = (*kind)->list ? (*kind)->list(found, MOST_OF_A_KIND) : 0;
+		struct tandemdv_accelerator_attr ours = { 0 };
+
+		count = MIN(count, MOST_OF_A_KIND);
+		if (number >= count) {
+			number -= count;
+			continue;
+		}
+		ours.memory_size = found[number].memory_size;
+		ours.index = found[number].index;
+		SET_TEXT(ours.kind, (*kind)->name);
+		SET_TEXT(ours.pci_address, found[number].place);
+		SET_TEXT(ours.name, found[number].name);
+		return GIVE(attr, inlen, ours, name);
+	}
+	return ENOENT;
+}
+
+/* Takes @buffer over, and does what libibverbs does for the MRs that pass through it. */
+static struct ibv_mr *adopt(struct ibv_pd *pd, struct buffer *buffer, unsigned int access)
+{
+	uint64_t iova = buffer->mapping ? (uintptr_t)buffer->mapping : buffer->address;
+	struct ibv_mr *mr = reg_buffer(pd, buffer, iova, access);
+
+	if (!mr)
+		return NULL;
+	mr->context = pd->context;
+	mr->pd = pd;
+	mr->addr = (void *)(uintptr_t)mr_of(mr)->region.iova;
+	mr->length = mr_of(mr)->region.length;
+	return mr;
+}
+
+/* It is no buffer, so that every rail treats it as it does the client's own memory. */
+static struct ibv_mr *alloc_on_host(struct ibv_pd *pd, size_t length, unsigned int access)
+{
+	void *pages =
+		mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	struct ibv_mr *mr;
+	int error;
+
+	if (pages == MAP_FAILED)
+		return NULL;
+	mr = ibv_reg_mr_iova2(pd, pages, length, (uintptr_t)pages, access);
+	if (mr) {
+		mr_of(mr)->owns_pages = true;
+		return mr;
+	}
+	error = errno;
+	munmap(pages, length);
+	return refuse(error);
+}
+
+struct ibv_mr *tandemdv_alloc_mr(struct ibv_pd *pd, const struct tandemdv_mr_init_attr *attr,
+				 uint32_t inlen)
+{
+	struct tandemdv_mr_init_attr wish;
+	const struct memory_kind *kind;
+	struct buffer *buffer;
+	int error = DV_TAKE(wish, access, attr, inlen);
+
+	if (error || !tandemdv_is_supported(pd->context->device))
+		return refuse(error ?: EOPNOTSUPP);
+	if (!wish.kind || !wish.length || wish.length > PTRDIFF_MAX ||
+	    wish.access & IBV_ACCESS_ZERO_BASED)
+		return refuse(EINVAL);
+	if (!strcmp(wish.kind, HOST_KIND))
+		return wish.index ? refuse(ENODEV) : alloc_on_host(pd, wish.length, wish.access);
+	kind = memory_kind_named(wish.kind);
+	if (!kind || !kind->allocate)
+		return refuse(kind ? EOPNOTSUPP : ENOENT);
+	error = kind->allocate(wish.index, wish.length, &buffer);
+	return error ? refuse(error) : adopt(pd, buffer, wish.access);
+}
+
+int tandemdv_query_mr(struct ibv_mr *mr, struct tandemdv_mr_attr *attr, uint32_t inlen)
+{
+	const struct region *region = &mr_of(mr)->region;
+	struct tandemdv_mr_attr ours = { 0 };
+
+	if (!is_ours(mr))
+		return EOPNOTSUPP;
+	ours.iova = region->iova;
+	ours.mapping = spot_mapping(region_start(region));
+	SET_TEXT(ours.kind, region->buffer ? region->buffer->kind->name : HOST_KIND);
+	SET_TEXT(ours.pci_address, region->buffer ? region->buffer->place : "");
+	return GIVE(attr, inlen, ours, pci_address);
+}
+
+int tandemdv_export_mr(struct ibv_mr *mr, struct tandemdv_handle *handle, uint32_t inlen)
+{
+	struct buffer *buffer = is_ours(mr) ? mr_of(mr)->region.buffer : NULL;
+	struct tandemdv_handle ours = { 0 };
+	struct parcel parcel = { 0 };
+	int error, fd = -1;
+
+	if (!handle || inlen < FIRST_SIZE(struct tandemdv_handle, opaque))
+		return EINVAL;
+	if (!buffer || !buffer->kind->share)
+		return EOPNOTSUPP;
+	error = buffer->kind->share(buffer, &parcel.share, &fd);
+	if (error)
+		return error;
+	SET_TEXT(parcel.share.kind, buffer->kind->name);
+	parcel.writable = mr_of(mr)->region.access & IBV_ACCESS_LOCAL_WRITE;
+	memcpy(ours.opaque, &parcel, sizeof(parcel));
+	ours.fd = fd < 0 ? -1 : fcntl(fd, F_DUPFD_CLOEXEC, 0);
+	return fd >= 0 && ours.fd < 0 ? errno : GIVE(handle, inlen, ours, opaque);
+}
+
+struct ibv_mr *tandemdv_import_mr(struct ibv_pd *pd, const struct tandemdv_handle *handle,
+				  uint32_t inlen, unsigned int access)
+{
+	const struct memory_kind *kind;
+	struct tandemdv_handle given;
+	struct buffer *buffer;
+	struct parcel parcel;
+	const struct share *share = &parcel.share;
+	int error = DV_TAKE(given, opaque, handle, inlen);
+
+	if (error || !tandemdv_is_supported(pd->context->device))
+		return refuse(error ?: EOPNOTSUPP);
+	memcpy(&parcel, given.opaque, sizeof(parcel));
+	kind = memchr(share->kind, 0, sizeof(share->kind)) ? memory_kind_named(share->kind) : NULL;
+	if (!kind || !kind->open_shared || !share->length ||
+	    share->offset > UINT64_MAX - share->length || access & IBV_ACCESS_ZERO_BASED)
+		return refuse(EINVAL);
+	if (access & IBV_ACCESS_LOCAL_WRITE && !parcel.writable)
+		return refuse(EACCES);
+	error = kind->open_shared(share, given.fd, &buffer);
+	return error ? refuse(error) : adopt(pd, buffer, access);
+}
+
+int tandemdv_query_route(struct ibv_mr *dst, struct ibv_mr *src, struct tandemdv_route_attr *attr,
+			 uint32_t inlen)
+{
+	static const uint32_t published[ROUTES] = { [ROUTE_DMA] = TANDEMDV_ROUTE_DMA,
+						    [ROUTE_MAPPED] = TANDEMDV_ROUTE_MAPPED,
+						    [ROUTE_STAGED] = TANDEMDV_ROUTE_STAGED };
+	struct tandemdv_route_attr ours = { 0 };
+	const char *why;
+
+	if (!is_ours(dst) || !is_ours(src))
+		return EOPNOTSUPP;
+	ours.route = published[route_between(mr_of(dst)->region.buffer, mr_of(src)->region.buffer,
+					     &why)];
+	SET_TEXT(ours.reason, why ?: "");
+	return GIVE(attr, inlen, ours, reason);
+}
+
+int tandemdv_query_counters(struct tandemdv_counters *counters, uint32_t inlen)
+{
+	struct tandemdv_counters ours = {
+		.nic_bytes = __atomic_load_n(&route_bytes[ROUTE_NIC], __ATOMIC_RELAXED),
+		.dma_bytes = __atomic_load_n(&route_bytes[ROUTE_DMA], __ATOMIC_RELAXED),
+		.mapped_bytes = __atomic_load_n(&route_bytes[ROUTE_MAPPED], __ATOMIC_RELAXED),
+		.staged_bytes = __atomic_load_n(&route_bytes[ROUTE_STAGED], __ATOMIC_RELAXED),
+	};
+
+	return GIVE(counters, inlen, ours, staged_bytes);
+}
