@@ -43,4 +43,15 @@ function(tandem_test name)
   )
 endfunction()
 
+# Runs NAME, a test that is UNDER_TANDEM, once more as NAME_SUFFIX, with SETTING in its environment.
+function(tandem_test_again name suffix setting)
+  add_test(NAME ${name}_${suffix}
+           COMMAND ${PROJECT_BINARY_DIR}/bin/tandem run -- $<TARGET_FILE:test_${name}>)
+  foreach(property ENVIRONMENT RUN_SERIAL SKIP_RETURN_CODE TIMEOUT)
+    get_test_property(${name} ${property} value)
+    set_property(TEST ${name}_${suffix} PROPERTY ${property} ${value})
+  endforeach()
+  set_property(TEST ${name}_${suffix} APPEND PROPERTY ENVIRONMENT ${setting})
+endfunction()
+
 tandem_test(runner SOURCES test_runner.c)

@@ -43,6 +43,12 @@ void host_add_interface(struct made_up_host *host, const char *name, const char 
 	add_rail(host, tcp_rail_create(NULL, interface));
 }
 
+void host_add_local(struct made_up_host *host, uint8_t name)
+{
+	add_rail(host, local_rail_create(NULL, host->rails[0]->port));
+	host->rails[host->count - 1]->card.address[0] = name;
+}
+
 void host_add_eight_nics(struct made_up_host *host, uint32_t first, uint32_t step)
 {
 	static const unsigned int roots[] = { 0x15, 0x37, 0x97, 0xb7 };

@@ -15,6 +15,8 @@ void host_add_nic(struct made_up_host *host, const char *device, unsigned int po
 		  const char *place, uint8_t link_layer, uint32_t network);
 /* In a /24. */
 void host_add_interface(struct made_up_host *host, const char *name, const char *address);
+/* After the others. @name stands for the random one of its socket. */
+void host_add_local(struct made_up_host *host, uint8_t name);
 /* mlx5_0 to mlx5_7, in pairs below four PCI switches. NIC n is on network @first + n * @step. */
 void host_add_eight_nics(struct made_up_host *host, uint32_t first, uint32_t step);
 /* Sets up the station for @device as a new process, and returns how many rails it has. */

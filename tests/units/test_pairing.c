@@ -157,6 +157,45 @@ static void within_a_host_one_interface_is_enough(void)
 	CHECK_TEXT(first_paths(MAX_PATHS), "a0-a0");
 }
 
+static void open_with_local_rails(const char *device)
+{
+	host_add_local(&near, 1);
+	host_add_local(&far, 2);
+	REQUIRE(host_open(&near, device, "auto") && host_open(&far, device, "auto"));
+}
+
+static void the_local_rail_comes_first_within_a_host_and_nowhere_else(void)
+{
+	near.count = far.count = 0;
+	host_add_interface(&near, "a0", "10.0.0.1");
+	host_add_interface(&far, "a0", "10.0.0.2");
+	open_with_local_rails("tandem0");
+	pair_up(&near.station, &far.station);
+	CHECK_TEXT(first_paths(MAX_PATHS), "a0-a0");
+	far.station.card.host = near.station.card.host;
+	pair_up(&near.station, &far.station);
+	CHECK_TEXT(first_paths(MAX_PATHS), "local-local a0-a0");
+	far.station = near.station;
+	pair_up(&near.station, &near.station);
+	CHECK_TEXT(first_paths(MAX_PATHS), "local-local a0-a0");
+}
+
+static void beside_nics_the_local_rail_serves_only_other_processes(void)
+{
+	build_hosts(1, 0);
+	open_with_local_rails("mlx5_0");
+	far.station.card.host = near.station.card.host;
+	pair_up(&near.station, &far.station);
+	CHECK_TEXT(first_paths(2), "local-local mlx5_0-mlx5_0");
+
+	far.station = near.station;
+	REQUIRE(host_open(&near, "mlx5_1", "auto"));
+	pair_up(&near.station, &far.station);
+	CHECK_LACKS(first_paths(MAX_PATHS), "local");
+	pair_up(&far.station, &far.station);
+	CHECK_NUMBER(path_count, 8);
+}
+
 static void a_process_reaches_itself_through_each_nic_alone(void)
 {
 	build_hosts(1, 0);
@@ -177,6 +216,8 @@ static const struct test_case cases[] = {
 	TEST_CASE(infiniband_is_never_paired_with_ethernet),
 	TEST_CASE(interfaces_are_paired_by_subnet_and_then_crossed),
 	TEST_CASE(within_a_host_one_interface_is_enough),
+	TEST_CASE(the_local_rail_comes_first_within_a_host_and_nowhere_else),
+	TEST_CASE(beside_nics_the_local_rail_serves_only_other_processes),
 	TEST_CASE(a_process_reaches_itself_through_each_nic_alone),
 };
 

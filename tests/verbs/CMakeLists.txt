@@ -14,3 +14,9 @@ endforeach()
 # Its reader sees a misplaced store only while it runs at the same time as the writer.
 tandem_test(verbs_placement SOURCES test_placement.c LIBRARIES verbs_fixture UNDER_TANDEM SERIAL)
 add_dependencies(verbs_suite test_verbs_placement)
+
+# Within one process all of that takes the local rail. Between hosts it is tcp.
+foreach(topic channels datagrams extended limits operations ordering placement process protection
+              retries shared states teardown threads unreliable)
+  tandem_test_again(verbs_${topic} tcp TANDEM_LOCAL=off)
+endforeach()

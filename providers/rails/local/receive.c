@@ -261,9 +261,7 @@ static enum cause borrow(struct borrowing *loan, const struct loan_record *recor
 				       error == EFAULT ? LOAN_LOST : LOAN_RETURNED);
 	if (arrival == ARRIVAL_INVALID)
 		return CAUSE_PROTOCOL;
-	if (error == ESRCH)
-		return CAUSE_CLOSED;
-	return error && error != EFAULT ? CAUSE_RESOURCES : CAUSE_NONE;
+	return error && error != EFAULT ? CAUSE_CLOSED : CAUSE_NONE;
 }
 
 static enum cause take_loan(struct local_path *path, struct framer *framer, struct frame *frame,
