@@ -1,11 +1,17 @@
 add_library(memory STATIC
   bar.c
+  coyote.c
+  cuda.c
+  device.c
   dmabuf.c
   kinds.c
+  library.c
   mapping.c
   place.c
   region.c
+  rocm.c
   route.c
   staging.c
+  xrt.c
 )
 target_link_libraries(memory PUBLIC runtime PkgConfig::VERBS ${CMAKE_DL_LIBS})

@@ -117,7 +117,7 @@ static int recognise(const struct claim *claim, struct buffer **buffer)
 	error = locate(&bar, file.path);
 	if (error)
 		return error;
-	bar.fd = open(file.path, (bar.written ? O_RDWR : O_RDONLY) | O_CLOEXEC);
+	bar.fd = open(file.path, O_RDWR | O_CLOEXEC);
 	return create(&bar, buffer);
 }
 
@@ -147,14 +147,6 @@ static int open_shared(const struct share *share, int fd, struct buffer **buffer
 	return bar.fd < 0 ? errno : create(&bar, buffer);
 }
 
-/* Writes are posted. A read from the same device cannot overtake them, so it waits for them. */
-static int end_access(struct buffer *buffer, bool writing)
-{
-	if (writing)
-		(void)*(volatile const uint8_t *)buffer->mapping;
-	return 0;
-}
-
 const struct memory_kind bar_kind = {
 	.name = "bar",
 	.slow_to_recognise = true,
@@ -162,5 +154,5 @@ const struct memory_kind bar_kind = {
 	.release = release,
 	.share = share,
 	.open_shared = open_shared,
-	.end_access = end_access,
+	.end_access = await_posted_writes,
 };

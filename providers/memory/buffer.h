@@ -11,6 +11,8 @@
 
 #define PCI_PLACE_SIZE 16
 #define SHARE_SIZE 96
+/* From dma(), for a copy whose size, alignment or memory does not suit the engine. */
+#define DMA_DECLINED (-1)
 
 /* The memory behind one region. A kind embeds it. */
 struct buffer {
@@ -20,6 +22,7 @@ struct buffer {
 	uint8_t *mapping; /* for the CPU, or NULL */
 	bool is_ram;	  /* behind the mapping, so the CPU's atomic instructions work on it */
 	char place[PCI_PLACE_SIZE]; /* of its device, as in sysfs; empty if that is not known */
+	struct import *imports;	    /* see kinds.h */
 };
 
 /* A byte of a buffer, counted like its address; or with no buffer, of this process. */
@@ -114,8 +117,8 @@ struct memory_kind {
 	/*
 	 * The device's own DMA engine. One end is of this kind; the other is of any, or NULL for
 	 * the host's memory. The first says in a few words why it cannot serve the pair, or returns
-	 * NULL. The second returns once the bytes are in place; if it fails, the next route is
-	 * taken.
+	 * NULL. The second returns once the bytes are in place; if it fails or declines, the next
+	 * route is taken.
 	 */
 	const char *(*dma_obstacle)(struct buffer *to, struct buffer *from);
 	int (*dma)(struct spot to, struct spot from, size_t size);

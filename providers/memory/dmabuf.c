@@ -92,6 +92,12 @@ static int check_rights(int fd, bool written)
 	return mode == O_RDWR || (mode == O_RDONLY && !written) ? 0 : EACCES;
 }
 
+/* A memfd that cannot be read is no RAM of this process's. */
+bool dmabuf_may_be_a_gpus(int fd)
+{
+	return is_dmabuf(fd) ? !exporter_has_ram(fd) : is_memfd(fd) && check_rights(fd, false);
+}
+
 static struct dmabuf *create(uint64_t offset, uint64_t length)
 {
 	struct dmabuf *dmabuf = malloc(sizeof(*dmabuf));
@@ -336,10 +342,9 @@ static int read_file(struct spot from, void *host, size_t size)
 	return transfer(from, host, size, false);
 }
 
-/* The kernel copies in any order, so the word that a client may be watching goes last. */
 static int write_file(struct spot to, const void *host, size_t size)
 {
-	size_t body = MAX(align_down(to.at + size - 1, sizeof(uint64_t)), to.at) - to.at;
+	size_t body = unwatched_part(to.at, size);
 	int error = dmabuf_of(to.buffer)->is_memfd ? 0 : EOPNOTSUPP;
 
 	/* A write would make a truncated file grow again. */

@@ -5,9 +5,8 @@
 #include <string.h>
 
 const struct memory_kind *const memory_kinds[] = {
-	&dmabuf_kind,
-	&bar_kind,
-	NULL,
+	/* These two first, since the dma-buf of a GPU is better reached through its pointer. */
+	&cuda_kind, &rocm_kind, &dmabuf_kind, &bar_kind, &xrt_kind, &coyote_kind, NULL,
 };
 
 const struct memory_kind *memory_kind_named(const char *name)
@@ -31,6 +30,13 @@ int buffer_recognise(const struct claim *claim, bool slow, struct buffer **buffe
 
 void buffer_release(struct buffer *buffer)
 {
-	if (buffer)
-		buffer->kind->release(buffer);
+	if (!buffer)
+		return;
+	while (buffer->imports) {
+		struct import *import = buffer->imports;
+
+		buffer->imports = import->next;
+		import->release(import);
+	}
+	buffer->kind->release(buffer);
 }

@@ -6,7 +6,7 @@
 
 #include "providers/memory/buffer.h"
 
-extern const struct memory_kind bar_kind, dmabuf_kind;
+extern const struct memory_kind bar_kind, coyote_kind, cuda_kind, dmabuf_kind, rocm_kind, xrt_kind;
 
 static inline uint64_t align_down(uint64_t value, uint64_t unit)
 {
@@ -38,3 +38,55 @@ struct window {
 /* Returns where the byte at @offset is, or NULL with errno. */
 uint8_t *window_open(struct window *window, int fd, uint64_t offset, uint64_t length, bool written);
 void window_close(struct window *window);
+/* The whole pages around the mapping of @buffer. They stay the buffer's. */
+struct window pages_of(const struct buffer *buffer);
+/* The end_access() of memory behind a BAR. */
+int await_posted_writes(struct buffer *buffer, bool writing);
+
+/* Whether @fd is a dma-buf, and not one that is known to be the host's RAM. */
+bool dmabuf_may_be_a_gpus(int fd);
+
+/* The dma-buf of a vendor's buffer: the client's, or one that is made when it is first wanted. */
+struct exported {
+	int fd;
+	uint64_t offset;
+};
+
+#define NOT_EXPORTED ((struct exported){ .fd = -1 })
+
+/* Keeps the claim's dma-buf, if it has one. */
+int exported_adopt(struct exported *exported, const struct claim *claim);
+int exported_get(struct exported *exported,
+		 int (*make)(struct buffer *buffer, int *fd, uint64_t *offset),
+		 struct buffer *buffer, int *fd, uint64_t *offset);
+void exported_close(struct exported *exported);
+
+/* What another device's engine needs to reach a buffer. It is released just before the buffer. */
+struct import {
+	void (*release)(struct import *import);
+	const void *importer;
+	struct import *next;
+};
+
+/* Finds that of @importer, or has @make make it. */
+int buffer_import(struct buffer *buffer, const void *importer,
+		  int (*make)(struct buffer *buffer, void *argument, struct import **import),
+		  void *argument, struct import **import);
+
+static inline bool share_fits(const struct share *share, uint64_t size)
+{
+	return share->length && share->offset <= size && share->length <= size - share->offset;
+}
+
+static inline bool spots_overlap(struct spot one, struct spot other, size_t size)
+{
+	return one.buffer == other.buffer && one.at < other.at + size && other.at < one.at + size;
+}
+
+/*
+ * Within one copy an engine, or the kernel, stores in any order. So of a copy that a client may be
+ * watching, the last word is copied by itself. Returns how many bytes come before that.
+ */
+size_t unwatched_part(uint64_t to, size_t size);
+/* Not if the ends overlap, nor if the CPU can place a small copy in order. */
+bool suits_a_gpu(struct spot to, struct spot from, size_t size);

@@ -62,8 +62,10 @@ uint8_t *window_open(struct window *window, int fd, uint64_t offset, uint64_t le
 	page = MAX(getpagesize(), status.st_blksize);
 	start = align_down(offset, page);
 	size = align_up(offset + length, page) - start;
-	pages = mmap(NULL, size, PROT_READ | (written ? PROT_WRITE : 0), MAP_SHARED | MAP_POPULATE,
-		     fd, start);
+	/* Engines pin only what can be written, even to read it. */
+	pages = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_POPULATE, fd, start);
+	if (pages == MAP_FAILED && !written)
+		pages = mmap(NULL, size, PROT_READ, MAP_SHARED | MAP_POPULATE, fd, start);
 	if (pages == MAP_FAILED)
 		return NULL;
 	*window = (struct window){ pages, size };
@@ -74,4 +76,20 @@ void window_close(struct window *window)
 {
 	if (window->pages)
 		munmap(window->pages, window->size);
+}
+
+struct window pages_of(const struct buffer *buffer)
+{
+	size_t into = (uintptr_t)buffer->mapping % getpagesize();
+
+	return (struct window){ buffer->mapping - into,
+				align_up(into + buffer->length, getpagesize()) };
+}
+
+/* A read from the same device cannot overtake them. */
+int await_posted_writes(struct buffer *buffer, bool writing)
+{
+	if (writing)
+		(void)*(volatile const uint8_t *)buffer->mapping;
+	return 0;
 }

@@ -80,7 +80,7 @@ static void refuse(const struct memory_kind *engine, const struct buffer *to,
 
 /* The source's first, since PCI Express carries writes better than reads. */
 static const struct memory_kind *engine_for(struct buffer *to, struct buffer *from,
-					    const char **why)
+					    const struct memory_kind *except, const char **why)
 {
 	const struct buffer *ends[] = { from, to };
 
@@ -88,7 +88,7 @@ static const struct memory_kind *engine_for(struct buffer *to, struct buffer *fr
 	for (size_t i = 0; i < ARRAY_SIZE(ends); i++) {
 		const struct memory_kind *kind = ends[i] ? ends[i]->kind : NULL;
 
-		if (!kind || !kind->dma)
+		if (!kind || !kind->dma || kind == except)
 			continue;
 		*why = was_refused(kind, to, from) ? "the DMA engine has refused this pair" :
 						     kind->dma_obstacle(to, from);
@@ -109,24 +109,30 @@ enum route route_between(struct buffer *to, struct buffer *from, const char **wh
 		*why = "`p2p` is off";
 		return ROUTE_STAGED;
 	}
-	if (engine_for(to, from, why))
+	if (engine_for(to, from, NULL, why))
 		return ROUTE_DMA;
 	return is_mapped(to) && is_mapped(from) ? ROUTE_MAPPED : ROUTE_STAGED;
 }
 
 static int transfer(struct spot to, struct spot from, size_t size, bool ordered)
 {
-	const struct memory_kind *engine;
+	const struct memory_kind *engine, *declined = NULL;
 	const char *why;
 
-	while (routes_direct && (engine = engine_for(to.buffer, from.buffer, &why))) {
+	while (routes_direct && (engine = engine_for(to.buffer, from.buffer, declined, &why))) {
 		int error = engine->dma(to, from, size);
 
 		if (!error)
 			return count(ROUTE_DMA, to, from, size, 0);
-		refuse(engine, to.buffer, from.buffer, error);
+		if (error != DMA_DECLINED)
+			refuse(engine, to.buffer, from.buffer, error);
+		else if (declined)
+			break;
+		else
+			declined = engine;
 	}
-	if (route_between(to.buffer, from.buffer, &why) == ROUTE_MAPPED)
+	if ((routes_direct || (!to.buffer && !from.buffer)) && is_mapped(to.buffer) &&
+	    is_mapped(from.buffer))
 		return count(ROUTE_MAPPED, to, from, size, copy_mapped(to, from, size, ordered));
 	return count(ROUTE_STAGED, to, from, size, copy_staged(to, from, size, ordered));
 }

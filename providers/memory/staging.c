@@ -137,3 +137,10 @@ int copy_staged(struct spot to, struct spot from, size_t size, bool ordered)
 	}
 	return error;
 }
+
+void staging_prepare(const struct buffer *buffer)
+{
+	lock_take(&lock);
+	prepare_area(buffer, NULL);
+	lock_release(&lock);
+}

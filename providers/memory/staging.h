@@ -18,3 +18,6 @@ static inline int access_end(struct buffer *buffer, bool writing)
 int copy_mapped(struct spot to, struct spot from, size_t size, bool ordered);
 /* Through the process's one staging area: a chunk is read while the one before is written. */
 int copy_staged(struct spot to, struct spot from, size_t size, bool ordered);
+/* Pins the area for @buffer's kind now. Later, that might wait for a kernel that waits for Tandem.
+ */
+void staging_prepare(const struct buffer *buffer);
