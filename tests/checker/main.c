@@ -70,11 +70,14 @@ static struct ibv_mr *obtain_specimen(UNUSED struct memory_supply *supply, struc
 				      size_t size, int access, uint8_t **view, uint64_t *address,
 				      struct failure *failure)
 {
+	struct ibv_mr *mr;
+
 	if (!specimen_open(&specimen, sort, size, failure))
 		return NULL;
+	mr = specimen_register(&specimen, pd, access);
 	*view = specimen.view;
 	*address = specimen.address;
-	return specimen_register(&specimen, pd, access);
+	return mr;
 }
 
 static struct memory_supply specimens = { obtain_specimen };
