@@ -14,6 +14,8 @@ add_executable(tandem
   run.c
   selftest/command.c
   setup.c
+  topo/pci.c
+  topo/topo.c
 )
 target_link_libraries(tandem PRIVATE common launch testbed ${CMAKE_DL_LIBS})
 add_dependencies(tandem tandem-selftest)

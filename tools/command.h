@@ -21,6 +21,7 @@ int command_env(int argc, char **argv);
 int command_setup(int argc, char **argv);
 int command_demo(int argc, char **argv);
 int command_selftest(int argc, char **argv);
+int command_topo(int argc, char **argv);
 
 /* Says that @subcommand does not take @argument, and returns EXIT_USAGE. */
 int refuse_argument(const char *subcommand, const char *argument);

@@ -39,6 +39,10 @@ static const struct subcommand {
 	  "  --seconds TIME  How long to check each pair of rails (3)\n"
 	  "  --wait TIME     How many seconds to wait for the other host (300)\n\n"
 	  "Exit status: 0 passed; 1 failed; 2 wrong usage; 3 not everything could be tested.\n" },
+	{ "topo", command_topo, "[--sysfs DIRECTORY]",
+	  "Show NICs, GPUs and FPGAs, and the route between each pair",
+	  "The routes are predicted from sysfs, and no device is touched. Only root can see ACS.\n\n"
+	  "  --sysfs DIRECTORY  Read this in place of /sys\n" },
 };
 
 int refuse_argument(const char *subcommand, const char *argument)

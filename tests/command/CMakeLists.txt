@@ -13,6 +13,7 @@ add_library(rdma_netlink MODULE rdma_netlink.c)
 tandem_test(command SOURCES test_command.c LIBRARIES test_installation DEPENDS tandem provider)
 tandem_test(client_settings SOURCES test_client_settings.c LIBRARIES test_installation
             DEPENDS tandem provider)
+tandem_test(topo SOURCES test_topo.c LIBRARIES test_installation DEPENDS tandem)
 tandem_test(host SOURCES test_host.c LIBRARIES test_installation ${CMAKE_DL_LIBS}
             DEPENDS tandem provider rdma_netlink)
 target_compile_definitions(test_host PRIVATE RDMA_NETLINK="$<TARGET_FILE:rdma_netlink>")
