@@ -13,6 +13,12 @@ add_dependencies(pause checker stream tandem provider)
 add_test(NAME bench_pause COMMAND pause 1)
 set_tests_properties(bench_pause PROPERTIES RUN_SERIAL TRUE SKIP_RETURN_CODE 77 TIMEOUT 120)
 
+add_executable(copy copy.c)
+target_link_libraries(copy PRIVATE duo figures tandemdv test_support)
+add_test(NAME bench_copy COMMAND copy 1)
+set_tests_properties(bench_copy PROPERTIES
+  ENVIRONMENT TANDEM_CONFIG=/dev/null RUN_SERIAL TRUE SKIP_RETURN_CODE 77 TIMEOUT 120)
+
 add_executable(bench_rxe rxe.c)
 target_link_libraries(bench_rxe PRIVATE figures lab)
 add_dependencies(bench_rxe checker tandem provider)
