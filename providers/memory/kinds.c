@@ -4,9 +4,18 @@
 #include <errno.h>
 #include <string.h>
 
+/* Tests build a provider with a kind of their own. */
+#ifdef EXTRA_KIND
+extern const struct memory_kind EXTRA_KIND;
+#endif
+
 const struct memory_kind *const memory_kinds[] = {
 	/* These two first, since the dma-buf of a GPU is better reached through its pointer. */
-	&cuda_kind, &rocm_kind, &dmabuf_kind, &bar_kind, &xrt_kind, &coyote_kind, NULL,
+	&cuda_kind,  &rocm_kind, &dmabuf_kind, &bar_kind, &xrt_kind, &coyote_kind,
+#ifdef EXTRA_KIND
+	&EXTRA_KIND,
+#endif
+	NULL,
 };
 
 const struct memory_kind *memory_kind_named(const char *name)

@@ -26,6 +26,20 @@ target_link_libraries(test_lab_cm PRIVATE cm_pair)
 target_link_libraries(test_lab_nccl PRIVATE nccl_prepare)
 add_dependencies(test_lab_nccl nccl_transport)
 
+# The provider with one more kind of memory. Its own kinds.c keeps the library's from being linked.
+add_library(edu_provider SHARED
+  $<TARGET_OBJECTS:provider> edu.c ${PROJECT_SOURCE_DIR}/providers/memory/kinds.c)
+target_compile_definitions(edu_provider PRIVATE EXTRA_KIND=edu_kind)
+target_link_libraries(edu_provider PRIVATE $<TARGET_PROPERTY:provider,LINK_LIBRARIES>)
+target_link_options(edu_provider PRIVATE $<TARGET_PROPERTY:provider,LINK_OPTIONS>)
+# One level below the prefix, like lib/.
+set_target_properties(edu_provider PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+add_executable(test_lab_cards test_cards.c)
+target_include_directories(test_lab_cards PRIVATE ${PROJECT_BINARY_DIR}/include)
+target_link_libraries(test_lab_cards PRIVATE duo edu_provider test_support)
+add_dependencies(test_lab_cards tandem)
+list(APPEND programs $<TARGET_FILE:test_lab_cards>)
+
 # A set is one boot. CTest leaves the long one out unless it is given -C long.
 function(lab_set name seconds programs)
   set(scripts ${PROJECT_SOURCE_DIR}/tests/lab)
