@@ -31,10 +31,17 @@ struct offer {
 	uint64_t key;
 };
 
+/* How a chunk gets out of host memory. */
+enum way {
+	BY_QUEUE,
+	BY_MEMCPY, /* on this thread, which spares a small copy the trip to the queue's */
+	PINNED,	   /* by the queue, out of a dma-buf: a GPU's engine shuns pageable memory */
+};
+
 /* How to stage. A chunk of 0 is the direct route. */
 struct plan {
 	uint32_t chunk;
-	bool by_memcpy; /* on this thread, which spares a small copy the trip to the queue's */
+	enum way way;
 };
 
 struct cost {
@@ -47,7 +54,7 @@ static bool direct_only;
 
 static struct rdma_cm_id *id;
 static struct offer offer;
-static struct ibv_mr *buffers[BUFFERS], *slots, *readback;
+static struct ibv_mr *buffers[BUFFERS], *plain_slots, *pinned_slots, *readback;
 static struct tandemdv_copy_queue *copies;
 static bool mapped = true;
 
@@ -136,7 +143,8 @@ static void prepare_client(const char *host)
 		check(tandemdv_query_mr(buffers[i], &memory, sizeof(memory)), "query an MR");
 		mapped = mapped && memory.mapping;
 	}
-	slots = allocate("host", 0, SLOTS * LARGEST_CHUNK, IBV_ACCESS_LOCAL_WRITE);
+	plain_slots = allocate("host", 0, SLOTS * LARGEST_CHUNK, IBV_ACCESS_LOCAL_WRITE);
+	pinned_slots = allocate("dmabuf", 0, SLOTS * LARGEST_CHUNK, IBV_ACCESS_LOCAL_WRITE);
 	readback = allocate("host", 0, LARGEST, IBV_ACCESS_LOCAL_WRITE);
 	copies = tandemdv_create_copy_queue(id->pd, &queue, sizeof(queue));
 	check(copies ? 0 : errno, "create a copy queue");
@@ -235,6 +243,7 @@ static void scatter_directly(uint32_t size)
 static void scatter_staged(uint32_t size, struct plan plan)
 {
 	uint32_t chunks = size / plan.chunk, asked = 0, arrived = 0, copying = 0, copied = 0;
+	const struct ibv_mr *slots = plan.way == PINNED ? pinned_slots : plain_slots;
 
 	while (copied < chunks) {
 		struct ibv_sge list[BUFFERS], slot;
@@ -246,7 +255,7 @@ static void scatter_staged(uint32_t size, struct plan plan)
 			uint32_t count = spread(size, copying * plan.chunk, plan.chunk, list);
 
 			slot = part_of(slots, copying++ % SLOTS * plan.chunk, plan.chunk);
-			if (!plan.by_memcpy) {
+			if (plan.way != BY_MEMCPY) {
 				post_copy(list, count, &slot, 1);
 				continue;
 			}
@@ -315,12 +324,13 @@ static struct cost measure(uint32_t size, struct plan plan, unsigned int count)
 /* The staged route gets the best of every chunk size and way to copy. */
 static struct plan tune(uint32_t size)
 {
+	const enum way ways[] = { BY_QUEUE, mapped ? BY_MEMCPY : PINNED };
 	struct plan best = { 0 };
 	double least = 0;
 
 	for (uint32_t chunk = MIN(size, LARGEST_CHUNK); chunk >= SMALLEST; chunk /= 2) {
-		for (int by_memcpy = 0; by_memcpy <= mapped; by_memcpy++) {
-			struct plan plan = { chunk, by_memcpy };
+		for (int i = 0; i < 2; i++) {
+			struct plan plan = { chunk, ways[i] };
 			double seconds = measure(size, plan, (rounds + 3) / 4).seconds;
 
 			if (!best.chunk || seconds < least) {
@@ -356,6 +366,8 @@ static void print_cost(uint32_t size, struct cost cost)
 
 static void compare(const char *host)
 {
+	static const char *const way_names[] = { "queue", "memcpy", "pinned" };
+
 	prepare_client(host);
 	printf("%6s %8s %9s %7s", "KiB", "MB/s", "CPU ns/B", "route");
 	if (!direct_only)
@@ -375,7 +387,7 @@ static void compare(const char *host)
 		staged = measure(size, plan, rounds);
 		printf(" |        ");
 		print_cost(size, staged);
-		printf(" %10u %7s | %13.2f", plan.chunk >> 10, plan.by_memcpy ? "memcpy" : "queue",
+		printf(" %10u %7s | %13.2f", plan.chunk >> 10, way_names[plan.way],
 		       staged.seconds / direct.seconds);
 	}
 	printf("\nevery round was verified, in %s memory\n", kind);

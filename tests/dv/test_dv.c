@@ -9,6 +9,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "tests/memory/stand_ins/stand_ins.h"
 #include "tests/verbs/work.h"
 
 #define SIZE (1 * MIB)
@@ -305,6 +306,62 @@ static void a_failure_flushes_the_copies_behind_it(void)
 	FINISH(data, flag, fragile);
 }
 
+static struct tandemdv_accelerator_attr find_accelerator(const char *kind, uint32_t index)
+{
+	struct tandemdv_accelerator_attr found;
+	uint32_t number = 0;
+
+	do
+		REQUIRE_OK(tandemdv_query_accelerator(number++, &found, sizeof(found)));
+	while (strcmp(found.kind, kind) != 0 || found.index != index);
+	return found;
+}
+
+/* Against the stand-ins: from the host through a buffer on every accelerator, and back. */
+static void a_copy_crosses_every_accelerator(void)
+{
+	static const char *const kinds[] = { "cuda", "rocm", "xrt", "coyote" };
+	struct ibv_mr *first, *last, *from;
+	struct tandemdv_counters before;
+
+	begin();
+	from = first = allocate("host", SIZE);
+	last = allocate("host", SIZE);
+	fill(first->addr, SIZE);
+	/* Coyote has only one. */
+	for (size_t i = 0; i < ARRAY_SIZE(kinds) * STAND_IN_DEVICES - 1; i++) {
+		const char *kind = kinds[i / STAND_IN_DEVICES];
+		struct tandemdv_accelerator_attr device =
+			find_accelerator(kind, i % STAND_IN_DEVICES);
+		struct ibv_mr *to = TRY_ALLOCATING(.kind = kind, .index = device.index,
+						   .length = SIZE, .access = FULL_ACCESS);
+		struct tandemdv_route_attr route;
+		struct tandemdv_mr_attr memory;
+
+		name_row("%s %u", kind, device.index);
+		REQUIRE(to);
+		REQUIRE_REFUSED(TRY_ALLOCATING(.kind = kind, .index = 9, .length = 1), ENODEV);
+		REQUIRE_OK(tandemdv_query_mr(to, &memory, sizeof(memory)));
+		CHECK_TEXT(memory.kind, kind);
+		CHECK_TEXT(memory.pci_address, device.pci_address);
+		REQUIRE_OK(tandemdv_query_route(to, from, &route, sizeof(route)));
+		before = counters();
+		REQUIRE_OK(post(i, ALL(to), ALL(from)));
+		EXPECT_COPY(i, IBV_WC_SUCCESS);
+		/* An engine may decline the host's pageable memory. */
+		if (from != first) {
+			REQUIRE_EQUAL(counters().dma_bytes - before.dma_bytes,
+				      route.route == TANDEMDV_ROUTE_DMA ? SIZE : 0);
+			REQUIRE_OK(ibv_dereg_mr(from));
+		}
+		from = to;
+	}
+	REQUIRE_OK(post(0, ALL(last), ALL(from)));
+	EXPECT_COPY(0, IBV_WC_SUCCESS);
+	REQUIRE_OK(memcmp(last->addr, first->addr, SIZE));
+	FINISH(first, from, last);
+}
+
 /* Posts a copy that hangs on the first page of @from, until the returned descriptor is closed. */
 static int start_stuck_copy(uint64_t id, struct ibv_mr *to, struct ibv_mr *from)
 {
@@ -460,9 +517,11 @@ static const struct test_case cases[] = {
 	TEST_CASE(a_copy_fails_if_its_mr_goes_first),
 	TEST_CASE(another_process_imports_a_buffer),
 	TEST_CASE(closing_the_device_ends_its_copies),
+	TEST_CASE(a_copy_crosses_every_accelerator),
 };
 
 int main(int argc, char **argv)
 {
+	stand_ins_load();
 	return verbs_main(argc, argv, cases, ARRAY_SIZE(cases));
 }

@@ -10,6 +10,7 @@
 #include "tests/support/scratch.h"
 
 #define SCATTER BUILD_DIRECTORY "/bin/scatter"
+#define STAND_INS BUILD_DIRECTORY "/tests/memory/vendors"
 #define SERVER "10.77.0.2"
 #define SIZES 11
 
@@ -87,7 +88,7 @@ static uint64_t received(unsigned int rail)
 /* The rail is cut for good once it has brought @early bytes, and @late more must follow. */
 static const char *scatter_through_a_cut(const char *const *client, uint64_t early, uint64_t late)
 {
-	const char *const *settings = STRINGS("TANDEM_RAILS=?0,?1");
+	const char *const *settings = STRINGS("TANDEM_RAILS=?0,?1", "LD_LIBRARY_PATH=" STAND_INS);
 	uint64_t deadline = clock_now() + LIMIT;
 	const char *output;
 
@@ -108,7 +109,7 @@ static const char *scatter_through_a_cut(const char *const *client, uint64_t ear
 	fputs(output, stdout);
 	EXPECT(received(1) >= late);
 	CHECK_CONTAINS(process_errors(scenario.job.client), "a0->b0 to a1->b1");
-	CHECK_CONTAINS(output, "every round was verified, in dmabuf memory\n");
+	CHECK_CONTAINS(output, "every round was verified");
 	for (unsigned int i = 0; i < SIZES; i++)
 		CHECK_CONTAINS(output, formatted("\n%6u ", 32U << i));
 	return output;
@@ -128,6 +129,14 @@ static void so_does_the_comparison(void)
 		"direct/staged");
 }
 
+static void and_one_into_stand_ins_for_gpus(void)
+{
+	CHECK_CONTAINS(
+		scatter_through_a_cut(STRINGS(SCATTER, "--memory=cuda", "--rounds=1", SERVER),
+				      64 * MIB, 500 * MIB),
+		"in cuda memory");
+}
+
 static void check_refused(struct outcome outcome, int status, const char *message)
 {
 	CHECK_NUMBER(outcome.status, status);
@@ -145,7 +154,7 @@ static void the_scatter_names_what_is_wrong(void)
 static const struct test_case cases[] = {
 	TEST_CASE(a_program_links_an_installation), TEST_CASE(only_the_header_is_exported),
 	TEST_CASE(the_scatter_names_what_is_wrong), TEST_CASE(the_direct_scatter_survives_a_cut),
-	TEST_CASE(so_does_the_comparison),
+	TEST_CASE(so_does_the_comparison),	    TEST_CASE(and_one_into_stand_ins_for_gpus),
 };
 
 int main(int argc, char **argv)
