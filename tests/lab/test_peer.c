@@ -1,4 +1,4 @@
-/* The links work, and the peer has no Tandem, dies or stops. */
+/* The links work, and the peer has no Tandem, dies, stops, or is on the same host. */
 #include <signal.h>
 
 #include "tests/lab/lab.h"
@@ -48,10 +48,31 @@ static void a_stopped_peer_outlasts_the_grace_period(void)
 	}
 }
 
+/* To Tandem the two hosts are one, since they share a network namespace. */
+static void the_local_rail_comes_before_a_nic_when_it_is_on(void)
+{
+	lab_begin();
+	lab_start_load(STRINGS("TANDEM_LOCAL=on", LAB_PATIENT));
+	EXPECT(lasts(SECOND) && makes_progress());
+	EXPECT(lab_carried(0, PROTOCOL_RC) < LAB_TELLING_BYTES);
+	scenario_finish((struct lines){ 0 });
+
+	for (unsigned int mode = 0; lab_is_long() && mode < LAB_MODES; mode++) {
+		lab_begin();
+		lab_start_load(STRINGS(lab_modes[mode].setting, "TANDEM_LOCAL=on",
+				       "TANDEM_SWITCH_EVERY=500ms", LAB_PATIENT));
+		EXPECT(lab_both_mention("local->local to rxe_"));
+		EXPECT(lab_carries(0, PROTOCOL_RC, 8 * LAB_TELLING_BYTES));
+		EXPECT(lab_both_mention(" to local->local") && makes_progress());
+		scenario_finish(ANY_BUT_FAILED);
+	}
+}
+
 static const struct test_case cases[] = {
 	TEST_CASE(a_peer_without_tandem_is_refused),
 	TEST_CASE(a_killed_peer_fails_requests),
 	TEST_CASE(a_stopped_peer_outlasts_the_grace_period),
+	TEST_CASE(the_local_rail_comes_before_a_nic_when_it_is_on),
 };
 
 int main(int argc, char **argv)

@@ -45,6 +45,7 @@ static struct {
 	_Atomic bool refusing;
 } here;
 
+/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name) */
 __attribute__((visibility("default"))) ssize_t
 process_vm_readv(pid_t process, const struct iovec *to, unsigned long to_count,
 		 const struct iovec *from, unsigned long from_count, unsigned long flags)
@@ -605,7 +606,7 @@ static void a_corrupt_ring_costs_one_failover(void)
 {
 	for (unsigned int number = 0;; number++) {
 		const char *name;
-		void *shared;
+		void *shared = NULL;
 
 		meet("memfd");
 		REQUIRE_EQUAL(find_mappings(SHARED_NAME, &shared), 1);
@@ -625,7 +626,7 @@ static void a_corrupt_ring_costs_one_failover(void)
 
 static void a_peer_cannot_free_more_than_was_written(void)
 {
-	void *shared;
+	void *shared = NULL;
 
 	meet("memfd");
 	REQUIRE_EQUAL(find_mappings(SHARED_NAME, &shared), 1);
