@@ -44,8 +44,11 @@ static bool read_extent(const char *directory, unsigned int number, uint64_t *fi
 	return found;
 }
 
-/* Fills in the address and the place. ENOENT if @path is no BAR's. */
-static int locate(struct bar *bar, const char *path)
+/*
+ * Completes the address from the offset, or with @by_address the other way round, and finds the
+ * place. ENOENT if @path is no BAR's.
+ */
+static int locate(struct bar *bar, const char *path, bool by_address)
 {
 	char directory[PATH_MAX], *name, *place;
 	struct statfs system;
@@ -61,6 +64,8 @@ static int locate(struct bar *bar, const char *path)
 	place = strrchr(directory, '/');
 	if (!place || !read_extent(directory, number, &first, &last))
 		return ENOENT;
+	if (by_address)
+		bar->offset = bar->buffer.address - first;
 	if (!bar->buffer.length || bar->offset > last - first ||
 	    bar->buffer.length - 1 > last - first - bar->offset)
 		return EINVAL;
@@ -113,8 +118,9 @@ static int recognise(const struct claim *claim, struct buffer **buffer)
 
 	if (!claim->pointer || !mapped_file_find(claim, &file))
 		return ENOENT;
-	bar.offset = file.offset;
-	error = locate(&bar, file.path);
+	/* The kernel has added the start of the BAR to the offset of the mapping. */
+	bar.buffer.address = file.offset;
+	error = locate(&bar, file.path, true);
 	if (error)
 		return error;
 	bar.fd = open(file.path, O_RDWR | O_CLOEXEC);
@@ -141,7 +147,7 @@ static int open_shared(const struct share *share, int fd, struct buffer **buffer
 	char link[32], path[PATH_MAX] = "";
 
 	snprintf(link, sizeof(link), "/proc/self/fd/%d", fd);
-	if (readlink(link, path, sizeof(path) - 1) < 0 || locate(&bar, path))
+	if (readlink(link, path, sizeof(path) - 1) < 0 || locate(&bar, path, false))
 		return EINVAL;
 	bar.fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
 	return bar.fd < 0 ? errno : create(&bar, buffer);
