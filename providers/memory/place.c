@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "providers/memory/route.h"
+#include "providers/memory/staging.h"
 
 #define WORD sizeof(uint64_t)
 
@@ -70,6 +71,38 @@ void target_limit(struct target *target, uint32_t offset, uint32_t body)
 		piece->iov_len = MIN(piece->iov_len, size);
 		size -= piece->iov_len;
 	}
+}
+
+static void end_accesses(const struct span *span, unsigned int count)
+{
+	while (count--)
+		access_end(span_spot(span, count).buffer, true);
+}
+
+bool target_open(const struct target *target, struct iovec *pieces)
+{
+	const struct span *span = &target->span;
+
+	if (target->ordered || (span->on_device && !routes_direct))
+		return false;
+	for (unsigned int i = 0; i < span->count; i++) {
+		struct spot spot = span_spot(span, i);
+
+		if ((spot.buffer && !spot.buffer->is_ram) || access_begin(spot.buffer, true)) {
+			end_accesses(span, i);
+			return false;
+		}
+		pieces[i] = (struct iovec){ spot_mapping(spot), span->pieces[i].iov_len };
+	}
+	return true;
+}
+
+void target_close(const struct target *target, size_t written)
+{
+	if (!target->span.on_device)
+		return;
+	end_accesses(&target->span, target->span.count);
+	__atomic_fetch_add(&route_bytes[ROUTE_STAGED], written, __ATOMIC_RELAXED);
 }
 
 static inline int put(struct spot to, struct spot from, size_t size, bool ordered, bool staged)

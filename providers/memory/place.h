@@ -32,6 +32,13 @@ static inline uint32_t bulk_body(uint32_t length)
 	return length - MIN(length, ORDERED_TAIL_SIZE);
 }
 
+/*
+ * Lets the kernel write a bulk target: fills @pieces and returns true, if all of it is RAM that the
+ * CPU has. target_close() follows, with the bytes that were written.
+ */
+bool target_open(const struct target *target, struct iovec *pieces);
+void target_close(const struct target *target, size_t written);
+
 /* Places up to @size bytes, and returns how many. It holds back the start of a split word. */
 uint32_t target_fill(struct target *target, const uint8_t *bytes, size_t size);
 /* The same from a client's memory instead of a rail's own, by the best route. */

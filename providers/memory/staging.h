@@ -1,4 +1,4 @@
-/* The two routes that take the CPU. These are for route.c, and follow its conventions. */
+/* The two routes that take the CPU. They follow the conventions of route.h. */
 #pragma once
 
 #include "providers/memory/buffer.h"

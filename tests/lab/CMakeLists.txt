@@ -14,6 +14,15 @@ foreach(topic cm network bare stock storm devices fabric peer conformance selfte
   list(APPEND programs $<TARGET_FILE:test_lab_${topic}>)
 endforeach()
 
+add_library(nic_with_dmabuf MODULE nic_with_dmabuf.c)
+target_link_libraries(nic_with_dmabuf PRIVATE PkgConfig::VERBS)
+add_executable(test_lab_nic_route test_nic_route.c)
+target_link_libraries(test_lab_nic_route PRIVATE lab)
+target_compile_definitions(test_lab_nic_route PRIVATE
+  NIC_WITH_DMABUF="$<TARGET_FILE:nic_with_dmabuf>")
+add_dependencies(test_lab_nic_route nic_with_dmabuf checker tandem provider)
+list(APPEND programs $<TARGET_FILE:test_lab_nic_route>)
+
 add_executable(one_write one_write.c)
 target_link_libraries(one_write PRIVATE PkgConfig::VERBS Threads::Threads)
 add_executable(test_lab_cost test_cost.c)

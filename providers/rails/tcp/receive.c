@@ -100,14 +100,15 @@ bool tcp_receive(struct tcp_path *path)
 	struct msghdr message = { .msg_iov = pieces };
 	struct target target;
 	ssize_t got;
+	int error;
 
 	if (path->closed || path->broken == CAUSE_PROTOCOL)
 		return false;
 	if (!carried && path->payload_left >= WORTH_READING_IN_PLACE &&
-	    find_target(path, &target) && !target.ordered && !target.span.on_device) {
+	    find_target(path, &target) && target_open(&target, pieces)) {
 		in_place = target.span.size;
 		message.msg_iovlen = target.span.count;
-		memcpy(pieces, target.span.pieces, target.span.count * sizeof(*pieces));
+
 		ahead = READ_AHEAD_OF_BULK;
 	} else {
 		ahead = MIN(path->payload_left + READ_AHEAD, SCRATCH_SIZE - carried);
@@ -115,12 +116,15 @@ bool tcp_receive(struct tcp_path *path)
 	pieces[message.msg_iovlen++] = (struct iovec){ scratch + carried, ahead };
 
 	got = recvmsg(path->lanes[LANE_DATA].fd, &message, 0);
-	if (got < 0 && errno == EFAULT && in_place) {
+	error = errno;
+	if (in_place)
+		target_close(&target, MIN((size_t)MAX(got, 0), in_place));
+	if (got < 0 && error == EFAULT && in_place) {
 		fault(path);
 		return true;
 	}
 	if (got <= 0) {
-		if (!got || errno != EAGAIN)
+		if (!got || error != EAGAIN)
 			tcp_break_path(path, CAUSE_CLOSED);
 		return false;
 	}
