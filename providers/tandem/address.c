@@ -54,16 +54,26 @@ void address_of_host(struct address *address, const struct interface *const *doo
 	address->lid = ntohl((best ?: doors[0])->address);
 }
 
+/* Datagram rsockets try the same one again for every message. */
+static void refuse_gid(const uint8_t *gid)
+{
+	static __thread uint8_t last[GID_SIZE] = { 0xff };
+	char text[INET6_ADDRSTRLEN];
+
+	if (memcmp(last, gid, GID_SIZE) != 0)
+		say("cannot connect to GID %s: it is not a Tandem device's; the peer must run Tandem too",
+		    inet_ntop(AF_INET6, gid, text, sizeof(text)));
+	memcpy(last, gid, GID_SIZE);
+}
+
 int address_from_client(struct address *address, const struct ibv_ah_attr *attributes,
 			uint32_t qp_number, const struct address *own, struct port_range ports)
 {
 	const uint8_t *gid = attributes->grh.dgid.raw;
-	char text[INET6_ADDRSTRLEN];
 
 	*address = (struct address){ .port = ports.first + (qp_number >> QP_SLOT_BITS) };
 	if (attributes->is_global && !is_tandems(gid)) {
-		say("cannot connect to GID %s: it is not a Tandem device's; the peer must run Tandem too",
-		    inet_ntop(AF_INET6, gid, text, sizeof(text)));
+		refuse_gid(gid);
 		return EHOSTUNREACH;
 	}
 	if (qp_number >> QP_SLOT_BITS >= ports.count) {

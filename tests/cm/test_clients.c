@@ -34,6 +34,7 @@ struct client {
 	uint64_t payload;
 	/* What the client prints only if all went well; or NULL, if its status tells. */
 	const char *proof;
+	bool server_stays;
 };
 
 static uint64_t carried(unsigned int rail)
@@ -64,7 +65,8 @@ static void start(const struct client *client)
 
 static void finish(const struct client *client)
 {
-	EXPECT(job_wait(&scenario.job, 3 * LIMIT) == 0);
+	EXPECT(process_wait(scenario.job.client, 3 * LIMIT) == 0);
+	EXPECT(client->server_stays || process_wait(scenario.job.server, LIMIT) == 0);
 	printf("    KiB of payload %" PRIu64 ", on a0 %" PRIu64 ", on a1 %" PRIu64 "\n",
 	       client->payload / KIB, carried(0) / KIB, carried(1) / KIB);
 	EXPECT(!client->proof || strstr(process_output(scenario.job.client), client->proof));
@@ -237,6 +239,34 @@ static void libfabric_of_a_new_release(void)
 	check_libfabric("rdm", 64 * KIB, 500, with_new_libraries());
 }
 
+/* UCX's client and server, as against MPI's use of it. -q checks the data. */
+static void ucx(void)
+{
+	check(&(struct client){
+		.server = UNDER_TANDEM("io_demo", "-q", "-d", "65536"),
+		.client = UNDER_TANDEM("io_demo", "-q", "-d", "65536", "-o", "read,write", "-i",
+				       "1000", RAIL_ADDRESS),
+		.settings = STRINGS("UCX_TLS=rc_v,self", "UCX_SOCKADDR_TLS_PRIORITY=rdmacm"),
+		.port = FIRST_DOOR,
+		.payload = 1000 * 64 * KIB,
+		.proof = "Client exit with status 'OK'",
+		.server_stays = true,
+	});
+}
+
+/* -T v checks the data. */
+static void rsockets(void)
+{
+	check(&(struct client){
+		.server = UNDER_TANDEM("rstream", "-T", "v", "-S", "65536", "-C", "400"),
+		.client = UNDER_TANDEM("rstream", "-T", "v", "-S", "65536", "-C", "400", "-s",
+				       RAIL_ADDRESS),
+		.port = FIRST_DOOR,
+		.payload = 2 * 400 * 64 * KIB,
+		.proof = "custom",
+	});
+}
+
 static const struct test_case cases[] = {
 	TEST_CASE(rping),
 	TEST_CASE(rping_of_a_new_release),
@@ -246,6 +276,8 @@ static const struct test_case cases[] = {
 	TEST_CASE(qperf_without),
 	TEST_CASE(libfabric),
 	TEST_CASE(libfabric_of_a_new_release),
+	TEST_CASE(ucx),
+	TEST_CASE(rsockets),
 };
 
 int main(int argc, char **argv)

@@ -12,7 +12,7 @@ static int claim(struct cm_id *id, struct service *service, bool keep)
 	if (fd < 0)
 		return errno;
 	if (keep)
-		return source_open(cm_loop(id->cm), &id->claim, fd, EPOLLIN, id_receive_visitor);
+		return source_open(cm_loop(id->cm), &id->claim, fd, EPOLLIN, id_receive_visitors);
 	close(fd);
 	return 0;
 }

@@ -41,22 +41,28 @@ const struct home *listener_home(const struct cm_id *listener, const struct serv
 	return home && home->kind == HOME_TANDEM ? home : home_by_default(homes);
 }
 
-void id_receive_visitor(struct source *claim, UNUSED uint32_t events)
+static void answer_visitor(struct cm_id *id, int visitor, const struct service *wanted)
 {
-	struct cm_id *id = container_of(claim, struct cm_id, claim);
 	/* It may have no station yet, and a card is well-formed with just an incarnation. */
 	struct greeting answer = { .purpose = PURPOSE_NO_LISTENER, .from.incarnation = 1 };
-	struct service wanted;
-	int visitor = port_receive_visitor(claim->fd, &wanted);
-	const struct home *home;
-	struct station *station;
+	const struct home *home =
+		listener_for(id->cm, wanted) == id ? listener_home(id, wanted) : NULL;
+	struct station *station = home ? station_get(id->cm->engine, home->device) : NULL;
 
-	if (visitor < 0)
-		return;
-	home = listener_for(id->cm, &wanted) == id ? listener_home(id, &wanted) : NULL;
-	station = home ? station_get(id->cm->engine, home->device) : NULL;
 	if (station && !station_open_door(station))
 		answer = (struct greeting){ .purpose = PURPOSE_ACCEPTED, .from = station->card };
 	greeting_send(visitor, &answer);
-	close(visitor);
+}
+
+/* The kernel queues only ten or so, and the rest must come again. */
+void id_receive_visitors(struct source *claim, UNUSED uint32_t events)
+{
+	struct service wanted;
+	int visitor;
+
+	for (int i = 0; i < LOOP_BATCH && (visitor = port_receive_visitor(claim->fd, &wanted)) >= 0;
+	     i++) {
+		answer_visitor(container_of(claim, struct cm_id, claim), visitor, &wanted);
+		close(visitor);
+	}
 }

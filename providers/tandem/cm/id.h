@@ -138,7 +138,7 @@ int id_resolve_address(struct cm_id *id, const struct sockaddr_in6 *source,
 int id_resolve_route(struct cm_id *id);
 
 /* directory.c */
-void id_receive_visitor(struct source *claim, uint32_t events);
+void id_receive_visitors(struct source *claim, uint32_t events);
 struct cm_id *listener_for(struct cm *cm, const struct service *wanted);
 /* The device on which @listener takes requests for @wanted; or NULL. */
 const struct home *listener_home(const struct cm_id *listener, const struct service *wanted);
