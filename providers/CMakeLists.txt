@@ -54,6 +54,7 @@ add_library(provider SHARED
   tandem/cm/handshake.c
   tandem/cm/homes.c
   tandem/cm/id.c
+  tandem/cm/inbox.c
   tandem/cm/leads.c
   tandem/cm/netdev.c
   tandem/cm/ports.c

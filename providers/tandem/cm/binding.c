@@ -22,10 +22,8 @@ static int settle(struct cm_id *id, const struct home *home)
 	if (!home || home->kind != HOME_TANDEM)
 		return home && home->kind == HOME_VENDOR ? EREMOTE : ENODEV;
 	id->station = station_get(id->cm->engine, home->device);
-	if (!id->station)
-		return errno;
-	id->home = home;
-	return 0;
+	id->home = id->station ? home : NULL;
+	return id->station ? 0 : errno ?: ENODEV;
 }
 
 static int bind_to(struct cm_id *id, struct service service)

@@ -1,4 +1,4 @@
-/* Making and ending connections: the client's steps, and the letters that bring the peer's. */
+/* Making and ending a connection: the client's steps, and the peer's. */
 #include <arpa/inet.h>
 #include <errno.h>
 #include <string.h>
@@ -260,41 +260,6 @@ void id_hang_up(struct cm_id *id)
 		send_plain(id, CM_REJECT, REJECT_BY_CLIENT);
 }
 
-/* Returns 0, or why not. Like the kernel's, a listener that is slow delays its callers. */
-static enum reject_reason take_request(struct station *station, const struct card *from,
-				       const struct cm_letter *request)
-{
-	struct cm *cm = station->engine->cm;
-	struct cm_id *listener = cm ? listener_for(cm, &request->destination) : NULL, *id;
-	const struct home *home = listener ? listener_home(listener, &request->destination) : NULL;
-	struct rdma_ucm_event_resp event = { .event = CM_EVENT_CONNECT_REQUEST };
-
-	if (!home || strcmp(home->device, station->device) != 0 ||
-	    listener->qp_type != request->qp_type)
-		return REJECT_NO_LISTENER;
-	id = id_create(listener->channel, listener->space, listener->qp_type);
-	if (!id)
-		return REJECT_NO_RESOURCES;
-	id->local = request->destination;
-	id->remote = request->source;
-	id->ipv6 = request->destination.families == OVER_IPV6;
-	id->home = home;
-	id->station = station;
-	id->traffic_class = request->traffic_class;
-	id->ack_timeout = listener->ack_timeout;
-	id->theirs = *request;
-	id->peer = from->address;
-	id->peer_incarnation = from->incarnation;
-
-	id_describe_letter(id, request, &event);
-	if (!id_raise_event(listener, &event, id)) {
-		id_destroy(id);
-		return REJECT_NO_RESOURCES;
-	}
-	id->state = CM_ASKED;
-	return 0;
-}
-
 static void take_reply(struct cm_id *id, const struct cm_letter *reply)
 {
 	bool datagram = id->qp_type == IBV_QPT_UD;
@@ -304,71 +269,23 @@ static void take_reply(struct cm_id *id, const struct cm_letter *reply)
 	raise_letter(id, datagram ? CM_EVENT_ESTABLISHED : CM_EVENT_CONNECT_RESPONSE, 0, reply);
 }
 
-static bool talks_to(const struct cm_id *id, const struct station *station, const struct card *card)
+void id_take_letter(struct cm_id *id, const struct cm_letter *letter)
 {
-	return id->state >= CM_REQUESTING && id->state != CM_ENDED && id->station == station &&
-	       id->peer_incarnation == card->incarnation;
-}
+	bool agreed = id->state != CM_REQUESTING && id->state != CM_ASKED;
+	/* A rejection that comes this late has crossed the client's own last step. */
+	bool too_late = id->state == CM_CONNECTED || id->said_goodbye;
 
-/* A caller that gives up has not yet learnt the handle of the other end. */
-static struct cm_id *addressee_of(const struct station *station, const struct card *from,
-				  const struct cm_letter *letter)
-{
-	struct cm *cm = station->engine->cm;
-	struct cm_id *id;
-
-	if (!cm)
-		return NULL;
-	if (letter->to) {
-		id = table_find(&cm->by_handle, letter->to);
-		return id && talks_to(id, station, from) && id->qp_type == letter->qp_type &&
-				       (!id->theirs.from || id->theirs.from == letter->from) ?
-			       id :
-			       NULL;
-	}
-	list_for_each(id, &cm->ids, node)
-		if (talks_to(id, station, from) && id->theirs.from == letter->from)
-			return id;
-	return NULL;
-}
-
-static void take_letter(struct cm_id *id, const struct cm_letter *letter)
-{
 	if (letter->kind == CM_REPLY && id->state == CM_REQUESTING)
 		take_reply(id, letter);
 	else if (letter->kind == CM_READY && id->state == CM_ACCEPTED)
 		establish(id);
-	else if (letter->kind == CM_REJECT && (id->state == CM_CONNECTED || id->said_goodbye))
-		hear_goodbye(id, 0); /* the two crossed */
-	else if (letter->kind == CM_REJECT)
+	else if (letter->kind == CM_REJECT && !too_late)
 		rejected(id, letter);
-	else if (letter->kind == CM_DISCONNECT && id->state != CM_REQUESTING &&
-		 id->state != CM_ASKED)
+	else if (letter->kind == CM_REJECT || (letter->kind == CM_DISCONNECT && agreed))
 		hear_goodbye(id, 0);
 }
 
-static void receive(struct station *station, const struct card *from, const void *bytes,
-		    size_t size)
-{
-	struct cm_letter letter, refusal = { .kind = CM_REJECT };
-	struct cm_id *id;
-
-	if (!cm_letter_parse(&letter, bytes, size))
-		return;
-	if (letter.kind == CM_REQUEST) {
-		refusal.reason = take_request(station, from, &letter);
-		refusal.qp_type = letter.qp_type;
-		refusal.to = letter.from;
-		if (refusal.reason)
-			courier_send(station, &from->address, LETTER_CM, &refusal, sizeof(refusal));
-		return;
-	}
-	id = addressee_of(station, from, &letter);
-	if (id)
-		take_letter(id, &letter);
-}
-
-static void lose_peer(struct cm_id *id)
+void id_lose_peer(struct cm_id *id)
 {
 	id->peer_lost = true;
 	if (id->state == CM_REQUESTING && clock_now() < id->search.deadline) {
@@ -383,17 +300,3 @@ static void lose_peer(struct cm_id *id)
 		hear_goodbye(id, 0);
 	}
 }
-
-static void lost(struct station *station, const struct card *card)
-{
-	struct cm *cm = station->engine->cm;
-	struct cm_id *id;
-
-	if (!cm)
-		return;
-	list_for_each(id, &cm->ids, node)
-		if (talks_to(id, station, card))
-			lose_peer(id);
-}
-
-const struct addressee cm_addressee = { .receive = receive, .lost = lost };

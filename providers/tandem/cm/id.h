@@ -149,6 +149,8 @@ int id_accept(struct cm_id *id, uint64_t client_name, const struct rdma_ucm_conn
 int id_reject(struct cm_id *id, const struct rdma_ucm_reject *rejection);
 int id_notify(struct cm_id *id, enum ibv_event_type event);
 int id_disconnect(struct cm_id *id);
+void id_take_letter(struct cm_id *id, const struct cm_letter *letter);
+void id_lose_peer(struct cm_id *id);
 /* Tells the peer that @id is being destroyed. */
 void id_hang_up(struct cm_id *id);
 

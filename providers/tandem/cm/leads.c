@@ -103,8 +103,8 @@ static unsigned int list_ways(const struct host *host, const struct interface *s
 	return count;
 }
 
-/* Through the interfaces on its own network; if there is none, every way. Returns which it was. */
-static bool follow_ways(const struct host *host, const struct interface *source, struct lead lead,
+/* Through the interfaces on its own network; if there is none, every way. */
+static void follow_ways(const struct host *host, const struct interface *source, struct lead lead,
 			void (*follow)(const struct lead *, void *), void *argument)
 {
 	const struct interface *ways[MAX_RAILS + 1];
@@ -114,13 +114,12 @@ static bool follow_ways(const struct host *host, const struct interface *source,
 	for (unsigned int i = 0; i < count; i++)
 		on_link |= interface_is_on_link(ways[i], lead.address);
 	if (!on_link && !lead.certain)
-		return false;
+		return;
 	for (unsigned int i = 0; i < count; i++) {
 		lead.interface = ways[i];
 		if (!on_link || interface_is_on_link(ways[i], lead.address))
 			follow(&lead, argument);
 	}
-	return on_link;
 }
 
 void leads_list(const struct station *station, const struct interface *source,
@@ -130,7 +129,6 @@ void leads_list(const struct station *station, const struct interface *source,
 	const struct host *host = &station->engine->host;
 	struct call_targets targets = { 0 };
 	struct acquaintance known;
-	bool can_wait = false;
 
 	if (is_loopback(destination) || links_own(&host->links, destination)) {
 		for (unsigned int i = 0; i < host->door_count; i++)
@@ -151,10 +149,10 @@ void leads_list(const struct station *station, const struct interface *source,
 		const struct lead lead = { .address = targets.targets[i].address,
 					   .port = known.port,
 					   .certain = targets.targets[i].certain,
-					   .can_wait = can_wait };
+					   .can_wait = i && source->state == LINK_UP };
 
 		/* Hosts can have an address in common, such as a container bridge's. */
 		if (!links_own(&host->links, lead.address))
-			can_wait |= follow_ways(host, source, lead, follow, argument) && !i;
+			follow_ways(host, source, lead, follow, argument);
 	}
 }

@@ -13,9 +13,11 @@ int service_from_socket(struct service *service, const struct sockaddr_in6 *sock
 	service->families = OVER_IPV4;
 	if (ipv4.sin_family == AF_INET) {
 		service->address = ipv4.sin_addr.s_addr;
-	} else if (ipv4.sin_family != AF_INET6) {
+		return 0;
+	}
+	if (ipv4.sin_family != AF_INET6)
 		return EAFNOSUPPORT;
-	} else if (IN6_IS_ADDR_V4MAPPED(ipv6)) {
+	if (IN6_IS_ADDR_V4MAPPED(ipv6)) {
 		service->address = ipv6->s6_addr32[3];
 	} else if (IN6_IS_ADDR_UNSPECIFIED(ipv6)) {
 		service->address = INADDR_ANY;
