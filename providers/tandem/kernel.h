@@ -1,6 +1,6 @@
 /*
  * The corner where Tandem plays the kernel's part, for the few things that libraries ask of the
- * kernel itself and not of a provider. Nothing is interposed on the process as a whole: kernel.c
+ * kernel itself and not of a provider. The provider interposes nothing on the process: kernel.c
  * has the one table of which imports are rebound, and why.
  */
 #pragma once

@@ -26,6 +26,14 @@ target_link_libraries(test_lab_cm PRIVATE cm_pair)
 target_link_libraries(test_lab_nccl PRIVATE nccl_prepare)
 add_dependencies(test_lab_nccl nccl_transport)
 
+if(TARGET exercise)
+  add_executable(test_lab_mpi test_mpi.c)
+  target_link_libraries(test_lab_mpi PRIVATE lab)
+  target_compile_definitions(test_lab_mpi PRIVATE EXERCISE="$<TARGET_FILE:exercise>")
+  add_dependencies(test_lab_mpi exercise tandem provider)
+  list(APPEND programs $<TARGET_FILE:test_lab_mpi>)
+endif()
+
 # A set is one boot. CTest leaves the long one out unless it is given -C long.
 function(lab_set name seconds programs)
   set(scripts ${PROJECT_SOURCE_DIR}/tests/lab)

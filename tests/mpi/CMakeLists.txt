@@ -1,0 +1,20 @@
+add_library(mpi_loads STATIC cluster.c libraries.c loads.c)
+target_link_libraries(mpi_loads PUBLIC test_support testbed)
+# A job is written as its first few fields.
+target_compile_options(mpi_loads PUBLIC -Wno-missing-field-initializers)
+
+foreach(name open_mpi mpich ucx)
+  tandem_test(mpi_${name} SOURCES test_${name}.c LIBRARIES mpi_loads
+              DEPENDS tandem provider TIMEOUT 600 SERIAL)
+endforeach()
+tandem_test(mpi_long SOURCES test_long.c LIBRARIES mpi_loads
+            DEPENDS tandem provider TIMEOUT 3600 SERIAL LONG)
+
+# The tests above build the exercise with each library's own wrapper. This build is for the
+# compiler's warnings, for the linter, and for the lab, where compiling is slow.
+pkg_check_modules(MPICH IMPORTED_TARGET mpich)
+if(MPICH_FOUND)
+  add_executable(exercise
+    exercise/collectives.c exercise/main.c exercise/messages.c exercise/windows.c)
+  target_link_libraries(exercise PRIVATE PkgConfig::MPICH)
+endif()

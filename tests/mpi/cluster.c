@@ -1,0 +1,258 @@
+#include "tests/mpi/cluster.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <linux/capability.h>
+#include <sched.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mount.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "common/clock.h"
+#include "tests/support/isolate.h"
+#include "tools/testbed/process.h"
+
+#define SCRIPTS SOURCE_DIRECTORY "/tests/mpi/"
+#define RAILS 2
+/* A job has hung if it takes this long to move this little. */
+#define PATIENCE (60 * SECOND)
+#define PROGRESS_BYTES (256 * KIB)
+/* Far more than a launcher needs, and far less than any payload here. */
+#define LAUNCHER_BYTES MIB
+
+#define EXPECT(condition) ((condition) ? test_passed() : abandon(__LINE__, #condition))
+
+static const char *const host_names[] = { [HOST_A] = "host-a", [HOST_B] = "host-b" };
+
+static struct {
+	struct testbed *testbed;
+	struct process *launcher;
+	const char *directory;
+	unsigned int rail; /* in use */
+	unsigned int cuts;
+	uint64_t start;
+} job;
+
+static unsigned int jobs_ended;
+
+struct order {
+	const char *command;
+	const char *const *settings;
+};
+
+static void end_job(void)
+{
+	if (!job.testbed)
+		return;
+	process_destroy(job.launcher);
+	testbed_destroy(job.testbed);
+	memset(&job, 0, sizeof(job));
+	jobs_ended++;
+}
+
+static const char *job_output(void)
+{
+	return formatted("%s%s", process_output(job.launcher), process_errors(job.launcher));
+}
+
+static void __attribute__((noreturn)) abandon(int line, const char *condition)
+{
+	const char *output = job_output();
+
+	fprintf(stderr, "\nAfter %u cuts, the job's output ends:\n%s", job.cuts,
+		output + strlen(output) - MIN(strlen(output), 8 * KIB));
+	end_job();
+	test_abandon(__FILE__, line, condition);
+}
+
+int cluster_main(int argc, char **argv, const struct test_case *cases, size_t count)
+{
+	int status;
+
+	isolate_network();
+	isolate_mounts();
+	status = test_main(argc, argv, cases, count);
+	end_job();
+	return status;
+}
+
+const char *cluster_file(const char *name)
+{
+	const char *directory = scratch_path(formatted("job%u", jobs_ended));
+
+	mkdir(directory, 0755);
+	return formatted("%s/%s", directory, name);
+}
+
+/* In a user namespace, the scripts that enter hosts would otherwise lose this right at exec. */
+static bool pass_on_capability(void)
+{
+	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
+	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3];
+
+	if (syscall(SYS_capget, &header, sets))
+		return false;
+	sets[CAP_TO_INDEX(CAP_SYS_ADMIN)].inheritable |= CAP_TO_MASK(CAP_SYS_ADMIN);
+	return !syscall(SYS_capset, &header, sets) &&
+	       !prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_RAISE, CAP_SYS_ADMIN, 0, 0);
+}
+
+/* Leaves a file by each host's name, through which a script can enter its network. */
+static bool publish_hosts(void)
+{
+	const char *names = "127.0.0.1 localhost\n";
+
+	for (unsigned int host = 0; host < ARRAY_SIZE(host_names); host++) {
+		if (!testbed_enter(job.testbed, host) ||
+		    mount("/proc/self/ns/net", write_text(cluster_file(host_names[host]), ""), NULL,
+			  MS_BIND, NULL))
+			return false;
+		names = formatted("%s%s %s\n", names,
+				  testbed_address(job.testbed, host, TESTBED_MANAGEMENT),
+				  host_names[host]);
+	}
+	write_text(cluster_file("hosts"), names);
+	return true;
+}
+
+static bool set_environment(const char *const *settings)
+{
+	const char *path = formatted("PATH=%s", getenv("PATH") ?: "/usr/bin:/bin");
+	const char *here = job.directory;
+	/* With no failback and no hasty suspicion, only a cut moves the traffic. */
+	const char *const *own = STRINGS(
+		path, formatted("HOME=%s", here), formatted("TMPDIR=%s", here),
+		formatted("CLUSTER=%s", here), formatted("TANDEM=%s", TANDEM_COMMAND),
+		formatted("REMOTE_SHELL=%s", SCRIPTS "remote-shell"),
+		formatted("ASAN_OPTIONS=%s", getenv("ASAN_OPTIONS") ?: ""),
+		"TANDEM_CONFIG=/dev/null", "TANDEM_HOLD_DOWN=1h", "TANDEM_PROBE_MISSES=100");
+	int failed = clearenv();
+
+	for (; *own; own++)
+		failed |= putenv((char *)*own);
+	for (; settings && *settings; settings++)
+		failed |= putenv((char *)*settings);
+	return !failed;
+}
+
+/* Launchers' daemons leave the process group, but none outlives a namespace of process ids. */
+static int launch(void *argument)
+{
+	const struct order *order = argument;
+
+	if (!unshare(CLONE_NEWNS) && publish_hosts() && pass_on_capability() &&
+	    !chdir(job.directory) && set_environment(order->settings))
+		execlp("unshare", "unshare", "--pid", "--kill-child", "--mount-proc",
+		       SCRIPTS "on-host", host_names[HOST_A], "sh", "-c", order->command, NULL);
+	perror("cannot start the launcher");
+	return EXIT_FAILURE;
+}
+
+void cluster_start(const char *command, const char *const *settings)
+{
+	struct order order = { command, settings };
+
+	REQUIRE(!job.testbed);
+	job.testbed = testbed_create((struct testbed_layout){ .hosts = 2, .rails = RAILS });
+	REQUIRE(job.testbed);
+	job.directory = cluster_file(".");
+	job.start = clock_now();
+	job.launcher = process_fork(NULL, 0, launch, &order);
+	REQUIRE(job.launcher);
+}
+
+/* What has arrived, at either host. */
+static uint64_t carried(unsigned int rail)
+{
+	struct traffic a, b;
+
+	REQUIRE(testbed_traffic(job.testbed, HOST_A, rail, &a) &&
+		testbed_traffic(job.testbed, HOST_B, rail, &b));
+	return a.received + b.received;
+}
+
+/* Returns the job's status once it has ended, or PROCESS_RUNNING once the rail has reached @goal.
+ */
+static int run_until(uint64_t goal)
+{
+	uint64_t bytes, milestone = 0, deadline = 0;
+	int status = PROCESS_RUNNING;
+
+	while (status == PROCESS_RUNNING && (bytes = carried(job.rail)) < goal) {
+		if (bytes >= milestone) {
+			milestone = bytes + PROGRESS_BYTES;
+			deadline = clock_now() + PATIENCE;
+		}
+		if (clock_now() > deadline)
+			abandon(__LINE__, "the job makes progress");
+		status = process_wait(job.launcher, 2 * MILLISECOND);
+	}
+	return status;
+}
+
+static void await_traffic(uint64_t bytes)
+{
+	EXPECT(run_until(carried(job.rail) + bytes) == PROCESS_RUNNING);
+}
+
+void cluster_cut(unsigned int count, uint64_t stride)
+{
+	/* Goes on from job to job, so that those with one cut share the kinds among them. */
+	static unsigned int turn;
+	const struct named_fault *fault = NULL;
+
+	for (; job.cuts < count; job.cuts++) {
+		await_traffic(stride / 2);
+		if (fault)
+			EXPECT(testbed_heal(job.testbed, fault->host, !job.rail));
+		await_traffic(stride / 2);
+		fault = &named_faults[turn++ % NAMED_FAULTS];
+		EXPECT(testbed_cut(job.testbed, fault->host, job.rail, fault->fault));
+		job.rail = !job.rail;
+	}
+	await_traffic(stride);
+}
+
+static int occurrences(const char *text, const char *part)
+{
+	int count = 0;
+
+	for (; (text = strstr(text, part)); text++)
+		count++;
+	return count;
+}
+
+const char *cluster_finish(uint64_t payload)
+{
+	const char *output;
+
+	EXPECT(run_until(UINT64_MAX) == 0);
+	output = job_output();
+	printf("  %u cuts, %.1f s; KiB on rail 0 %" PRIu64 ", on rail 1 %" PRIu64
+	       ", on management %" PRIu64 "\n",
+	       job.cuts, (double)(clock_now() - job.start) / SECOND, carried(0) / KIB,
+	       carried(1) / KIB, carried(TESTBED_MANAGEMENT) / KIB);
+	EXPECT(carried(0) + carried(1) >= payload);
+	EXPECT(carried(TESTBED_MANAGEMENT) < LAUNCHER_BYTES);
+	EXPECT(occurrences(output, "tandem: failover:") >= (int)job.cuts);
+	EXPECT(!strstr(output, job.cuts ? "tandem: failed:" : "tandem:"));
+	/* UCX reports much that it then works around. */
+	EXPECT(!strstr(output, "UCX  WARN") && !strstr(output, "UCX  ERROR"));
+	end_job();
+	return output;
+}
+
+const char *cluster_fail(void)
+{
+	int status = run_until(UINT64_MAX);
+	const char *output = job_output();
+
+	EXPECT(status != 0);
+	EXPECT(carried(0) + carried(1) < LAUNCHER_BYTES);
+	end_job();
+	return output;
+}
