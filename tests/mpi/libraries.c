@@ -4,6 +4,9 @@
 #include "tools/testbed/process.h"
 
 #define OPEN_MPI_OPTIONS "--allow-run-as-root --bind-to none --mca mpi_yield_when_idle 1 "
+#define OPEN_MPI_5_OPTIONS                                            \
+	OPEN_MPI_OPTIONS "--prtemca plm_ssh_agent \"$REMOTE_SHELL\" " \
+			 "--prtemca prte_if_include mgmt --host"
 #define HYDRA_OPTIONS "-launcher ssh -launcher-exec \"$REMOTE_SHELL\" -iface mgmt -hosts"
 /* Takes the wrapper, the sources, the output, and any directory that has the library. */
 #define COMPILE \
@@ -23,10 +26,8 @@ static const struct library_facts {
 			 "--mca plm_rsh_agent \"$REMOTE_SHELL\" "
 			 "--mca odls_base_sigkill_timeout 0 --mca oob_tcp_if_include mgmt --host",
 			 true },
-	[OPEN_MPI_5] = { "openmpi", "mpicc", "mpirun",
-			 OPEN_MPI_OPTIONS "--prtemca plm_ssh_agent \"$REMOTE_SHELL\" "
-					  "--prtemca prte_if_include mgmt --host",
-			 true },
+	[OPEN_MPI_5] = { "openmpi", "mpicc", "mpirun", OPEN_MPI_5_OPTIONS, true },
+	[OPEN_MPI_5_FOR_PYTORCH] = { "torch", "mpicc", "mpirun", OPEN_MPI_5_OPTIONS, true },
 	[MPICH_4] = { NULL, "mpicc.mpich", "mpiexec.mpich", HYDRA_OPTIONS, false },
 	[MPICH_5] = { "mpich", "mpicc", "mpiexec", HYDRA_OPTIONS, false },
 };

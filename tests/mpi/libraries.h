@@ -6,6 +6,7 @@
 enum library {
 	OPEN_MPI_4, /* Debian's */
 	OPEN_MPI_5, /* conda-forge's, with its UCX, libfabric and libibverbs */
+	OPEN_MPI_5_FOR_PYTORCH,
 	MPICH_4,
 	MPICH_5,
 	LIBRARIES
