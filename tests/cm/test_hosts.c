@@ -420,6 +420,14 @@ static void a_port_belongs_to_its_host(void)
 	process_destroy(start_on(HOST_A, serve, 0));
 }
 
+static void a_neighbour_is_found_while_the_link_is_down(void)
+{
+	scenario_begin(TWO_RAILS);
+	scenario.job.server = start_on(HOST_A, serve, 0);
+	cut(HOST_A, 0, FAULT_ADMIN_DOWN);
+	run_caller(visit, "10.77.0.1");
+}
+
 #define STORM_SIZE 40
 
 static int accept_all(UNUSED void *nothing)
@@ -484,6 +492,7 @@ static const struct test_case cases[] = {
 	TEST_CASE(a_listener_may_die_before_it_answers),
 	TEST_CASE(any_door_of_the_host_will_do),
 	TEST_CASE(a_port_belongs_to_its_host),
+	TEST_CASE(a_neighbour_is_found_while_the_link_is_down),
 	TEST_CASE(many_may_call_at_once_whatever_the_backlog),
 };
 
