@@ -1,6 +1,7 @@
 pkg_check_modules(RDMACM REQUIRED IMPORTED_TARGET librdmacm)
 
 tandem_test(cm_formats SOURCES test_formats.c LIBRARIES cm_formats)
+tandem_test(cm_netdev SOURCES test_netdev.c ${PROJECT_SOURCE_DIR}/providers/tandem/cm/netdev.c)
 
 # These use nothing but the interface of librdmacm.
 add_library(cm_fixture STATIC fixture.c)

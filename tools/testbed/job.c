@@ -9,24 +9,30 @@
 #define MAX_ARGUMENTS 32
 #define LISTEN_LIMIT (20 * SECOND)
 #define LOOK_INTERVAL (2 * MILLISECOND)
-/* In /proc/net/tcp: port 18515, no remote end, and the state LISTEN. */
-#define LISTENING_PATTERN ":4853 %*[0]:0000 0A%n"
+#define SERVER_PORT 18515
 
-/* Connecting would tell too, but the server would take us for its client. */
-static bool listens_in(const struct process *server, const char *table)
+static bool listens_in(const struct process *server, const char *table, uint16_t port)
 {
-	char path[64], line[256];
+	char path[64], pattern[64], line[256];
 	int matched = 0;
 	FILE *file;
 
 	snprintf(path, sizeof(path), "/proc/%d/net/%s", process_id(server), table);
+	/* Any address with that port, no remote end, and the state LISTEN. */
+	snprintf(pattern, sizeof(pattern), "%%*s %%*[0-9A-F]:%04X %%*[0]:0000 0A%%n", port);
 	file = fopen(path, "re");
 	if (!file)
 		return false;
 	while (!matched && fgets(line, sizeof(line), file))
-		sscanf(line, "%*s %*[0]" LISTENING_PATTERN, &matched);
+		sscanf(line, pattern, &matched);
 	fclose(file);
 	return matched;
+}
+
+/* Connecting would tell too, but the server would take us for its client. */
+bool job_server_listens(const struct process *server, uint16_t port)
+{
+	return listens_in(server, "tcp", port) || listens_in(server, "tcp6", port);
 }
 
 static bool await_listening(struct process *server, const char *name)
@@ -34,7 +40,7 @@ static bool await_listening(struct process *server, const char *name)
 	uint64_t deadline = clock_now() + LISTEN_LIMIT;
 
 	while (process_wait(server, LOOK_INTERVAL) == PROCESS_RUNNING && clock_now() < deadline)
-		if (listens_in(server, "tcp") || listens_in(server, "tcp6"))
+		if (job_server_listens(server, SERVER_PORT))
 			return true;
 	say("the %s server did not start", name);
 	return false;

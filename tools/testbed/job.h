@@ -27,6 +27,9 @@ struct job {
 	struct process *server;
 };
 
+/* Whether anything on the host of @server listens on that TCP port. */
+bool job_server_listens(const struct process *server, uint16_t port);
+
 /* On failure, passes on what the server said and leaves nothing to destroy. */
 bool job_start(struct job *job, const struct testbed *testbed, const struct job_plan *plan);
 
