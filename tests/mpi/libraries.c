@@ -11,6 +11,11 @@
 /* Takes the wrapper, the sources, the output, and any directory that has the library. */
 #define COMPILE \
 	"\"$0\" -O2 -I\"$1\" \"$1\"/tests/mpi/exercise/*.c -o \"$2\" ${3:+\"-Wl,-rpath,$3\"}"
+/*
+ * btl openib never initialises its device's `allowed_btls`, and crashes in MPI_Finalize whenever
+ * that memory was not zero. These make malloc() clear what it returns.
+ */
+#define ZEROED_HEAP "-x MALLOC_PERTURB_=255 -x GLIBC_TUNABLES=glibc.malloc.tcache_count=0"
 #define RUN "\"$TANDEM\" run --"
 
 static const struct library_facts {
@@ -44,7 +49,7 @@ static const struct forcing {
 	/* Eager RDMA polls on memory, from a pair's first message on. */
 	[OVER_OPENIB] = { "--mca pml ob1 --mca osc rdma --mca btl openib,self "
 			  "--mca btl_openib_allow_ib 1 --mca btl_openib_use_eager_rdma 1 "
-			  "--mca btl_openib_eager_rdma_threshold 1 -x TANDEM_LINK_LAYER=infiniband" },
+			  "--mca btl_openib_eager_rdma_threshold 1 -x TANDEM_LINK_LAYER=infiniband " ZEROED_HEAP },
 	[OVER_LIBFABRIC] = { "--mca pml cm --mca mtl ofi --mca osc pt2pt --mca btl self "
 			     "-x FI_PROVIDER='verbs;ofi_rxm'",
 			     "-genv MPIR_CVAR_NOLOCAL 1 -genv MPIR_CVAR_CH4_NETMOD ofi "
