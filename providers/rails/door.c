@@ -1,6 +1,5 @@
 #include "providers/rails/door.h"
 
-#include <asm/byteorder.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -103,8 +102,12 @@ static void knocked(struct source *source, UNUSED uint32_t events)
  */
 static int listen_on(struct listener *listener, uint16_t port)
 {
-	int fd = tcp_socket(), error;
+	int fd, error;
 
+	/* It would take this host's own calls, and could not answer them. */
+	if (listener->bound && listener->interface->state == LINK_DOWN)
+		return 0;
+	fd = tcp_socket();
 	if (fd < 0)
 		return errno;
 	socket_set(fd, SOL_SOCKET, SO_REUSEADDR, 1);
@@ -138,19 +141,12 @@ int door_open(struct door *door, struct loop *loop, const struct interface *cons
 	      unsigned int count, struct port_range ports,
 	      void (*on_greeting)(struct door *, struct greeter *, const struct listener *))
 {
-	static const struct interface loopback = { .address = __constant_htonl(INADDR_LOOPBACK),
-						   .flags = IFF_LOOPBACK };
-	bool has_loopback = false;
 	int error = EADDRINUSE;
 
 	*door = (struct door){ .loop = loop, .timer.fire = tidy, .greeted = on_greeting };
 	list_init(&door->visitors);
-	for (unsigned int i = 0; i < count; i++) {
+	for (unsigned int i = 0; i < count; i++)
 		add_listeners(door, interfaces[i]);
-		has_loopback |= interfaces[i]->address == loopback.address;
-	}
-	if (!has_loopback)
-		add_listeners(door, &loopback);
 
 	for (unsigned int n = 0; n < ports.count && error == EADDRINUSE; n++) {
 		error = 0;

@@ -31,16 +31,12 @@ struct door {
 			const struct listener *listener);
 };
 
-/*
- * Takes the first port that is free on all @interfaces, and on loopback. Processes of one host meet
- * there: a connection to a rail's address is tied to its interface, and stops if that goes down.
- * Returns 0 or an errno.
- */
+/* Takes the first port that is free on all @interfaces. Returns 0 or an errno. */
 int door_open(struct door *door, struct loop *loop, const struct interface *const *interfaces,
 	      unsigned int count, struct port_range ports,
 	      void (*on_greeting)(struct door *, struct greeter *, const struct listener *));
 /* Listens on @interface as well, if the door's port is free there. */
 void door_extend(struct door *door, const struct interface *interface);
-/* @interface may have been deleted and made again. */
+/* @interface has gone down or come up, and may have been deleted and made again. */
 void door_rebind(struct door *door, const struct interface *interface);
 void door_close(struct door *door);

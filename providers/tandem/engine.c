@@ -61,7 +61,7 @@ static void link_changed(struct links *links, struct interface *interface)
 	struct station *station;
 
 	list_for_each(station, &engine->stations, node)
-		if (interface->state == LINK_UP)
+		if (interface->state == LINK_UP || interface->state == LINK_DOWN)
 			door_rebind(&station->door, interface);
 	for (unsigned int i = 0; i < engine->host.rail_count; i++)
 		engine->host.rails[i]->ops->link_changed(engine->host.rails[i], interface);

@@ -1,4 +1,5 @@
 /* A tcp path's two connections: opening, watching and closing them. */
+#include <asm/byteorder.h>
 #include <errno.h>
 #include <linux/sockios.h>
 #include <linux/tcp.h>
@@ -111,10 +112,18 @@ static void dialled(struct greeter *greeter, int error)
 	}
 }
 
+/*
+ * A connection to one of the host's own addresses counts as arriving through that interface, and
+ * stops if it goes down; unless it is made from loopback, and bound to it.
+ */
+static const struct interface within_host = { .name = "lo",
+					      .address = __constant_htonl(INADDR_LOOPBACK) };
+
 static int dial(struct tcp_path *path, const struct path_plan *plan)
 {
-	in_addr_t address =
-		plan->internal ? htonl(INADDR_LOOPBACK) : tcp_address_of(plan->remote).address;
+	const struct interface *interface = plan->internal  ? &within_host :
+					    plan->same_host ? NULL :
+							      tcp_rail_of(path)->interface;
 	struct greeting greeting = *plan->greeting;
 	int error = 0;
 
@@ -123,9 +132,9 @@ static int dial(struct tcp_path *path, const struct path_plan *plan)
 		return ENOMEM;
 	for (greeting.lane = 0; greeting.lane < LANE_COUNT && !error; greeting.lane++) {
 		path->dials[greeting.lane].path = path;
-		error = greeter_dial(&path->dials[greeting.lane].greeter, path->loop,
-				     plan->same_host ? NULL : tcp_rail_of(path)->interface, address,
-				     greeting.to.port, &greeting, dialled);
+		error = greeter_dial(&path->dials[greeting.lane].greeter, path->loop, interface,
+				     tcp_address_of(plan->remote).address, greeting.to.port,
+				     &greeting, dialled);
 	}
 	return error;
 }

@@ -131,9 +131,11 @@ void leads_list(const struct station *station, const struct interface *source,
 	struct acquaintance known;
 
 	if (is_loopback(destination) || links_own(&host->links, destination)) {
-		follow(&(struct lead){ .address = htonl(INADDR_LOOPBACK),
-				       .port = station->door.port },
-		       argument);
+		for (unsigned int i = 0; i < host->door_count; i++)
+			follow(&(struct lead){ .address = host->doors[i]->address,
+					       .port = station->door.port,
+					       .can_wait = i },
+			       argument);
 		return;
 	}
 
