@@ -24,7 +24,7 @@ static struct abi_device *create_device(struct abi_found_device *found)
 		found->guid = host_guid();
 		found->flags |= ABI_GUID_IS_KNOWN;
 	}
-	kernel_device_claimed();
+	kernel_device_claimed(found->cdev);
 	return shadow_create(found);
 }
 

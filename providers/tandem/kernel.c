@@ -23,6 +23,8 @@
 #include <rdma/ib_user_verbs.h>
 #include <rdma/rdma_user_ioctl_cmds.h>
 
+#define NULL_DEVICE makedev(1, 3)
+
 /* Any character device will do: the sysfs tree gives this one's number. */
 static const char *device_node(const char *path)
 {
@@ -39,15 +41,16 @@ static int serve_xstat(UNUSED int version, const char *path, struct stat *status
 	return serve_stat(path, status);
 }
 
+/* Of any device that is Tandem's. Those are all NICs, or else tandem0, whose node is /dev/null. */
+static _Atomic dev_t claimed_node;
+
+/* A context's descriptor is /dev/null, and so is a copy of it that a client has made. */
 static int serve_fstat(int fd, struct stat *status)
 {
-	struct context *context;
-
 	if (fstat(fd, status) != 0)
 		return -1;
-	if (context_find(fd, &context) && context)
-		status->st_rdev =
-			container_of(context->verbs.device, struct abi_device, device)->found->cdev;
+	if (claimed_node && S_ISCHR(status->st_mode) && status->st_rdev == NULL_DEVICE)
+		status->st_rdev = claimed_node;
 	return 0;
 }
 
@@ -266,7 +269,7 @@ static const struct import {
 	{ LIBIBVERBS, "__xstat64", serve_xstat },
 	{ LIBIBVERBS, "open", serve_open },
 	{ LIBIBVERBS, "open64", serve_open },
-	/* ibv_import_device() looks for the device by the node, which a context lets go of. */
+	/* ibv_import_device() must find a device of Tandem's, to learn that it is not supported. */
 	{ LIBIBVERBS, "fstat", serve_fstat },
 	{ LIBIBVERBS, "fstat64", serve_fstat },
 	{ LIBIBVERBS, "__fxstat", serve_fxstat },
@@ -353,8 +356,9 @@ bool kernel_install(const struct link_map *libibverbs)
 	return true;
 }
 
-void kernel_device_claimed(void)
+void kernel_device_claimed(dev_t node)
 {
+	claimed_node = node;
 	claimed = true;
 	serve_newcomers();
 }

@@ -14,4 +14,4 @@
 /* Returns false, having said why, if @libibverbs cannot be served. */
 bool kernel_install(const struct link_map *libibverbs);
 /* While libibverbs lists devices. From now on the other libraries are served, whenever loaded. */
-void kernel_device_claimed(void);
+void kernel_device_claimed(dev_t node);
