@@ -7,7 +7,8 @@ target_link_libraries(rails PRIVATE lab_network)
 add_library(lab STATIC capture.c lab.c stock.c)
 target_link_libraries(lab PUBLIC lab_network scenario)
 
-foreach(topic cm network bare stock storm devices fabric peer conformance selftest nccl)
+foreach(topic cm network bare stock storm devices fabric peer conformance selftest nccl
+              pingpongs)
   add_executable(test_lab_${topic} test_${topic}.c)
   target_link_libraries(test_lab_${topic} PRIVATE lab)
   add_dependencies(test_lab_${topic} checker tandem provider)
@@ -34,6 +35,10 @@ if(TARGET exercise)
   list(APPEND programs $<TARGET_FILE:test_lab_mpi>)
 endif()
 
+add_executable(test_lab_pyverbs test_pyverbs.c)
+target_link_libraries(test_lab_pyverbs PRIVATE lab)
+add_dependencies(test_lab_pyverbs tandem provider)
+
 # A set is one boot. CTest leaves the long one out unless it is given -C long.
 function(lab_set name seconds programs)
   set(scripts ${PROJECT_SOURCE_DIR}/tests/lab)
@@ -45,4 +50,4 @@ function(lab_set name seconds programs)
 endfunction()
 
 lab_set(short 900 "${programs}")
-lab_set(long 3600 "${programs}" CONFIGURATIONS long)
+lab_set(long 3600 "${programs};$<TARGET_FILE:test_lab_pyverbs>" CONFIGURATIONS long)
