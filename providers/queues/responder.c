@@ -1,6 +1,9 @@
 #include "providers/queues/responder.h"
 
+#include <errno.h>
 #include <string.h>
+#include <sys/uio.h>
+#include <unistd.h>
 
 #include "providers/queues/relay.h"
 
@@ -68,6 +71,23 @@ bool responder_fill(struct endpoint *endpoint, uint32_t offset, const void *byte
 		bytes = (const uint8_t *)bytes + piece->iov_len;
 	}
 	return true;
+}
+
+bool responder_fill_warily(struct endpoint *endpoint, uint32_t offset, const void *bytes,
+			   uint32_t size)
+{
+	const struct iovec source = { (void *)bytes, size };
+	struct span span;
+	ssize_t copied;
+
+	if ((uint64_t)offset + size <= receive_queue_head(&endpoint->receives)->length &&
+	    receive_span(endpoint, offset, size, &span)) {
+		copied = process_vm_writev(gettid(), &source, 1, span.pieces, span.count, 0);
+		/* Any other error is a sandbox's, which forbids the call. */
+		if (copied >= 0 || errno == EFAULT)
+			return copied == size;
+	}
+	return responder_fill(endpoint, offset, bytes, size);
 }
 
 static unsigned int access_for(enum operation operation)

@@ -45,6 +45,12 @@ static inline void responder_reached(struct endpoint *endpoint)
 const struct receive *responder_claim(struct endpoint *endpoint);
 /* Copies @size bytes into that receive, at @offset. If it cannot take them, the responder fails. */
 bool responder_fill(struct endpoint *endpoint, uint32_t offset, const void *bytes, uint32_t size);
+/*
+ * The same, but if that memory is no longer mapped it returns false and fails nothing. UCX unmaps
+ * its receives, still registered, before it destroys their queue pair; a NIC has them pinned.
+ */
+bool responder_fill_warily(struct endpoint *endpoint, uint32_t offset, const void *bytes,
+			   uint32_t size);
 
 /* Takes the oldest receive, and makes @wc its completion. */
 static inline void responder_use_receive(struct endpoint *endpoint, struct ibv_wc *wc)

@@ -160,8 +160,8 @@ static void place(struct qp *qp, const struct card *from, const struct datagram_
 		.sl = infiniband ? header->service_level : 0,
 	};
 
-	if (!responder_fill(endpoint, sizeof(grh), payload, size) ||
-	    (global && !responder_fill(endpoint, 0, &grh, sizeof(grh))) ||
+	if (responder_fill_warily(endpoint, sizeof(grh), payload, size) &&
+	    (!global || responder_fill_warily(endpoint, 0, &grh, sizeof(grh))) &&
 	    !responder_complete(endpoint, wc, header->flags & DATAGRAM_SOLICITED))
 		cursor_fail(&endpoint->cursor, IBV_WC_REM_OP_ERR);
 	responder_settled(endpoint);

@@ -1,4 +1,6 @@
 /* UD queue pairs and address handles. */
+#include <sys/mman.h>
+
 #include "tests/verbs/work.h"
 
 #define GRH ((uint32_t)sizeof(struct ibv_grh))
@@ -264,7 +266,44 @@ static void bad_requests_and_addresses_are_refused(void)
 	pair_close(&pair);
 }
 
+/* UCX does that as it shuts down. A NIC would fill pages that nobody sees any more. */
+static void a_receive_that_was_unmapped_does_no_harm(void)
+{
+	struct options options = datagram_options();
+	void *page =
+		mmap(NULL, 4 * KIB, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	struct ibv_sge gone = { (uintptr_t)page, 4 * KIB, 0 };
+	struct ibv_recv_wr receive = { .sg_list = &gone, .num_sge = 1 }, *refused;
+	struct request request;
+	struct end doomed;
+	struct pair pair;
+	struct ibv_ah *ah;
+	struct ibv_mr *mr;
+
+	pair_open(&pair, &options);
+	end_open(&doomed, pair.context, &options);
+	end_raise(&doomed, IBV_QPS_RTS);
+	ah = handle_for(&pair.requester);
+	deliver(&pair.requester, ah, 1, 10); /* so that nothing new is mapped in its place */
+	mr = ibv_reg_mr(doomed.pd, page, 4 * KIB, IBV_ACCESS_LOCAL_WRITE);
+	REQUIRE(mr);
+	gone.lkey = mr->lkey;
+	REQUIRE_OK(ibv_post_recv(doomed.qp, &receive, &refused));
+	REQUIRE_OK(munmap(page, 4 * KIB));
+
+	datagram_init(&request, &pair.requester, ah, 2, 10);
+	request.send.wr.ud.remote_qpn = doomed.qp->qp_num;
+	request_post_send(&request);
+	EXPECT_SEND(&pair.requester, 2, IBV_WC_SUCCESS);
+	deliver(&pair.requester, ah, 3, 10);
+	REQUIRE_OK(ibv_dereg_mr(mr));
+	REQUIRE_OK(ibv_destroy_ah(ah));
+	end_close(&doomed);
+	pair_close(&pair);
+}
+
 static const struct test_case cases[] = {
+	TEST_CASE(a_receive_that_was_unmapped_does_no_harm),
 	TEST_CASE(datagrams_up_to_the_mtu_arrive),
 	TEST_CASE(the_header_leads_back_to_the_sender),
 	TEST_CASE(a_queue_pair_reaches_itself_by_lid),
