@@ -1,6 +1,6 @@
 /*
  * The corner where Tandem plays the kernel's part, for the few things that libraries ask of the
- * kernel itself and not of a provider. Nothing is interposed on the process as a whole: kernel.c
+ * kernel itself and not of a provider. The provider interposes nothing on the process: kernel.c
  * has the one table of which imports are rebound, and why.
  */
 #pragma once
@@ -14,4 +14,4 @@
 /* Returns false, having said why, if @libibverbs cannot be served. */
 bool kernel_install(const struct link_map *libibverbs);
 /* While libibverbs lists devices. From now on the other libraries are served, whenever loaded. */
-void kernel_device_claimed(void);
+void kernel_device_claimed(dev_t node);

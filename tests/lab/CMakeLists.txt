@@ -7,7 +7,8 @@ target_link_libraries(rails PRIVATE lab_network)
 add_library(lab STATIC capture.c lab.c stock.c)
 target_link_libraries(lab PUBLIC lab_network scenario)
 
-foreach(topic cm network bare stock storm devices fabric peer conformance selftest nccl)
+foreach(topic cm network bare stock storm devices fabric peer conformance selftest nccl
+              pingpongs)
   add_executable(test_lab_${topic} test_${topic}.c)
   target_link_libraries(test_lab_${topic} PRIVATE lab)
   add_dependencies(test_lab_${topic} checker tandem provider)
@@ -48,6 +49,17 @@ target_include_directories(test_lab_cards PRIVATE ${PROJECT_BINARY_DIR}/include)
 target_link_libraries(test_lab_cards PRIVATE duo edu_provider test_support)
 add_dependencies(test_lab_cards tandem)
 list(APPEND programs $<TARGET_FILE:test_lab_cards>)
+if(TARGET exercise)
+  add_executable(test_lab_mpi test_mpi.c)
+  target_link_libraries(test_lab_mpi PRIVATE lab)
+  target_compile_definitions(test_lab_mpi PRIVATE EXERCISE="$<TARGET_FILE:exercise>")
+  add_dependencies(test_lab_mpi exercise tandem provider)
+  list(APPEND programs $<TARGET_FILE:test_lab_mpi>)
+endif()
+
+add_executable(test_lab_pyverbs test_pyverbs.c)
+target_link_libraries(test_lab_pyverbs PRIVATE lab)
+add_dependencies(test_lab_pyverbs tandem provider)
 
 # A set is one boot. CTest leaves the long one out unless it is given -C long.
 function(lab_set name seconds programs)
@@ -60,4 +72,4 @@ function(lab_set name seconds programs)
 endfunction()
 
 lab_set(short 900 "${programs}")
-lab_set(long 3600 "${programs}" CONFIGURATIONS long)
+lab_set(long 3600 "${programs};$<TARGET_FILE:test_lab_pyverbs>" CONFIGURATIONS long)

@@ -12,7 +12,7 @@ static int claim(struct cm_id *id, struct service *service, bool keep)
 	if (fd < 0)
 		return errno;
 	if (keep)
-		return source_open(cm_loop(id->cm), &id->claim, fd, EPOLLIN, id_receive_visitor);
+		return source_open(cm_loop(id->cm), &id->claim, fd, EPOLLIN, id_receive_visitors);
 	close(fd);
 	return 0;
 }
@@ -22,10 +22,8 @@ static int settle(struct cm_id *id, const struct home *home)
 	if (!home || home->kind != HOME_TANDEM)
 		return home && home->kind == HOME_VENDOR ? EREMOTE : ENODEV;
 	id->station = station_get(id->cm->engine, home->device);
-	if (!id->station)
-		return errno;
-	id->home = home;
-	return 0;
+	id->home = id->station ? home : NULL;
+	return id->station ? 0 : errno ?: ENODEV;
 }
 
 static int bind_to(struct cm_id *id, struct service service)

@@ -138,7 +138,7 @@ int id_resolve_address(struct cm_id *id, const struct sockaddr_in6 *source,
 int id_resolve_route(struct cm_id *id);
 
 /* directory.c */
-void id_receive_visitor(struct source *claim, uint32_t events);
+void id_receive_visitors(struct source *claim, uint32_t events);
 struct cm_id *listener_for(struct cm *cm, const struct service *wanted);
 /* The device on which @listener takes requests for @wanted; or NULL. */
 const struct home *listener_home(const struct cm_id *listener, const struct service *wanted);
@@ -149,6 +149,8 @@ int id_accept(struct cm_id *id, uint64_t client_name, const struct rdma_ucm_conn
 int id_reject(struct cm_id *id, const struct rdma_ucm_reject *rejection);
 int id_notify(struct cm_id *id, enum ibv_event_type event);
 int id_disconnect(struct cm_id *id);
+void id_take_letter(struct cm_id *id, const struct cm_letter *letter);
+void id_lose_peer(struct cm_id *id);
 /* Tells the peer that @id is being destroyed. */
 void id_hang_up(struct cm_id *id);
 
