@@ -122,6 +122,27 @@ static void no_socket_carries_device_memory(void)
 		   "");
 }
 
+/* Against the stand-ins. */
+static void no_socket_carries_the_vendors_memory(void)
+{
+	static const char *const options[] = { "--memory=cuda", "--memory=rocm", "--memory=xrt",
+					       "--memory=cuda-dmabuf" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(options); i++)
+		CHECK_LACKS(run((struct trial){ .option = options[i] }), "cannot open");
+}
+
+static void a_buffer_that_the_peer_cannot_open_is_staged(void)
+{
+	const char *said = run(
+		(struct trial){ .option = "--memory=cuda", .setting = "STAND_INS_REFUSE=share" });
+
+	CHECK_NUMBER(occurrences(said, "cannot open cuda memory of this process"), 2);
+	/* The client has not loaded CUDA. */
+	said = run((struct trial){ .option = "--server-memory=cuda" });
+	CHECK_NUMBER(occurrences(said, "cannot open cuda memory of this process"), 1);
+}
+
 static void the_ring_serves_where_reading_a_peer_is_refused(void)
 {
 	const char *said = run((struct trial){ .refused_call = SYS_process_vm_readv });
@@ -177,6 +198,8 @@ static void moving_to_tcp_and_back_loses_and_repeats_nothing(void)
 static const struct test_case cases[] = {
 	TEST_CASE(no_socket_carries_host_memory),
 	TEST_CASE(no_socket_carries_device_memory),
+	TEST_CASE(no_socket_carries_the_vendors_memory),
+	TEST_CASE(a_buffer_that_the_peer_cannot_open_is_staged),
 	TEST_CASE(the_ring_serves_where_reading_a_peer_is_refused),
 	TEST_CASE(tcp_serves_where_memory_cannot_be_shared),
 	TEST_CASE(tcp_serves_when_it_is_off),
