@@ -185,9 +185,9 @@ tandemdv_create_copy_queue(struct ibv_pd *pd, const struct tandemdv_copy_queue_i
 	return &queue->dv;
 }
 
-int tandemdv_destroy_copy_queue(struct tandemdv_copy_queue *dv)
+int tandemdv_destroy_copy_queue(struct tandemdv_copy_queue *dv_queue)
 {
-	struct queue *queue = queue_of(dv);
+	struct queue *queue = queue_of(dv_queue);
 
 	if (queue->generation == generation) {
 		int cancel_state = enter();
@@ -201,8 +201,8 @@ int tandemdv_destroy_copy_queue(struct tandemdv_copy_queue *dv)
 		pthread_join(queue->thread, NULL);
 		pthread_setcancelstate(cancel_state, NULL);
 	}
-	close(dv->fd);
-	pd_of(dv->pd)->users--;
+	close(dv_queue->fd);
+	pd_of(dv_queue->pd)->users--;
 	free(queue);
 	return 0;
 }
@@ -260,11 +260,11 @@ static int append(struct queue *queue, const struct tandemdv_copy_wr *wr, uint32
 	return 0;
 }
 
-int tandemdv_post_copy(struct tandemdv_copy_queue *dv, const struct tandemdv_copy_wr *wr,
+int tandemdv_post_copy(struct tandemdv_copy_queue *dv_queue, const struct tandemdv_copy_wr *wr,
 		       uint32_t inlen)
 {
-	struct engine *engine = engine_of(dv->pd->context);
-	struct queue *queue = queue_of(dv);
+	struct engine *engine = engine_of(dv_queue->pd->context);
+	struct queue *queue = queue_of(dv_queue);
 	struct tandemdv_copy_wr wish;
 	int error = DV_TAKE(wish, num_src, wr, inlen);
 	uint64_t length;
@@ -288,9 +288,10 @@ int tandemdv_post_copy(struct tandemdv_copy_queue *dv, const struct tandemdv_cop
 	return error;
 }
 
-int tandemdv_poll_copy_queue(struct tandemdv_copy_queue *dv, int num_entries, struct ibv_wc *wc)
+int tandemdv_poll_copy_queue(struct tandemdv_copy_queue *dv_queue, int num_entries,
+			     struct ibv_wc *wc)
 {
-	struct queue *queue = queue_of(dv);
+	struct queue *queue = queue_of(dv_queue);
 	int count = 0, cancel_state;
 	eventfd_t signals;
 
@@ -306,7 +307,7 @@ int tandemdv_poll_copy_queue(struct tandemdv_copy_queue *dv, int num_entries, st
 					       .byte_len = copy->status ? 0 : copy->length };
 	}
 	if (count && queue->polled == queue->done)
-		eventfd_read(dv->fd, &signals);
+		eventfd_read(dv_queue->fd, &signals);
 	if (queue->polled == queue->posted)
 		queue->flushing = false;
 	leave(cancel_state);
@@ -349,20 +350,20 @@ void copies_forget_region(const struct region *region)
 	leave(cancel_state);
 }
 
-static struct queue *any_queue_of(const struct ibv_context *context)
-{
-	struct queue *queue, *found = NULL;
-
-	pthread_mutex_lock(&lock);
-	list_for_each(queue, &queues, node)
-		if (queue->dv.pd->context == context)
-			found = queue;
-	pthread_mutex_unlock(&lock);
-	return found;
-}
-
 void copies_forget_context(const struct ibv_context *context)
 {
-	for (struct queue *queue; (queue = any_queue_of(context));)
+	struct queue *queue;
+	struct list left;
+
+	list_init(&left);
+	pthread_mutex_lock(&lock);
+	list_for_each_safe(queue, &queues, node) {
+		if (queue->dv.pd->context == context) {
+			list_remove(&queue->node);
+			list_append(&left, &queue->node);
+		}
+	}
+	pthread_mutex_unlock(&lock);
+	list_for_each_safe(queue, &left, node)
 		tandemdv_destroy_copy_queue(&queue->dv);
 }

@@ -94,7 +94,7 @@ struct tandemdv_copy_queue *
 tandemdv_create_copy_queue(struct ibv_pd *pd, const struct tandemdv_copy_queue_init_attr *attr,
 			   uint32_t inlen);
 /* Drops the copies that are not done. None touches memory after it returns. */
-int tandemdv_destroy_copy_queue(struct tandemdv_copy_queue *queue);
+int tandemdv_destroy_copy_queue(struct tandemdv_copy_queue *dv_queue);
 
 /* Gathers from one list and scatters to the other. They hold equally many bytes. */
 struct tandemdv_copy_wr {
@@ -110,10 +110,11 @@ struct tandemdv_copy_wr {
  * EACCES if an entry is not within an MR of the queue's domain, or a destination lacks
  * IBV_ACCESS_LOCAL_WRITE. ENOMEM if the queue is full. After an error nothing has been copied.
  */
-int tandemdv_post_copy(struct tandemdv_copy_queue *queue, const struct tandemdv_copy_wr *wr,
+int tandemdv_post_copy(struct tandemdv_copy_queue *dv_queue, const struct tandemdv_copy_wr *wr,
 		       uint32_t inlen);
 /* Returns a count, like ibv_poll_cq(). It sets wr_id, status, byte_len and vendor_err. */
-int tandemdv_poll_copy_queue(struct tandemdv_copy_queue *queue, int num_entries, struct ibv_wc *wc);
+int tandemdv_poll_copy_queue(struct tandemdv_copy_queue *dv_queue, int num_entries,
+			     struct ibv_wc *wc);
 
 enum tandemdv_route {
 	TANDEMDV_ROUTE_DMA = 1,	   /* a device's engine */

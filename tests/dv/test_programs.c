@@ -9,10 +9,12 @@
 #include "tests/support/isolate.h"
 #include "tests/support/scratch.h"
 
-#define SCATTER BUILD_DIRECTORY "/bin/scatter"
-#define STAND_INS BUILD_DIRECTORY "/tests/memory/vendors"
 #define SERVER "10.77.0.2"
 #define SIZES 11
+
+static const char scatter[] = BUILD_DIRECTORY "/bin/scatter";
+static const char library[] = BUILD_DIRECTORY "/lib/libtandem.so";
+static const char with_stand_ins[] = "LD_LIBRARY_PATH=" BUILD_DIRECTORY "/tests/memory/vendors";
 
 /* A second copy of the provider would own the device, or list it again. */
 static const char source[] =
@@ -58,8 +60,8 @@ static void a_program_links_an_installation(void)
 static void only_the_header_is_exported(void)
 {
 	const char *header = read_text(BUILD_DIRECTORY "/include/infiniband/tandemdv.h");
-	struct outcome symbols = RUN("nm", "--dynamic", "--defined-only", "--format=posix",
-				     BUILD_DIRECTORY "/lib/libtandem.so");
+	struct outcome symbols =
+		RUN("nm", "--dynamic", "--defined-only", "--format=posix", library);
 	int exported = 0, declared = 0, used;
 	char name[128];
 
@@ -88,12 +90,12 @@ static uint64_t received(unsigned int rail)
 /* The rail is cut for good once it has brought @early bytes, and @late more must follow. */
 static const char *scatter_through_a_cut(const char *const *client, uint64_t early, uint64_t late)
 {
-	const char *const *settings = STRINGS("TANDEM_RAILS=?0,?1", "LD_LIBRARY_PATH=" STAND_INS);
+	const char *const *settings = STRINGS("TANDEM_RAILS=?0,?1", with_stand_ins);
 	uint64_t deadline = clock_now() + LIMIT;
 	const char *output;
 
 	scenario_begin(TWO_RAILS);
-	scenario.job.server = process_start(scenario.testbed, HOST_B, STRINGS(SCATTER), settings);
+	scenario.job.server = process_start(scenario.testbed, HOST_B, STRINGS(scatter), settings);
 	REQUIRE(scenario.job.server);
 	while (!strstr(process_output(scenario.job.server), "listening"))
 		EXPECT(process_wait(scenario.job.server, MILLISECOND) == PROCESS_RUNNING &&
@@ -117,14 +119,14 @@ static const char *scatter_through_a_cut(const char *const *client, uint64_t ear
 
 static void the_direct_scatter_survives_a_cut(void)
 {
-	scatter_through_a_cut(STRINGS(SCATTER, "--direct", "--rounds=4", SERVER), 16 * MIB,
+	scatter_through_a_cut(STRINGS(scatter, "--direct", "--rounds=4", SERVER), 16 * MIB,
 			      100 * MIB);
 }
 
 static void so_does_the_comparison(void)
 {
 	CHECK_CONTAINS(
-		scatter_through_a_cut(STRINGS(TANDEM_COMMAND, "run", SCATTER, "--rounds=1", SERVER),
+		scatter_through_a_cut(STRINGS(TANDEM_COMMAND, "run", scatter, "--rounds=1", SERVER),
 				      64 * MIB, 500 * MIB),
 		"direct/staged");
 }
@@ -132,7 +134,7 @@ static void so_does_the_comparison(void)
 static void and_one_into_stand_ins_for_gpus(void)
 {
 	CHECK_CONTAINS(
-		scatter_through_a_cut(STRINGS(SCATTER, "--memory=cuda", "--rounds=1", SERVER),
+		scatter_through_a_cut(STRINGS(scatter, "--memory=cuda", "--rounds=1", SERVER),
 				      64 * MIB, 500 * MIB),
 		"in cuda memory");
 }
@@ -145,10 +147,10 @@ static void check_refused(struct outcome outcome, int status, const char *messag
 
 static void the_scatter_names_what_is_wrong(void)
 {
-	check_refused(RUN(SCATTER, "--rounds=0"), 2, "--rounds takes a number");
-	check_refused(RUN(SCATTER, "one", "two"), 2, "usage:");
-	check_refused(RUN(SCATTER, "--memory=wood", "127.0.0.1"), 1, "called \"wood\"");
-	check_refused(RUN(SCATTER, "127.0.0.1"), 1, "cannot connect");
+	check_refused(RUN(scatter, "--rounds=0"), 2, "--rounds takes a number");
+	check_refused(RUN(scatter, "one", "two"), 2, "usage:");
+	check_refused(RUN(scatter, "--memory=wood", "127.0.0.1"), 1, "called \"wood\"");
+	check_refused(RUN(scatter, "127.0.0.1"), 1, "cannot connect");
 }
 
 static const struct test_case cases[] = {
