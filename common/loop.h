@@ -53,6 +53,7 @@ struct loop {
 	uint64_t watched_until;
 	bool standing_by;
 	bool watcher_wanted;
+	bool unfinished;	  /* so the watcher must not sleep */
 	unsigned int poll_worthy; /* things that carry data only while the loop is dispatched */
 };
 
@@ -79,6 +80,14 @@ static inline void loop_want_watcher(struct loop *loop)
 {
 	loop->watcher_wanted = true;
 	if (loop->standing_by)
+		loop_wake(loop);
+}
+
+/* A poller has left work for the next dispatch. */
+static inline void loop_come_again(struct loop *loop)
+{
+	loop->unfinished = true;
+	if (loop->watched_until)
 		loop_wake(loop);
 }
 

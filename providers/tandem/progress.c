@@ -173,7 +173,7 @@ static void *watch(void *argument)
 		bool standing_by, in_software;
 
 		loop->watched_until = 0;
-		loop->standing_by = false;
+		loop->standing_by = loop->unfinished = false;
 		loop_dispatch(loop);
 		catch_up(progress);
 
@@ -183,7 +183,8 @@ static void *watch(void *argument)
 		loop->watcher_wanted = false;
 		loop->standing_by = standing_by =
 			clients_poll(progress, &polls) && now > vigil_until;
-		loop->watched_until = deadline = standing_by ? 0 : loop_next_timer(loop);
+		loop->watched_until = deadline =
+			standing_by || loop->unfinished ? 0 : loop_next_timer(loop);
 		in_software = loop->poll_worthy;
 		progress_unlock(progress);
 

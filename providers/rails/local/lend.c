@@ -18,7 +18,7 @@
 /* Between two. The kernel keeps no order, so an ordered WRITE would be copied twice anyway. */
 #define WORTH_A_SYSTEM_CALL ORDERED_WRITE_SIZE
 /* Another channel's frame waits behind no more than this. */
-#define MOST_LENT (2 * LOAN_PAYLOAD)
+#define MOST_LENT (4 * LOAN_PAYLOAD)
 /* Only a peer that was stopped in the middle of a copy takes this long. */
 #define LONGEST_COPY (2 * SECOND)
 #define COPY_CHECK_INTERVAL (50 * MICROSECOND)

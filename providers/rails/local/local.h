@@ -73,6 +73,7 @@ struct local_path {
 	struct task flush;
 	uint64_t written, freed;
 	bool blocked;
+	bool settling; /* a queue pair has failed, and waits for its answers to be taken */
 	struct parcel held;
 	struct span payload; /* the held frame's, of which @sent bytes have left */
 	uint32_t sent;
@@ -88,6 +89,7 @@ struct local_path {
 	/* receive.c */
 	uint64_t read;
 	int pull_error;
+	bool lost_loan;	       /* its lender must look, though no frame will tell it to */
 	struct table borrowed; /* buffers, by their offers' serials */
 };
 

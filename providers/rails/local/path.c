@@ -50,24 +50,30 @@ void local_wake_peer(struct local_path *path, enum wake reason)
 	    !atomic_exchange(&path->other->wake, 0))
 		return;
 	if (path->loops)
-		loop_wake(path->loop);
+		loop_come_again(path->loop);
 	else /* if the socket is full, that wakes the peer as well */
 		packet_send(path->socket.fd, &doorbell, sizeof(doorbell), -1);
+}
+
+static bool has_work(const struct local_path *path, bool wants_room)
+{
+	return path->other->written != path->read ||
+	       (wants_room && path->other->read != path->freed) ||
+	       (!path->blocked && (path->held.channel || !list_empty(&path->ready)));
 }
 
 /* While clients poll, the peer need make no system call. Otherwise this look may be the last. */
 static void prepare_to_sleep(struct local_path *path)
 {
-	bool waits = path->blocked || path->loan_count;
-	uint32_t wish = WAKE_FOR_RECORDS | (waits ? WAKE_FOR_ROOM : 0);
+	bool wants_room = path->blocked || path->settling;
+	uint32_t wish = WAKE_FOR_RECORDS | (wants_room ? WAKE_FOR_ROOM : 0);
 
 	if (path->loop->standing_by || !local_path_works(path))
 		return;
-	if (path->own->wake != wish)
+	if (path->own->wake != wish && !has_work(path, wants_room))
 		path->own->wake = wish;
-	if (path->other->written != path->read || (waits && path->other->read != path->freed) ||
-	    (!path->blocked && (path->held.channel || !list_empty(&path->ready))))
-		loop_wake(path->loop);
+	if (has_work(path, wants_room))
+		loop_come_again(path->loop);
 }
 
 static bool poll_rings(struct poller *poller)

@@ -10,7 +10,7 @@
 #include "providers/rails/local/local.h"
 
 /* Then acknowledgements, other paths and the client get their turn. */
-#define BYTES_PER_TURN MIB
+#define BYTES_PER_TURN LOAN_PAYLOAD
 #define WORD_AND_MORE (2 * sizeof(uint64_t))
 
 /* A claimed loan, checked. Spots with no buffer are in the peer's process. */
@@ -259,6 +259,7 @@ static enum cause borrow(struct borrowing *loan, const struct loan_record *recor
 		error = copy_all(loan, framer, frame);
 	atomic_compare_exchange_strong(loan->state, &claimed,
 				       error == EFAULT ? LOAN_LOST : LOAN_RETURNED);
+	loan->path->lost_loan |= error == EFAULT;
 	if (arrival == ARRIVAL_INVALID)
 		return CAUSE_PROTOCOL;
 	return error && error != EFAULT ? CAUSE_CLOSED : CAUSE_NONE;
@@ -337,7 +338,8 @@ bool local_receive(struct local_path *path)
 		}
 		/* Pairs with see_freed(). */
 		atomic_store_explicit(&path->own->read, path->read, memory_order_release);
-		local_wake_peer(path, WAKE_FOR_ROOM);
+		local_wake_peer(path, path->lost_loan ? WAKE_FOR_RECORDS : WAKE_FOR_ROOM);
+		path->lost_loan = false;
 	}
 	return work;
 }

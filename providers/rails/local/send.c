@@ -65,6 +65,8 @@ static void settle(struct local_channel *channel)
 
 	if (channel->framer.started && !channel->answers_lent && !endpoint->answer_count)
 		responder_settled(endpoint);
+	else if (channel->answers_lent && endpoint->cursor.position.error)
+		channel->path->settling = true;
 }
 
 static bool send_loan(struct local_path *path, const struct reference *references)
@@ -187,6 +189,7 @@ bool local_flush(struct local_path *path)
 
 	if (local_path_works(path) && (path->blocked || path->loan_count))
 		see_freed(path);
+	path->settling &= path->loan_count != 0;
 	path->blocked = false;
 	while (local_path_works(path) && !path->blocked && path->written - start < BYTES_PER_TURN) {
 		if (path->held.channel)
