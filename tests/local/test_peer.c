@@ -45,10 +45,14 @@ static struct {
 	_Atomic bool refusing;
 } here;
 
-/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name) */
+/* The provider calls this one instead of the C library's. */
 __attribute__((visibility("default"))) ssize_t
-process_vm_readv(pid_t process, const struct iovec *to, unsigned long to_count,
-		 const struct iovec *from, unsigned long from_count, unsigned long flags)
+read_process(pid_t process, const struct iovec *to, unsigned long to_count,
+	     const struct iovec *from, unsigned long from_count,
+	     unsigned long flags) __asm__("process_vm_readv");
+
+ssize_t read_process(pid_t process, const struct iovec *to, unsigned long to_count,
+		     const struct iovec *from, unsigned long from_count, unsigned long flags)
 {
 	if (from[from_count - 1].iov_len) {
 		void (*deed)(void) = atomic_exchange(&here.in_next_copy, NULL);
