@@ -220,17 +220,23 @@ static int settle(struct cuda_buffer *own, CUcontext context, int ordinal)
 static void release(struct buffer *buffer)
 {
 	struct cuda_buffer *own = container_of(buffer, struct cuda_buffer, buffer);
+	struct opened *last = NULL;
 
 	exported_close(&own->exported);
-	/* This one waits for the job's kernels, so others must be able to take the lock. */
-	if (own->allocated)
-		WITHIN(own->lane, cuda.cuMemFree_v2(buffer->address));
 	pthread_mutex_lock(&lock);
 	if (own->opened && !--own->opened->users) {
-		WITHIN(own->lane, cuda.cuIpcCloseMemHandle(own->opened->base));
-		list_remove(&own->opened->node);
-		free(own->opened);
+		last = own->opened;
+		list_remove(&last->node);
 	}
+	pthread_mutex_unlock(&lock);
+
+	/* These wait for the job's kernels, so others must be able to take the lock. */
+	if (own->allocated)
+		WITHIN(own->lane, cuda.cuMemFree_v2(buffer->address));
+	if (last)
+		WITHIN(own->lane, cuda.cuIpcCloseMemHandle(last->base));
+	free(last);
+	pthread_mutex_lock(&lock);
 	if (own->lane)
 		lane_drop(own->lane);
 	pthread_mutex_unlock(&lock);

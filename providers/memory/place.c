@@ -105,12 +105,28 @@ void target_close(const struct target *target, size_t written)
 	__atomic_fetch_add(&route_bytes[ROUTE_STAGED], written, __ATOMIC_RELAXED);
 }
 
+static int route(struct spot to, struct spot from, size_t size, bool ordered, bool staged)
+{
+	if (staged)
+		return route_stage_in(to, spot_mapping(from), size, ordered);
+	return ordered ? route_place(to, from, size) : route_copy(to, from, size);
+}
+
+/* A device's engine keeps no order within a copy, so the tail gets one of its own. */
+static int put_on_device(struct spot to, struct spot from, size_t size, bool ordered, bool staged)
+{
+	size_t body = ordered ? bulk_body(size) : 0;
+
+	body -= MIN((to.at + body) % WORD, body);
+	return (body ? route(to, from, body, ordered, staged) : 0) ?:
+		       route(spot_plus(to, body), spot_plus(from, body), size - body, ordered,
+			     staged);
+}
+
 static inline int put(struct spot to, struct spot from, size_t size, bool ordered, bool staged)
 {
-	if (to.buffer && staged)
-		return route_stage_in(to, spot_mapping(from), size, ordered);
 	if (to.buffer || from.buffer)
-		return ordered ? route_place(to, from, size) : route_copy(to, from, size);
+		return put_on_device(to, from, size, ordered, staged);
 	if (ordered)
 		place_in_order(spot_mapping(to), spot_mapping(from), size);
 	else

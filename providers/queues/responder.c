@@ -81,7 +81,7 @@ bool responder_fill_warily(struct endpoint *endpoint, uint32_t offset, const voi
 	ssize_t copied;
 
 	if ((uint64_t)offset + size <= receive_queue_head(&endpoint->receives)->length &&
-	    receive_span(endpoint, offset, size, &span)) {
+	    receive_span(endpoint, offset, size, &span) && !span.on_device) {
 		copied = process_vm_writev(gettid(), &source, 1, span.pieces, span.count, 0);
 		/* Any other error is a sandbox's, which forbids the call. */
 		if (copied >= 0 || errno == EFAULT)

@@ -126,7 +126,7 @@ bool framer_gather(struct framer *framer, struct frame *frame, const struct span
 	if (frame->type == FRAME_ANSWER) {
 		frame->position.error = IBV_WC_REM_OP_ERR;
 		cursor_fail(&endpoint->cursor, IBV_WC_REM_OP_ERR);
-		responder_settled(endpoint);
+		endpoint->answer_count = 0;
 	} else {
 		uint16_t form = frame->form;
 		uint32_t channel = frame->channel;
@@ -203,7 +203,7 @@ enum arrival framer_begin(struct framer *framer, const struct frame *frame)
 	if (frame->type == FRAME_REQUEST)
 		return begin_request(framer, frame);
 	if (!framer->issuing)
-		return ARRIVAL_INVALID;
+		return frame->type == FRAME_POSITION ? ARRIVAL_DONE : ARRIVAL_INVALID;
 	return frame->type == FRAME_ANSWER ? begin_answer(framer, frame) :
 					     take_position(framer, frame);
 }

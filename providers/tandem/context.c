@@ -101,11 +101,12 @@ static void context_close(struct ibv_context *verbs)
 	copies_forget_context(verbs);
 	engine_lock(engine);
 	qps_disconnect(engine, verbs);
-	mrs_revoke(context);
+
 	list_for_each_safe(channel, &context->channels, node)
 		destroy_channel(channel);
 	event_queue_destroy(&context->async_events);
 	engine_unlock(engine);
+	mrs_revoke(context);
 
 	engine_put(engine);
 	abi_context_destroy(verbs);

@@ -122,7 +122,9 @@ static void revoke_mr(struct context *context, struct mr *mr)
 
 static void release_memory(struct mr *mr)
 {
-	buffer_release(mr->region.buffer);
+	/* In the child of a fork, the device's state is the parent's. */
+	if (!loop_abandoned(engine_loop(engine_of(mr->verbs.mr.context))))
+		buffer_release(mr->region.buffer);
 	mr->region.buffer = NULL;
 	if (mr->owns_pages)
 		munmap(mr->region.memory, mr->region.length);
@@ -148,8 +150,11 @@ void mrs_revoke(struct context *context)
 {
 	struct mr *mr;
 
-	list_for_each_safe(mr, &context->regions, node) {
-		revoke_mr(context, mr);
+	engine_lock(context->engine);
+	list_for_each(mr, &context->regions, node)
+		station_remove_region(context->station, &mr->region);
+	engine_unlock(context->engine);
+	/* A GPU frees memory only once its kernels have ended, which may need the engine. */
+	list_for_each(mr, &context->regions, node)
 		release_memory(mr);
-	}
 }

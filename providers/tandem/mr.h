@@ -35,5 +35,5 @@ struct ibv_mr *reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_t length, 
 struct ibv_mr *reg_buffer(struct ibv_pd *pd, struct buffer *buffer, uint64_t iova, int access);
 int dereg_mr(struct abi_mr *verbs);
 
-/* Needs the lock. Makes every key of @context invalid. */
+/* Makes every key of @context invalid. */
 void mrs_revoke(struct context *context);

@@ -38,7 +38,8 @@ static void check_survival(enum stock_program program, const struct lab_cut *cut
 	if (protocol == PROTOCOL_UD && cut->fault == LAB_DROP_RC)
 		return; /* which cannot touch it */
 	EXPECT(lab_carried(1, protocol) - before >= stock_payload(program) / 4);
-	EXPECT(lab_carried(2, PROTOCOL_TCP) < stock_payload(program) / 16);
+	/* Asking whether the peer lives takes a few kilobytes each time. */
+	EXPECT(lab_carried(2, PROTOCOL_TCP) < LAB_TELLING_BYTES);
 	/* With no mode given, the probe finds that rxe reports its PSN. */
 	CHECK_CONTAINS(process_errors(scenario.job.client), "to rxe_a1->rxe_b1 (PSN mode)");
 	EXPECT(count_lines(scenario.job.client, "failed") == 0);

@@ -1,5 +1,6 @@
 /* UD queue pairs and address handles. */
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "tests/verbs/work.h"
 
@@ -220,6 +221,32 @@ static void a_process_that_is_not_there_holds_nothing_up_for_good(void)
 	pair_close(&pair);
 }
 
+static void a_dmabuf_can_receive(void)
+{
+	struct options options = datagram_options();
+	int fd = memfd_create("receive", MFD_CLOEXEC);
+	struct request request;
+	struct pair pair;
+	struct ibv_ah *ah;
+	struct ibv_mr *mr;
+	uint8_t got[100];
+
+	pair_open(&pair, &options);
+	REQUIRE(fd >= 0 && !ftruncate(fd, 4096));
+	mr = ibv_reg_dmabuf_mr(pair.responder.pd, 0, 4096, 0, fd, IBV_ACCESS_LOCAL_WRITE);
+	REQUIRE(mr);
+	ah = handle_for(&pair.requester);
+	datagram_init(&request, &pair.requester, ah, 0, sizeof(got));
+	request.remote[0] = (struct ibv_sge){ 0, 4096, mr->lkey };
+	request_post(&request);
+	EXPECT_RECEIVE(&pair.responder, 0, IBV_WC_SUCCESS);
+	EXPECT_SEND(&pair.requester, 0, IBV_WC_SUCCESS);
+	REQUIRE_EQUAL(pread(fd, got, sizeof(got), GRH), sizeof(got));
+	REQUIRE(!memcmp(got, pair.requester.expected + 32 * (size_t)KIB, sizeof(got)));
+	REQUIRE_OK(ibv_destroy_ah(ah) || ibv_dereg_mr(mr) || close(fd));
+	pair_close(&pair);
+}
+
 static void a_short_receive_is_an_error(void)
 {
 	struct options options = datagram_options();
@@ -310,6 +337,7 @@ static const struct test_case cases[] = {
 	TEST_CASE(strays_are_dropped),
 	TEST_CASE(a_burst_loses_nothing_and_needs_its_handle_no_longer),
 	TEST_CASE(a_process_that_is_not_there_holds_nothing_up_for_good),
+	TEST_CASE(a_dmabuf_can_receive),
 	TEST_CASE(a_short_receive_is_an_error),
 	TEST_CASE(bad_requests_and_addresses_are_refused),
 };

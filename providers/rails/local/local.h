@@ -10,6 +10,7 @@
 
 #include <sys/un.h>
 
+#include "common/worker.h"
 #include "providers/rails/local/shared.h"
 
 #define MAX_LOANS 32
@@ -28,6 +29,7 @@ struct local_rail {
 	unsigned int visitor_count;
 	struct timer timer;
 	struct list paths;
+	struct worker closer; /* of borrowed buffers */
 	uint32_t last_channel;
 	uint8_t bounce[BOUNCE_SIZE];
 };

@@ -152,6 +152,8 @@ static void destroy(struct rail *rail)
 		dismiss(visitor);
 	source_close(rail->loop, &local->listener);
 	timer_cancel(rail->loop, &local->timer);
+	worker_drain(&local->closer);
+	worker_destroy(&local->closer);
 	free(local);
 }
 
@@ -181,8 +183,10 @@ struct rail *local_rail_create(struct loop *loop, bool beside_nics)
 {
 	struct local_rail *local = calloc(1, sizeof(*local));
 
-	if (!local)
+	if (!local || worker_create(&local->closer, loop, 1)) {
+		free(local);
 		return NULL;
+	}
 	local->rail = (struct rail){
 		.ops = &local_ops,
 		.loop = loop,

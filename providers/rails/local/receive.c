@@ -82,6 +82,34 @@ void local_take_offer(struct local_path *path, const struct note *note, int fd)
 			-1);
 }
 
+struct return_job {
+	struct job job;
+	struct buffer *buffer;
+};
+
+static void release_now(struct job *job)
+{
+	buffer_release(container_of(job, struct return_job, job)->buffer);
+}
+
+static void released(struct job *job)
+{
+	free(container_of(job, struct return_job, job));
+}
+
+/* Closing a GPU's memory can wait for the job's kernels, and those for the engine. */
+static void give_back(struct local_path *path, struct buffer *buffer)
+{
+	struct return_job *job = buffer && !buffer->mapping ? malloc(sizeof(*job)) : NULL;
+
+	if (!job) {
+		buffer_release(buffer);
+		return;
+	}
+	job->buffer = buffer;
+	job_submit(&local_rail_of(path)->closer, &job->job, release_now, released);
+}
+
 void local_take_withdrawal(struct local_path *path, const struct note *note)
 {
 	struct buffer *buffer = table_find(&path->borrowed, note->serial);
@@ -89,13 +117,13 @@ void local_take_withdrawal(struct local_path *path, const struct note *note)
 	if (!buffer)
 		return;
 	table_remove(&path->borrowed, note->serial);
-	buffer_release(buffer);
+	give_back(path, buffer);
 }
 
 void local_drop_borrowed(struct local_path *path)
 {
 	for (uint32_t i = 0; path->borrowed.slots && i <= path->borrowed.mask; i++)
-		buffer_release(path->borrowed.slots[i].value);
+		give_back(path, path->borrowed.slots[i].value);
 	table_destroy(&path->borrowed);
 }
 
@@ -196,8 +224,13 @@ static int copy_some(const struct borrowing *loan, struct target *target, uint32
 	target->failed = false;
 	if (from.buffer || loan->path->loops) {
 		*placed = target_copy(target, from, size);
-		/* A word that lies in two pieces is still stored as one. */
-		return *placed || target->failed ? 0 : bounce(loan, target, WORD_AND_MORE, placed);
+		/* Two steps tell which end has failed. And a word that lies in two pieces is stored
+		 * as one. */
+		if (target->failed) {
+			target->failed = false;
+			return bounce(loan, target, BOUNCE_SIZE, placed);
+		}
+		return *placed ? 0 : bounce(loan, target, WORD_AND_MORE, placed);
 	}
 	if (target->ordered ||
 	    route_between(span_spot(&target->span, 0).buffer, NULL, &why) != ROUTE_MAPPED)

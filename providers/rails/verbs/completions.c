@@ -90,6 +90,8 @@ static void part_completed(struct verbs_channel *channel, const struct ibv_wc *w
 	}
 	log->progress++;
 	channel->quiet_since = NEVER;
+	if (is_staged(channel))
+		channel->channel.endpoint->stalls = 0;
 	task_defer(loop_of(channel->nic), &channel->push);
 }
 

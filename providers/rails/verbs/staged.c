@@ -1,6 +1,7 @@
 /* A staged channel: each real SEND is a buffer of whole frames. */
 #include <string.h>
 
+#include "providers/queues/responder.h"
 #include "providers/rails/verbs/nic.h"
 
 /* Parts of a WRITE end on such boundaries, which keeps words and NCCL's lines whole. */
@@ -15,6 +16,7 @@ static void schedule(struct framer *framer)
 void staged_start(struct verbs_channel *channel, struct position resume)
 {
 	framer_init(&channel->framer, channel->channel.endpoint, loop_of(channel->nic), schedule);
+	channel->framer.carrier_settles = true;
 	framer_start(&channel->framer, resume);
 	feeds_set_impatient(channel, true); /* nothing happens without software */
 }
@@ -62,8 +64,13 @@ void staged_push(struct verbs_channel *channel)
 			.send_flags = IBV_SEND_SIGNALED,
 		};
 
-		if (!source.length)
+		if (!source.length) {
+			/* An error ends the queue pair, and with it what the NIC has yet to send.
+			 */
+			if (!channel->parts_in_flight)
+				responder_settled(channel->channel.endpoint);
 			return;
+		}
 		channel->staged_sends++;
 		channel->parts_in_flight++;
 		if (ibv_post_send(channel->lanes[LANE_MAIN], &wr, &refused)) {
