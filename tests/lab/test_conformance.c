@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "tests/lab/lab.h"
+#include "tests/support/scratch.h"
 
 #define TIME_LIMIT (300 * SECOND)
 
@@ -14,13 +15,12 @@ static void show_skips(const char *output)
 		printf("%.*s\n", (int)strcspn(line, "\n"), line);
 }
 
-static void conform(const struct lab_mode *mode, const char *path)
+static void conform(const char *setting, const char *path)
 {
 	struct program test = {
 		.arguments = STRINGS(TANDEM_COMMAND, "run", "--", path),
-		.environment =
-			STRINGS("TEST_NIC=rxe_a0", "TANDEM_CONFIG=/dev/null",
-				"TANDEM_RAILS=rxe_a0,rxe_a1", "TANDEM_CONTACT=a2", mode->setting),
+		.environment = STRINGS("TEST_NIC=rxe_a0", "TANDEM_CONFIG=/dev/null",
+				       "TANDEM_RAILS=rxe_a0,rxe_a1", "TANDEM_CONTACT=a2", setting),
 		.time_limit = TIME_LIMIT,
 	};
 
@@ -33,34 +33,39 @@ static void conform(const struct lab_mode *mode, const char *path)
 	program_free(&test);
 }
 
-static void run_suite(const struct lab_mode *mode)
+/* @topics is a pattern for the names of the programs. */
+static void run_suite(const char *setting, const char *topics)
 {
-	const char *pattern =
-		lab_is_long() ? BUILD_DIRECTORY "/tests/verbs/test_verbs_*" :
-				BUILD_DIRECTORY
-			"/tests/verbs/test_verbs_{ordering,shared,datagrams,unreliable}";
+	const char *pattern = formatted(BUILD_DIRECTORY "/tests/verbs/test_verbs_%s", topics);
 	glob_t programs;
 
 	lab_begin();
 	REQUIRE(!glob(pattern, GLOB_BRACE, NULL, &programs));
 	for (size_t i = 0; i < programs.gl_pathc; i++)
-		conform(mode, programs.gl_pathv[i]);
+		conform(setting, programs.gl_pathv[i]);
 	globfree(&programs);
 }
 
 static void verbs_conform_in_psn_mode(void)
 {
-	run_suite(&lab_modes[LAB_PSN]);
+	run_suite(lab_modes[LAB_PSN].setting,
+		  lab_is_long() ? "*" : "{ordering,shared,datagrams,unreliable}");
 }
 
 static void verbs_conform_in_count_mode(void)
 {
-	run_suite(&lab_modes[LAB_COUNT]);
+	run_suite(lab_modes[LAB_COUNT].setting, lab_is_long() ? "*" : "{ordering,shared}");
+}
+
+static void verbs_conform_when_staged(void)
+{
+	run_suite("TEST_STAGED=1", lab_is_long() ? "{protection,ordering,teardown}" : "protection");
 }
 
 static const struct test_case cases[] = {
 	TEST_CASE(verbs_conform_in_psn_mode),
 	TEST_CASE(verbs_conform_in_count_mode),
+	TEST_CASE(verbs_conform_when_staged),
 };
 
 int main(int argc, char **argv)

@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "tests/support/isolate.h"
 
@@ -34,7 +35,7 @@ bool device_is_nic(void)
 
 bool device_is_rxe(void)
 {
-	return strncmp(device_name(), "rxe", strlen("rxe")) == 0;
+	return strncmp(device_name(), "rxe", strlen("rxe")) == 0 && !getenv("TEST_STAGED");
 }
 
 int verbs_main(int argc, char **argv, const struct test_case *cases, size_t count)
@@ -126,6 +127,16 @@ static void create_qp(struct end *end)
 	end->options.cap = attributes.cap;
 }
 
+/* A memfd that cannot be sealed is not mapped, so no NIC can reach it. */
+static struct ibv_mr *register_unreachable(struct ibv_pd *pd)
+{
+	int fd = memfd_create("unreachable", MFD_CLOEXEC);
+	struct ibv_mr *mr = ftruncate(fd, 1) ? NULL : ibv_reg_dmabuf_mr(pd, 0, 1, 0, fd, 0);
+
+	REQUIRE(mr && !close(fd));
+	return mr;
+}
+
 void end_open(struct end *end, struct ibv_context *context, const struct options *options)
 {
 	struct ibv_srq_init_attr shared = { .srq_context = end,
@@ -135,6 +146,8 @@ void end_open(struct end *end, struct ibv_context *context, const struct options
 	*end = (struct end){ .options = *options, .context = context, .peer = end };
 	end->pd = ibv_alloc_pd(context);
 	REQUIRE(end->pd);
+	if (getenv("TEST_STAGED"))
+		end->unreachable = register_unreachable(end->pd);
 	if (options->with_channel) {
 		end->channel = ibv_create_comp_channel(context);
 		REQUIRE(end->channel);
@@ -196,6 +209,8 @@ void end_close(struct end *end)
 	EXPECT_MEMORY(end);
 	free(end->expected);
 	region_close(&end->memory);
+	if (end->unreachable)
+		REQUIRE_OK(ibv_dereg_mr(end->unreachable));
 	REQUIRE_OK(ibv_destroy_cq(end->send_cq));
 	REQUIRE_OK(ibv_destroy_cq(end->receive_cq));
 	if (end->channel)

@@ -53,6 +53,7 @@ struct end {
 	struct ibv_srq *srq;
 	struct ibv_qp *qp;
 	struct region memory;
+	struct ibv_mr *unreachable; /* with TEST_STAGED set, it has a NIC stage the queue pair */
 	uint8_t *expected;
 	struct end *peer;
 };
