@@ -90,6 +90,7 @@ static bool tell_nccl(struct launch *launch, const char *name, const char *value
 /*
  * LL128 needs all of a WRITE to land in order, which over TCP holds up to 64 KiB. If the user's
  * choice of protocols may include it, its WRITEs are kept to that: each is an eighth of its buffer.
+ * And they are kept out of GPU memory, where an engine places them in any order.
  */
 static bool restrain_ll128(struct launch *launch)
 {
@@ -98,13 +99,8 @@ static bool restrain_ll128(struct launch *launch)
 	if (!nccl_has("NCCL_PROTO"))
 		return launch_set(launch, "NCCL_PROTO", without);
 	return strcmp(getenv("NCCL_PROTO") ?: "", without) == 0 ||
-	       tell_nccl(launch, "NCCL_LL128_BUFFSIZE", "524288");
-}
-
-static bool prepare_nccl(struct launch *launch, bool tcp)
-{
-	/* With nvidia_peermem loaded, NCCL registers GPU memory without asking the device. */
-	return tell_nccl(launch, "NCCL_NET_GDR_LEVEL", "LOC") && (!tcp || restrain_ll128(launch));
+	       (tell_nccl(launch, "NCCL_LL128_BUFFSIZE", "524288") &&
+		tell_nccl(launch, "NCCL_NET_GDR_LEVEL", "LOC"));
 }
 
 static bool tell_ucx(struct launch *launch, const char *name, const char *value)
@@ -125,7 +121,6 @@ static bool prepare_ucx(struct launch *launch, uint64_t grace)
 		return false;
 	/* The kernel has no route to a GID of Tandem's. */
 	return tell_ucx(launch, "UCX_IB_ROCE_REACHABILITY_MODE", "all") &&
-	       tell_ucx(launch, "UCX_IB_GPU_DIRECT_RDMA", "no") &&
 	       /* Datagrams are lost in an outage, and UCX must not give up before Tandem does. */
 	       tell_ucx(launch, "UCX_UD_TIMEOUT", patience) &&
 	       /* Or every rank would warn of those above that its release or transports ignore. */
@@ -161,6 +156,6 @@ bool clients_prepare(struct launch *launch, const struct config *config)
 {
 	bool tcp = has_tcp_rail(config);
 
-	return prepare_nccl(launch, tcp) && prepare_ucx(launch, config->grace) &&
+	return (!tcp || restrain_ll128(launch)) && prepare_ucx(launch, config->grace) &&
 	       prepare_open_mpi(launch, tcp);
 }

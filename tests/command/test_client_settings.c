@@ -40,9 +40,11 @@ static void nccl_keeps_off_what_tandem_cannot_do(void)
 				      write_text(scratch_path("nccl"), "NCCL_NET_GDR_LEVEL=SYS"));
 
 	CHECK_TEXT(seen("NCCL_PROTO", NULL), "^LL128");
-	CHECK_TEXT(seen("NCCL_NET_GDR_LEVEL", NULL), "LOC");
+	CHECK_TEXT(seen("NCCL_NET_GDR_LEVEL", NULL), "unset");
+	CHECK_TEXT(seen("NCCL_NET_GDR_LEVEL", STRINGS("NCCL_PROTO=^LL")), "LOC");
 	CHECK_TEXT(seen("NCCL_PROTO", STRINGS("NCCL_PROTO=Simple")), "Simple");
-	CHECK_TEXT(seen("NCCL_NET_GDR_LEVEL", STRINGS("NCCL_NET_GDR_LEVEL=PIX")), "PIX");
+	CHECK_TEXT(seen("NCCL_NET_GDR_LEVEL", STRINGS("NCCL_PROTO=^LL", "NCCL_NET_GDR_LEVEL=PIX")),
+		   "PIX");
 	CHECK_TEXT(seen("NCCL_LL128_BUFFSIZE", NULL), "unset");
 	CHECK_TEXT(seen("NCCL_LL128_BUFFSIZE", STRINGS("NCCL_PROTO=^LL128")), "unset");
 	CHECK_TEXT(seen("NCCL_LL128_BUFFSIZE", STRINGS("NCCL_PROTO=^LL")), "524288");
@@ -50,7 +52,7 @@ static void nccl_keeps_off_what_tandem_cannot_do(void)
 	CHECK_TEXT(seen("NCCL_PROTO", STRINGS(home)), "unset");
 	CHECK_TEXT(seen("NCCL_NET_GDR_LEVEL", STRINGS(home)), "LOC");
 	CHECK_TEXT(seen("NCCL_PROTO", STRINGS(home, named)), "^LL128");
-	CHECK_TEXT(seen("NCCL_NET_GDR_LEVEL", STRINGS(home, named)), "unset");
+	CHECK_TEXT(seen("NCCL_NET_GDR_LEVEL", STRINGS(home, named, "NCCL_PROTO=^LL")), "unset");
 }
 
 static void ucx_has_nothing_to_warn_of(void)
@@ -70,15 +72,16 @@ static void ucx_has_nothing_to_warn_of(void)
 static void ucx_obeys_the_user_first(void)
 {
 	const char *const *show = STRINGS(tandem, "run", "ucx_info", "-c");
-	const char *home = home_with("ucx.conf", " UCX_IB_GPU_DIRECT_RDMA = yes\n");
+	const char *home = home_with("ucx.conf", " UCX_WARN_UNUSED_ENV_VARS = yes\n");
 	struct outcome plain = run_with(NULL, show);
 
 	if (plain.status == 127)
 		test_skip("ucx_info is not installed");
-	CHECK_CONTAINS(plain.output, "UCX_IB_GPU_DIRECT_RDMA=n\n");
-	CHECK_CONTAINS(run_with(STRINGS(home), show).output, "UCX_IB_GPU_DIRECT_RDMA=y\n");
-	CHECK_CONTAINS(run_with(STRINGS("UCX_IB_GPU_DIRECT_RDMA=yes"), show).output,
-		       "UCX_IB_GPU_DIRECT_RDMA=y\n");
+	CHECK_CONTAINS(plain.output, "UCX_IB_GPU_DIRECT_RDMA=try\n");
+	CHECK_CONTAINS(plain.output, "UCX_WARN_UNUSED_ENV_VARS=n\n");
+	CHECK_CONTAINS(run_with(STRINGS(home), show).output, "UCX_WARN_UNUSED_ENV_VARS=y\n");
+	CHECK_CONTAINS(run_with(STRINGS("UCX_WARN_UNUSED_ENV_VARS=yes"), show).output,
+		       "UCX_WARN_UNUSED_ENV_VARS=y\n");
 	CHECK_TEXT(seen("UCX_IB_ROCE_REACHABILITY_MODE", STRINGS(home)), "all");
 }
 

@@ -244,7 +244,8 @@ static void clients_lose_less_without_a_tcp_rail(void)
 	nics_alone = RUN("env", "TANDEM_RAILS=mlx5_*", tandem, "env").output;
 	with_tcp = RUN("env", "TANDEM_RAILS=mlx5_*,l?", tandem, "env").output;
 	CHECK_LACKS(with_tcp, "UCX_FENCE_MODE");
-	CHECK_CONTAINS(nics_alone, "export NCCL_NET_GDR_LEVEL=LOC");
+	CHECK_CONTAINS(nics_alone, "export UCX_UD_TIMEOUT=");
+	CHECK_LACKS(nics_alone, "NCCL_NET_GDR_LEVEL");
 	for (const char *const *name = STRINGS("NCCL_PROTO", "ucx_devices"); *name; name++) {
 		CHECK_LACKS(nics_alone, *name);
 		CHECK_LACKS(RUN(tandem, "env").output, *name);
@@ -255,11 +256,11 @@ static void clients_lose_less_without_a_tcp_rail(void)
 static void a_sites_settings_for_clients_are_kept(void)
 {
 	enter_fresh_host();
-	write_text("/etc/nccl.conf", "NCCL_NET_GDR_LEVEL=PIX\n");
-	CHECK_LACKS(RUN(tandem, "env").output, "NCCL_NET_GDR_LEVEL");
+	write_text("/etc/nccl.conf", "NCCL_PROTO=Simple\n");
+	CHECK_LACKS(RUN(tandem, "env").output, "NCCL_PROTO");
 	mkdir("/etc/ucx", 0755);
-	write_text("/etc/ucx/ucx.conf", "UCX_IB_GPU_DIRECT_RDMA=yes\n");
-	CHECK_LACKS(RUN(tandem, "env").output, "UCX_IB_GPU_DIRECT_RDMA");
+	write_text("/etc/ucx/ucx.conf", "UCX_UD_TIMEOUT=9s\n");
+	CHECK_LACKS(RUN(tandem, "env").output, "UCX_UD_TIMEOUT");
 }
 
 /* Checks that the command and the provider each find @file by themselves. */
