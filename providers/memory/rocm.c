@@ -24,6 +24,7 @@ struct rocm_buffer {
 	/* The runtime does not order copies, so each waits for the one before. */
 	pthread_mutex_t lock;
 	hsa_signal_t copying; /* 1, then 0, or less on failure */
+	int unreported; /* the failure of a read or write that a copy by dma() has waited for */
 };
 
 /* One end of a copy. */
@@ -401,6 +402,8 @@ static int copy(struct rocm_buffer *own, struct side to, struct side from, size_
 	int error;
 
 	pthread_mutex_lock(&own->lock);
+	if (to_the_end)
+		own->unreported = await(own) ?: own->unreported;
 	error = start_part(own, to, from, 0, body) ?: start_part(own, to, from, body, size - body);
 	if (!error && to_the_end)
 		error = await(own);
@@ -441,7 +444,8 @@ static int wait_for_copies(struct buffer *buffer)
 	int error;
 
 	pthread_mutex_lock(&own->lock);
-	error = await(own);
+	error = await(own) ?: own->unreported;
+	own->unreported = 0;
 	pthread_mutex_unlock(&own->lock);
 	return error;
 }
