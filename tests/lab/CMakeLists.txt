@@ -8,7 +8,7 @@ add_library(lab STATIC capture.c lab.c stock.c)
 target_link_libraries(lab PUBLIC lab_network scenario)
 
 foreach(topic cm network bare stock storm devices fabric peer conformance selftest nccl
-              pingpongs)
+              pingpongs memory)
   add_executable(test_lab_${topic} test_${topic}.c)
   target_link_libraries(test_lab_${topic} PRIVATE lab)
   add_dependencies(test_lab_${topic} checker tandem provider)
@@ -32,6 +32,9 @@ target_compile_definitions(test_lab_cost PRIVATE ONE_WRITE="$<TARGET_FILE:one_wr
 add_dependencies(test_lab_cost one_write tandem provider)
 list(APPEND programs $<TARGET_FILE:test_lab_cost>)
 add_dependencies(test_lab_conformance verbs_suite)
+add_dependencies(test_lab_memory test_memory_kinds test_memory_verbs)
+target_compile_definitions(test_lab_memory PRIVATE MEMORY_KINDS="$<TARGET_FILE:test_memory_kinds>"
+                           MEMORY_VERBS="$<TARGET_FILE:test_memory_verbs>")
 target_link_libraries(test_lab_cm PRIVATE cm_pair)
 target_link_libraries(test_lab_nccl PRIVATE nccl_prepare)
 add_dependencies(test_lab_nccl nccl_transport)

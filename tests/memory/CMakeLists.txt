@@ -18,3 +18,42 @@ endfunction()
 stand_in(cuda cuda 1)
 stand_in(hsa hsa-runtime64 1)
 stand_in(xrt xrt_coreutil 2)
+
+tandem_test(memory_kinds SOURCES test_kinds.c LIBRARIES specimen memory checking)
+tandem_test(memory_verbs SOURCES test_verbs.c LIBRARIES specimen tandemdv verbs_fixture)
+tandem_test(memory_faults SOURCES test_faults.c LIBRARIES scenario
+            DEPENDS checker tandem provider TIMEOUT 400 SERIAL)
+
+# The cases of memory_verbs that take any sort of memory, with more in the environment.
+function(memory_suite name)
+  add_test(NAME memory_${name} COMMAND test_memory_verbs every_operation_works_both_ways
+           both_ends_may_be_devices a_peer_gets_only_what_is_granted)
+  set_tests_properties(memory_${name} PROPERTIES
+    ENVIRONMENT "TANDEM_CONFIG=/dev/null;${ARGN}" SKIP_RETURN_CODE 77 TIMEOUT 120)
+endfunction()
+
+memory_suite(verbs_tcp TANDEM_LOCAL=off)
+memory_suite(real_cuda TEST_REAL_DEVICES=1 "TEST_SORTS=cuda cuda-dmabuf")
+memory_suite(real_rocm TEST_REAL_DEVICES=1 "TEST_SORTS=rocm rocm-dmabuf")
+memory_suite(real_alveo TEST_REAL_DEVICES=1 TEST_SORTS=xrt)
+memory_suite(real_coyote TEST_REAL_DEVICES=1 TEST_SORTS=coyote)
+
+tandem_test(memory_headers SOURCES test_headers.c)
+target_compile_options(test_memory_headers PRIVATE -Wno-strict-prototypes) # in hsa.h
+find_file(CUDA_HEADER cuda.h PATHS /usr/local/cuda/include)
+find_file(HSA_HEADER hsa/hsa_ext_amd.h PATHS /opt/rocm/include)
+find_path(XRT_HEADERS xrt/xrt_bo.h PATHS /opt/xilinx/xrt/include PATH_SUFFIXES xrt)
+foreach(header CUDA_HEADER HSA_HEADER XRT_HEADERS)
+  if(${header})
+    target_compile_definitions(test_memory_headers PRIVATE ${header}="${${header}}")
+  endif()
+endforeach()
+if(HSA_HEADER)
+  file(STRINGS ${HSA_HEADER} exports REGEX "hsa_amd_portable_export_dmabuf\\(")
+  if(exports)
+    target_compile_definitions(test_memory_headers PRIVATE HSA_HAS_EXPORT)
+  endif()
+endif()
+if(XRT_HEADERS)
+  target_include_directories(test_memory_headers SYSTEM PRIVATE ${XRT_HEADERS})
+endif()

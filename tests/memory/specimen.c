@@ -163,8 +163,10 @@ static bool take_from_cuda(struct specimen *specimen, const char *sort, size_t s
 	CUDA_FUNCTIONS(BIND_CUDA)
 	CUDA_LATER_FUNCTIONS(BIND_CUDA)
 	if (cuda.cuInit(0) || cuda.cuDevicePrimaryCtxRetain(&context, 0) ||
-	    cuda.cuCtxPushCurrent_v2(context))
+	    cuda.cuCtxPushCurrent_v2(context)) {
+		errno = ENODEV;
 		return false;
+	}
 	result = cuda.cuMemAlloc_v2(&address, MAX(size, 2 * MIB));
 	if (!result && strstr(sort, "-dmabuf"))
 		result = !cuda.cuMemGetHandleForAddressRange ||
@@ -218,8 +220,10 @@ static bool take_from_rocm(struct specimen *specimen, const char *sort, size_t s
 	HSA_FUNCTIONS(BIND_HSA)
 	HSA_LATER_FUNCTIONS(BIND_HSA)
 	if (hsa.hsa_init() ||
-	    hsa.hsa_iterate_agents(allocate_on_agent, specimen) != HSA_STATUS_INFO_BREAK)
+	    hsa.hsa_iterate_agents(allocate_on_agent, specimen) != HSA_STATUS_INFO_BREAK) {
+		errno = ENODEV;
 		return false;
+	}
 	specimen->close = free_rocm;
 	specimen->copy = copy_rocm;
 	if (strstr(sort, "-dmabuf") &&

@@ -18,3 +18,4 @@ foreach(name transport allreduce)
   tandem_test(nccl_${name} SOURCES test_${name}.c LIBRARIES nccl_steps
               DEPENDS nccl_${name} tandem provider TIMEOUT 900 SERIAL)
 endforeach()
+target_link_libraries(nccl_transport PRIVATE specimen)

@@ -9,6 +9,8 @@
 
 #define NETWORK_HANDLE_BYTES 128
 #define NETWORK_HOST_MEMORY 1
+#define NETWORK_GPU_MEMORY 2
+#define NETWORK_DMA_BUF 4
 /* The most messages that one receive takes. */
 #define NETWORK_MAX_GROUP 8
 
@@ -18,7 +20,10 @@ struct network_configuration {
 
 struct network_properties {
 	const char *name;
-	char others[504];
+	const char *pci_path;
+	uint64_t guid;
+	int memories; /* those that it takes */
+	char others[484];
 };
 
 struct network {
@@ -31,7 +36,8 @@ struct network {
 	int (*connect)(void *context, int device, void *handle, void **connection, void **offload);
 	int (*accept)(void *listener, void **connection, void **offload);
 	int (*register_memory)(void *connection, void *bytes, size_t size, int kind, void **region);
-	void *register_dma_buf;
+	int (*register_dma_buf)(void *connection, void *bytes, size_t size, int kind,
+				uint64_t offset, int fd, void **region);
 	int (*deregister_memory)(void *connection, void *region);
 	int (*send)(void *connection, void *bytes, size_t size, int tag, void *region,
 		    void *profile, void **request);

@@ -10,13 +10,12 @@
 #define START_LIMIT (300 * SECOND)
 
 /*
- * Only the InfiniBand transport, with buffers in host memory, which a TCP rail needs. It places a
- * WRITE in order only up to 64 KiB, and LL128 writes an eighth of its buffer at a time.
+ * Only the InfiniBand transport. A TCP rail places a WRITE in order only in host memory and up
+ * to 64 KiB, and LL128 writes an eighth of its buffer at a time.
  */
 #define ONTO_VERBS                                                                         \
 	"NCCL_NET=IB", "NCCL_NET_PLUGIN=none", "NCCL_P2P_DISABLE=1", "NCCL_SHM_DISABLE=1", \
-		"NCCL_MNNVL_ENABLE=0", "NCCL_NVLS_ENABLE=0", "NCCL_NET_GDR_LEVEL=LOC",     \
-		"NCCL_LL128_BUFFSIZE=524288"
+		"NCCL_MNNVL_ENABLE=0", "NCCL_NVLS_ENABLE=0", "NCCL_LL128_BUFFSIZE=524288"
 
 static void await_first_result(void)
 {
@@ -26,36 +25,44 @@ static void await_first_result(void)
 		EXPECT(watch_on(&scenario.job, deadline));
 }
 
-static void check_protocol(const char *protocol)
+static void check_protocol(const char *protocol, bool in_gpu_memory)
 {
 	scenario_begin(TWO_RAILS);
-	scenario_start(STRINGS(NCCL_ALLREDUCE),
-		       NCCL_SETTINGS(ONTO_VERBS, formatted("NCCL_PROTO=%s", protocol)));
+	scenario_start(
+		STRINGS(NCCL_ALLREDUCE),
+		NCCL_SETTINGS(ONTO_VERBS, formatted("NCCL_PROTO=%s", protocol),
+			      in_gpu_memory ? "NCCL_NET_GDR_LEVEL=SYS" : "NCCL_NET_GDR_LEVEL=LOC"));
 	await_first_result();
 	go_through_every_fault();
 	finish_on_rails(EVERY_FAULT);
 	EXPECT(both_log("Using network IB"));
-	EXPECT(both_log("via NET/IB/"));
+	EXPECT(both_log(in_gpu_memory ? "/GDRDMA" : "via NET/IB/"));
 	EXPECT(both_log(formatted("NCCL_PROTO set by environment to %s\n", protocol)));
 }
 
 static void simple_protocol_survives(void)
 {
-	check_protocol("Simple");
+	check_protocol("Simple", false);
+}
+
+static void simple_protocol_survives_in_gpu_memory(void)
+{
+	check_protocol("Simple", true);
 }
 
 static void ll_protocol_survives(void)
 {
-	check_protocol("LL");
+	check_protocol("LL", false);
 }
 
 static void ll128_protocol_survives(void)
 {
-	check_protocol("LL128");
+	check_protocol("LL128", false);
 }
 
 static const struct test_case cases[] = {
 	TEST_CASE(simple_protocol_survives),
+	TEST_CASE(simple_protocol_survives_in_gpu_memory),
 	TEST_CASE(ll_protocol_survives),
 	TEST_CASE(ll128_protocol_survives),
 };

@@ -70,6 +70,21 @@ static void survives_with_a_job_scripts_usual_settings(void)
 	EXPECT(both_log(" GID 3 "));
 }
 
+/* The GPU is the stand-in. NCCL registers its memory by pointer, or as a dma-buf. */
+static void survives_in_gpu_memory(void)
+{
+	for (const char *const *sort = STRINGS("cuda", "cuda-dmabuf"); *sort; sort++) {
+		scenario_begin(TWO_RAILS);
+		start(NCCL_SETTINGS(formatted("TEST_MEMORY=%s", *sort)));
+		cut(HOST_A, 0, FAULT_CARRIER_LOSS);
+		EXPECT(moves_to(HOST_A, 1));
+		EXPECT(makes_progress());
+		EXPECT(both_say("unprotected", 1));
+		finish_on_rails((struct lines){ .failover = 1, .unprotected = 1 });
+		CHECK_CONTAINS(process_output(scenario.job.client), "it takes dma-bufs");
+	}
+}
+
 static void connects_while_the_primary_is_cut(void)
 {
 	for (int i = 0; i < NAMED_FAULTS; i++) {
@@ -116,6 +131,7 @@ static const struct test_case cases[] = {
 	TEST_CASE(survives_with_messages_split_over_queue_pairs),
 	TEST_CASE(survives_with_inline_data),
 	TEST_CASE(survives_with_a_job_scripts_usual_settings),
+	TEST_CASE(survives_in_gpu_memory),
 	TEST_CASE(connects_while_the_primary_is_cut),
 	TEST_CASE(outlasts_an_outage),
 	TEST_CASE(is_told_when_the_grace_period_ends),

@@ -1,5 +1,6 @@
 /*
- * Drives NCCL's own InfiniBand transport as NCCL's proxy thread would, with host memory and no GPU.
+ * Drives NCCL's own InfiniBand transport as NCCL's proxy thread would, with no GPU: in host
+ * memory, or in the sort of specimen.h that TEST_MEMORY names.
  * Each rank sends groups of one to eight messages to the other. It receives the other's groups,
  * flushes them, and checks every size and byte.
  */
@@ -9,7 +10,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
+#include "tests/memory/specimen.h"
 #include "tests/nccl/library.h"
 #include "tests/nccl/network.h"
 #include "tests/nccl/rank.h"
@@ -25,6 +28,7 @@ struct group {
 	int count;
 	size_t capacity; /* of each buffer */
 	void *buffers[NETWORK_MAX_GROUP];
+	void *addresses[NETWORK_MAX_GROUP]; /* of the same, for NCCL */
 	uint32_t sizes[NETWORK_MAX_GROUP];
 	uint64_t keys[NETWORK_MAX_GROUP];
 	/* One for each message sent; or first the receive, then its flush. */
@@ -36,6 +40,7 @@ struct group {
 struct stream {
 	void *connection, *region;
 	uint8_t *memory;
+	struct specimen specimen; /* with no view if the memory is the heap's */
 	bool from_server;
 	uint64_t begun, finished, limit;
 	uint64_t messages;
@@ -49,6 +54,13 @@ static uint64_t flushes;
 static uint8_t *slot_of(const struct stream *stream, uint64_t number)
 {
 	return stream->memory + number % SLOTS * rank.max_size;
+}
+
+static void *address_of(const struct stream *stream, uint8_t *bytes)
+{
+	return stream->specimen.view ?
+		       (void *)(uintptr_t)(stream->specimen.address + (bytes - stream->memory)) :
+		       bytes;
 }
 
 static struct group *group_of(struct stream *stream, uint64_t number)
@@ -71,6 +83,7 @@ static struct group *plan_next(struct stream *stream)
 	group->capacity = rank.max_size / group->count;
 	for (int i = 0; i < group->count; i++) {
 		group->buffers[i] = slot_of(stream, stream->begun) + i * group->capacity;
+		group->addresses[i] = address_of(stream, group->buffers[i]);
 		group->keys[i] = scramble(key + i);
 		group->sizes[i] = rank_choose_size(group->keys[i], group->capacity);
 	}
@@ -100,7 +113,7 @@ static bool post_sends(void)
 	for (; group->posted < group->count; group->posted++) {
 		int i = group->count - 1 - group->posted;
 
-		NCCL(network->send(outgoing.connection, group->buffers[i], group->sizes[i], i,
+		NCCL(network->send(outgoing.connection, group->addresses[i], group->sizes[i], i,
 				   outgoing.region, NULL, &group->requests[i]));
 		if (!group->requests[i])
 			return false;
@@ -155,7 +168,7 @@ static bool post_receive(void)
 		capacities[i] = group->capacity;
 		tags[i] = i;
 	}
-	NCCL(network->receive(incoming.connection, group->count, group->buffers, capacities, tags,
+	NCCL(network->receive(incoming.connection, group->count, group->addresses, capacities, tags,
 			      regions, profiles, &group->requests[0]));
 	if (!group->requests[0])
 		return false;
@@ -191,7 +204,7 @@ static void post_flush(struct group *group, int *sizes)
 		has_payload |= sizes[i] > 0;
 	}
 	group->requests[0] = NULL;
-	NCCL(network->flush(incoming.connection, group->count, group->buffers, sizes, regions,
+	NCCL(network->flush(incoming.connection, group->count, group->addresses, sizes, regions,
 			    &group->requests[0]));
 	if (has_payload && !group->requests[0])
 		errx(EXIT_FAILURE, "NCCL does not flush: it must find the module nvidia_peermem");
@@ -260,6 +273,8 @@ static void *open_device(void)
 		errx(EXIT_FAILURE, "NCCL finds no InfiniBand device");
 	NCCL(network->get_properties(0, &properties));
 	printf("network %s, device %s\n", network->name, properties.name);
+	if (properties.memories & NETWORK_DMA_BUF)
+		printf("it takes dma-bufs\n");
 	return context;
 }
 
@@ -281,9 +296,34 @@ static void connect_both_ways(void *context)
 	NCCL(network->close_listener(listener));
 }
 
+/* NCCL rounds the address down to a page, and leaves the offset as it is. */
+static void open_specimen(struct stream *stream, const char *sort)
+{
+	struct specimen *specimen = &stream->specimen;
+	struct failure failure = { 0 };
+
+	if (!specimen_open(specimen, sort, (size_t)SLOTS * rank.max_size, &failure))
+		errx(EXIT_FAILURE, "%s", failure.text);
+	stream->memory = specimen->view;
+	if (specimen->pointer)
+		NCCL(network->register_memory(stream->connection, specimen->pointer, specimen->size,
+					      NETWORK_GPU_MEMORY, &stream->region));
+	else
+		NCCL(network->register_dma_buf(
+			stream->connection, address_of(stream, stream->memory), specimen->size,
+			NETWORK_GPU_MEMORY, specimen->offset - specimen->offset % getpagesize(),
+			specimen->fd, &stream->region));
+}
+
 static void open_stream(struct stream *stream, bool from_server)
 {
+	const char *sort = getenv("TEST_MEMORY");
+
 	stream->from_server = from_server;
+	if (sort) {
+		open_specimen(stream, sort);
+		return;
+	}
 	stream->memory = calloc(SLOTS, rank.max_size);
 	if (!stream->memory)
 		err(EXIT_FAILURE, "cannot allocate the buffers");
@@ -296,7 +336,10 @@ static void close_stream(struct stream *stream, int (*close_connection)(void *co
 {
 	NCCL(network->deregister_memory(stream->connection, stream->region));
 	NCCL(close_connection(stream->connection));
-	free(stream->memory);
+	if (stream->specimen.view)
+		specimen_close(&stream->specimen);
+	else
+		free(stream->memory);
 }
 
 int main(int argc, char **argv)

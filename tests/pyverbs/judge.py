@@ -62,7 +62,11 @@ def optional_features(device: str) -> list[Feature]:
         Feature("tag matching", extended.tm_caps.max_num_tags > 0, r"^tests\.test_tag_matching\."),
         Feature("multicast", basic.max_mcast_grp > 0, r"Multicast is not supported"),
         Feature("an empty GID entry", port.gid_tbl_len > 1, r"All gid indices populated"),
-        Feature("dma-bufs", unannounced, r"^tests\.test_(mr\.DmaBuf|cuda_dmabuf\.)"),
+        Feature(
+            "a GPU to allocate dma-bufs",
+            unannounced,
+            r"^tests\.test_(mr\.DmaBuf.*/dev/dri/|cuda_dmabuf\.)",
+        ),
         Feature("parent domains", unannounced, r"^tests\.test_parent_domain\."),
         Feature("atomic WRITEs", unannounced, r"_atomic_write:"),
         Feature("reregistration", unannounced, r"Rereg MR is not supported"),
