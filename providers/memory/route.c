@@ -86,10 +86,11 @@ static const struct memory_kind *engine_for(struct buffer *to, struct buffer *fr
 
 	*why = to || from ? "neither device has a DMA engine that Tandem drives" : NULL;
 	for (size_t i = 0; i < ARRAY_SIZE(ends); i++) {
-		const struct memory_kind *kind = ends[i] ? ends[i]->kind : NULL;
+		const struct memory_kind *kind;
 
-		if (!kind || !kind->dma || kind == except)
+		if (!ends[i] || !ends[i]->kind->dma || ends[i]->kind == except)
 			continue;
+		kind = ends[i]->kind;
 		*why = was_refused(kind, to, from) ? "the DMA engine has refused this pair" :
 						     kind->dma_obstacle(to, from);
 		if (!*why)

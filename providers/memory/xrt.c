@@ -5,6 +5,7 @@
  * XRT finds no object from a pointer, so the card's engine serves only those that were allocated or
  * opened here. The client's own mapping of one is used as that of any BAR.
  */
+#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <glob.h>
@@ -14,6 +15,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "common/say.h"
 #include "providers/memory/kinds.h"
 #include "providers/memory/library.h"
 #include "providers/memory/place.h"
@@ -70,13 +72,26 @@ static int last_error(void)
 	return abs(errno) ?: EIO;
 }
 
+/* XRT aborts the process if it opens a card and cannot find the rest of itself. */
+static bool is_set_up(void)
+{
+	const char *root = getenv("XILINX_XRT");
+	char path[PATH_MAX];
+
+	snprintf(path, sizeof(path), "%s/lib/" XRT_DRIVER_LIBRARY, root ?: "");
+	if ((root && !access(path, R_OK)) || dlopen(XRT_DRIVER_LIBRARY, RTLD_LAZY | RTLD_NOLOAD))
+		return true;
+	say("cannot use XRT: XILINX_XRT must name the directory that has lib/" XRT_DRIVER_LIBRARY);
+	return false;
+}
+
 /* Needs the lock. */
 static struct card *open_card(const char *place)
 {
 	for (struct card *card = cards; card < cards + MOST_CARDS; card++) {
 		if (!card->device) {
 			snprintf(card->place, sizeof(card->place), "%s", place);
-			card->device = xrt.xrtDeviceOpenByBDF(card->place);
+			card->device = is_set_up() ? xrt.xrtDeviceOpenByBDF(card->place) : NULL;
 			return card->device ? card : NULL;
 		}
 		if (!strcmp(card->place, place))

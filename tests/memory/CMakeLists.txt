@@ -18,6 +18,7 @@ endfunction()
 stand_in(cuda cuda 1)
 stand_in(hsa hsa-runtime64 1)
 stand_in(xrt xrt_coreutil 2)
+file(WRITE ${stand_ins}/lib/libxrt_core.so.2 "")
 
 tandem_test(memory_kinds SOURCES test_kinds.c LIBRARIES specimen memory checking)
 tandem_test(memory_verbs SOURCES test_verbs.c LIBRARIES specimen tandemdv verbs_fixture)

@@ -463,6 +463,7 @@ static void map_a_card(UNUSED const void *row)
 	uint8_t *pages;
 	int fd;
 
+	isolate_mounts();
 	REQUIRE(!mount("none", "/dev", "tmpfs", 0, NULL) && !mkdir("/dev/dri", 0700));
 	REQUIRE(!mount("none", "/sys/class", "tmpfs", 0, NULL) && !chdir("/sys/class"));
 	REQUIRE(!mkdir("0000:c1:00.1", 0700) && !mkdir("drm", 0700) &&
@@ -482,9 +483,24 @@ static void map_a_card(UNUSED const void *row)
 
 static void xrt_knows_a_mapping_of_its_card(void)
 {
+	/* Here too, since only this process can skip the case. */
 	isolate_network();
 	isolate_mounts();
 	in_child(map_a_card, NULL);
+}
+
+static void allocate_without_setting_up(UNUSED const void *row)
+{
+	struct buffer *buffer;
+
+	stand_ins_load();
+	unsetenv("XILINX_XRT");
+	REQUIRE(memory_kind_named("xrt")->allocate(0, SIZE, &buffer) == ENODEV);
+}
+
+static void xrt_is_not_started_where_it_would_abort(void)
+{
+	CHECK_CONTAINS(in_child(allocate_without_setting_up, NULL), "XILINX_XRT must name");
 }
 
 static const struct test_case cases[] = {
@@ -499,6 +515,7 @@ static const struct test_case cases[] = {
 	TEST_CASE(another_process_opens_a_share),
 	TEST_CASE(accelerators_are_listed),
 	TEST_CASE(xrt_knows_a_mapping_of_its_card),
+	TEST_CASE(xrt_is_not_started_where_it_would_abort),
 	TEST_CASE(coyote_imports_and_refuses_a_strange_driver),
 };
 

@@ -37,6 +37,9 @@ static struct translation {
 
 void stand_ins_load(void)
 {
+	if (loaded)
+		return;
+	setenv("XILINX_XRT", STAND_INS, true);
 	if (!dlopen(STAND_INS "/" CUDA_LIBRARY, RTLD_NOW) ||
 	    !dlopen(STAND_INS "/" HSA_LIBRARY, RTLD_NOW) ||
 	    !dlopen(STAND_INS "/" XRT_LIBRARY, RTLD_NOW))
