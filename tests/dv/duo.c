@@ -9,7 +9,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define DEPTH 8
+#define DEPTH 32
 
 static void check(bool failed, const char *what)
 {
