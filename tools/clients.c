@@ -155,7 +155,8 @@ static bool prepare_open_mpi(struct launch *launch, bool tcp)
 bool clients_prepare(struct launch *launch, const struct config *config)
 {
 	bool tcp = has_tcp_rail(config);
+	bool in_software = tcp || !config->p2p || config->local == LOCAL_ON;
 
-	return (!tcp || restrain_ll128(launch)) && prepare_ucx(launch, config->grace) &&
+	return (!in_software || restrain_ll128(launch)) && prepare_ucx(launch, config->grace) &&
 	       prepare_open_mpi(launch, tcp);
 }

@@ -131,6 +131,9 @@ struct rail_ops {
 	/* Depends on nothing but what never changes in the two cards, in either order. */
 	enum affinity (*affinity)(const struct rail_card *one, const struct rail_card *other);
 
+	/* Whether it should be offered dma-bufs. A rail that leaves this out stages them willingly.
+	 */
+	bool (*takes_dmabufs)(struct rail *rail);
 	/* On the region's home rail. It may give the region its key. Returns 0 or an errno. */
 	int (*register_region)(struct rail *rail, struct region *region);
 	/* On any rail, perhaps again. It may finish later, and fail on this rail alone. */

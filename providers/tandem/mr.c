@@ -98,7 +98,20 @@ struct ibv_mr *reg_buffer(struct ibv_pd *pd, struct buffer *buffer, uint64_t iov
 					   .access = access });
 }
 
-/* NCCL and UCX probe with a descriptor of -1, and take EBADF for a yes. */
+/*
+ * NCCL and UCX probe with a descriptor of -1, and take EBADF for a yes. Where the NIC says no, they
+ * stage GPU memory themselves, and far better than a staged channel can.
+ */
+static int answer_probe(struct context *context)
+{
+	struct rail *home = station_home(context->station);
+	bool welcome;
+
+	engine_lock(context->engine);
+	welcome = !home->ops->takes_dmabufs || home->ops->takes_dmabufs(home);
+	engine_unlock(context->engine);
+	return welcome ? EBADF : EOPNOTSUPP;
+}
 struct ibv_mr *reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_t length, uint64_t iova,
 			     int fd, int access)
 {
@@ -106,6 +119,8 @@ struct ibv_mr *reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_t length, 
 	struct buffer *buffer;
 	int error;
 
+	if (fd < 0)
+		return refuse(answer_probe(context_of(pd->context)));
 	if (fcntl(fd, F_GETFD) < 0)
 		return NULL;
 	error = length && offset <= UINT64_MAX - length ? buffer_recognise(&claim, false, &buffer) :

@@ -1,5 +1,4 @@
 /* An event channel as a descriptor: polling, blocking, migration, threads and fork. */
-#include <dirent.h>
 #include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
@@ -7,6 +6,7 @@
 
 #include "common/clock.h"
 #include "tests/cm/fixture.h"
+#include "tests/support/scratch.h"
 #include "tools/testbed/process.h"
 
 #define ADDRESS "10.77.0.1"
@@ -235,18 +235,6 @@ static void a_child_keeps_no_port(void)
 	process_destroy(child);
 }
 
-static int count_descriptors(void)
-{
-	DIR *directory = opendir("/proc/self/fd");
-	int count = 0;
-
-	REQUIRE(directory);
-	while (readdir(directory))
-		count++;
-	closedir(directory);
-	return count;
-}
-
 static void connections_leave_no_descriptors(void)
 {
 	const int rounds = 100;
@@ -256,10 +244,10 @@ static void connections_leave_no_descriptors(void)
 		struct couple couple = couple_up(ADDRESS, PORT);
 
 		couple_discard(&couple);
-		before = before ?: count_descriptors();
+		before = before ?: count_entries("/proc/self/fd");
 	}
 	/* The last few may not have been closed yet. */
-	CU_ASSERT(count_descriptors() < before + rounds / 4);
+	CU_ASSERT(count_entries("/proc/self/fd") < before + rounds / 4);
 }
 
 static const struct test_case cases[] = {

@@ -49,7 +49,7 @@ static void run_suite(const char *setting, const char *topics)
 static void verbs_conform_in_psn_mode(void)
 {
 	run_suite(lab_modes[LAB_PSN].setting,
-		  lab_is_long() ? "*" : "{ordering,shared,datagrams,unreliable}");
+		  lab_is_long() ? "*" : "{device,ordering,shared,datagrams,unreliable}");
 }
 
 static void verbs_conform_in_count_mode(void)

@@ -1,5 +1,4 @@
 /* What a peer on the same host can do to a process: be slow, stop, die, or write nonsense. */
-#include <dirent.h>
 #include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
@@ -462,18 +461,6 @@ static void memory_that_is_gone_fails_the_request_and_no_process(void)
 	part();
 }
 
-static int count_descriptors(void)
-{
-	DIR *directory = opendir("/proc/self/fd");
-	int count = 0;
-
-	REQUIRE(directory);
-	while (readdir(directory))
-		count++;
-	closedir(directory);
-	return count;
-}
-
 /* Returns how many there are, and the @start of the last. */
 static int find_mappings(const char *name, void **start)
 {
@@ -500,12 +487,12 @@ static void a_buffer_is_opened_once_and_closed_when_it_is_deregistered(void)
 
 	meet("memfd");
 	buffers = count_buffers();
-	descriptors = count_descriptors();
+	descriptors = count_entries("/proc/self/fd");
 	post_read();
 	EXPECT_SEND(&here.end, IBV_WR_RDMA_READ, IBV_WC_SUCCESS);
 	REQUIRE_EQUAL(count_buffers(), buffers);
 	in_peer(deregister);
-	AWAIT(count_buffers() == buffers - 1 && count_descriptors() < descriptors);
+	AWAIT(count_buffers() == buffers - 1 && count_entries("/proc/self/fd") < descriptors);
 	part();
 }
 
@@ -529,7 +516,7 @@ static void kill_and_await_peer(void)
 
 static void a_peer_that_dies_in_a_copy_leaves_nothing_behind(void)
 {
-	int at_first = count_descriptors(), buffers;
+	int at_first = count_entries("/proc/self/fd"), buffers;
 
 	meet_and_pull();
 	in_peer(die_in_next_copy);
@@ -554,7 +541,7 @@ static void a_peer_that_dies_in_a_copy_leaves_nothing_behind(void)
 	expect_write(IBV_WC_RETRY_EXC_ERR);
 	AWAIT(!find_mappings(SHARED_NAME, NULL) && count_buffers() == buffers - 1);
 	part();
-	REQUIRE_EQUAL(count_descriptors(), at_first);
+	REQUIRE_EQUAL(count_entries("/proc/self/fd"), at_first);
 }
 
 static void refuse(void)

@@ -1,5 +1,6 @@
 #include "tests/support/scratch.h"
 
+#include <dirent.h>
 #include <ftw.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -80,4 +81,16 @@ const char *read_text(const char *path)
 	free(buffer);
 	fclose(file);
 	return text;
+}
+
+int count_entries(const char *path)
+{
+	DIR *listing = opendir(path);
+	int count = 0;
+
+	REQUIRE(listing);
+	while (readdir(listing))
+		count++;
+	closedir(listing);
+	return count;
 }

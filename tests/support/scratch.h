@@ -12,3 +12,6 @@ const char *write_text(const char *path, const char *text);
 
 /* The contents of the file at @path, which last as long as the test does. */
 const char *read_text(const char *path);
+
+/* How many entries the directory at @path has. */
+int count_entries(const char *path);

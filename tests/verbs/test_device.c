@@ -179,6 +179,9 @@ static void what_is_not_offered_is_not_supported(void)
 	REQUIRE_REFUSED(ibv_reg_mr(end->pd, end->memory.bytes, 4096, IBV_ACCESS_ON_DEMAND),
 			EOPNOTSUPP);
 
+	/* The probe for GPUDirect gets the NIC's own answer. */
+	if (device_is_rxe())
+		REQUIRE_REFUSED(ibv_reg_dmabuf_mr(end->pd, 0, 0, 0, -1, 0), EOPNOTSUPP);
 	CHECK_NUMBER(ibv_query_ece(end->qp, &ece), EOPNOTSUPP);
 	ece.vendor_id = 1;
 	CHECK_NUMBER(ibv_set_ece(end->qp, &ece), EOPNOTSUPP);

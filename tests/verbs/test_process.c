@@ -1,9 +1,9 @@
 /* The provider as a guest in a process: contexts, addressing, what it leaves behind, and fork. */
-#include <dirent.h>
 #include <signal.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "tests/support/scratch.h"
 #include "tests/verbs/work.h"
 
 static void qp_can_be_connected_to_itself(void)
@@ -84,18 +84,6 @@ static void contexts_reach_each_other_and_keep_their_own_events(void)
 	EXPECT_WORKING(&other);
 	end_close(&other);
 	device_close(second);
-}
-
-static int count_entries(const char *path)
-{
-	DIR *directory = opendir(path);
-	int count = 0;
-
-	REQUIRE(directory);
-	while (readdir(directory))
-		count++;
-	closedir(directory);
-	return count;
 }
 
 static void use_device_once(void)

@@ -225,6 +225,16 @@ static void take_keys(struct nic *nic, struct region *region, const struct ibv_m
 		channel_set_direct(channel, false);
 }
 
+bool verbs_takes_dmabufs(struct rail *base)
+{
+	const struct nic *nic = verbs_rail_of(base)->nic;
+
+	if (!nic || !routes_direct)
+		return false;
+	ibv_reg_dmabuf_mr(nic->pd, 0, 0, 0, -1, 0);
+	return errno != EOPNOTSUPP && errno != EPROTONOSUPPORT;
+}
+
 /* Pinning a large region takes seconds, in which other threads and failovers must go on. */
 int verbs_register_region(struct rail *base, struct region *region)
 {

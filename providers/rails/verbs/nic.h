@@ -424,6 +424,7 @@ void paths_receive(struct verbs_rail *rail, const struct datagram *datagram);
 void route_put(struct nic_route *route);
 
 /* keys.c */
+bool verbs_takes_dmabufs(struct rail *base);
 int verbs_register_region(struct rail *base, struct region *region);
 void verbs_attach_region(struct rail *base, struct region *region);
 void verbs_detach_region(struct rail *base, struct region *region);

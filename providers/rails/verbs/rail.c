@@ -285,6 +285,7 @@ static const struct rail_ops verbs_ops = {
 	.link_changed = link_changed,
 	.collect = collect,
 	.affinity = affinity,
+	.takes_dmabufs = verbs_takes_dmabufs,
 	.register_region = verbs_register_region,
 	.attach_region = verbs_attach_region,
 	.detach_region = verbs_detach_region,
