@@ -79,21 +79,26 @@ static int prepare_area(const struct buffer *one, const struct buffer *other)
 	return 0;
 }
 
+static bool needs_device(struct spot spot)
+{
+	return spot.buffer && !spot.buffer->mapping;
+}
+
 static int start_read(struct spot from, uint8_t *chunk, size_t size)
 {
-	return spot_mapping(from) ? copy_mapped(host_spot(chunk), from, size, false) :
-				    from.buffer->kind->read(from, chunk, size);
+	return !needs_device(from) ? copy_mapped(host_spot(chunk), from, size, false) :
+				     from.buffer->kind->read(from, chunk, size);
 }
 
 static int start_write(struct spot to, const uint8_t *chunk, size_t size, bool ordered)
 {
-	return spot_mapping(to) ? copy_mapped(to, host_spot(chunk), size, ordered) :
-				  to.buffer->kind->write(to, chunk, size);
+	return !needs_device(to) ? copy_mapped(to, host_spot(chunk), size, ordered) :
+				   to.buffer->kind->write(to, chunk, size);
 }
 
 static int await(struct spot spot)
 {
-	return spot_mapping(spot) || !spot.buffer->kind->wait ?
+	return !needs_device(spot) || !spot.buffer->kind->wait ?
 		       0 :
 		       spot.buffer->kind->wait(spot.buffer);
 }
@@ -101,7 +106,7 @@ static int await(struct spot spot)
 /* In each step, the end that works in the background is started first. */
 static int pipeline(struct spot to, struct spot from, size_t size, bool ordered)
 {
-	bool write_first = !spot_mapping(to);
+	bool write_first = needs_device(to);
 	int error = 0;
 
 	for (size_t at = 0; at < size + CHUNK && !error; at += CHUNK) {

@@ -119,14 +119,20 @@ static int listen_as(struct local_rail *local, const struct rail_card *card)
 /* If it fails, the card has no name, and no peer pairs with it. */
 static int wake(struct rail *rail)
 {
+	struct local_rail *local = container_of(rail, struct local_rail, rail);
 	struct rail_card card = rail->card;
 	int error;
 
 	if (address_of(&card).name)
 		return 0;
-	error = random_fill(card.address + offsetof(struct local_address, name), sizeof(uint64_t)) ?
-			listen_as(container_of(rail, struct local_rail, rail), &card) :
-			errno;
+	error = source_is_open(&local->closer.source) ?
+			0 :
+			worker_create(&local->closer, rail->loop, 1);
+	if (!error)
+		error = random_fill(card.address + offsetof(struct local_address, name),
+				    sizeof(uint64_t)) ?
+				listen_as(local, &card) :
+				errno;
 	if (error)
 		say("no local rail: cannot listen on a unix socket (%s); peers on this host use the other rails",
 		    strerror(error));
@@ -183,10 +189,8 @@ struct rail *local_rail_create(struct loop *loop, bool beside_nics)
 {
 	struct local_rail *local = calloc(1, sizeof(*local));
 
-	if (!local || worker_create(&local->closer, loop, 1)) {
-		free(local);
+	if (!local)
 		return NULL;
-	}
 	local->rail = (struct rail){
 		.ops = &local_ops,
 		.loop = loop,
