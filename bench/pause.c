@@ -3,6 +3,7 @@
  * load. Each round has hosts and a job of its own, so that no round inherits another's timers.
  */
 #include <err.h>
+#include <math.h>
 #include <netinet/in.h>
 #include <signal.h>
 #include <stdio.h>
@@ -110,8 +111,9 @@ static double measure(void (*start_job)(struct round *round), const struct row *
 		.testbed = testbed_create((struct testbed_layout){ .hosts = 2, .rails = RAILS }),
 		.deadline = clock_now() + LIMIT,
 	};
+	double pause = INFINITY;
 	uint64_t from;
-	double pause;
+	bool moved;
 
 	if (!round.testbed)
 		errx(TEST_SKIPPED, "skipped: cannot make network namespaces");
@@ -123,8 +125,12 @@ static double measure(void (*start_job)(struct round *round), const struct row *
 	if (!row->baseline)
 		insist(&round, testbed_cut(round.testbed, row->host, 0, row->fault), "cannot cut");
 	process_wait(round.job.client, QUIET_TIME);
-	insist(&round, busy_rail(&round) == !row->baseline, "the load is not on the rail expected");
-	insist(&round, longest_gap(&round.job, from, round.deadline, &pause),
+	moved = busy_rail(&round) == !row->baseline;
+	/* Now and then Multipath TCP never gets going again. That is its result, and no error here.
+	 */
+	insist(&round, moved || start_job == start_multipath,
+	       "the load is not on the rail expected");
+	insist(&round, !moved || longest_gap(&round.job, from, round.deadline, &pause),
 	       "the job has stalled");
 
 	/* A short pause counts only if nothing was lost in it. */
