@@ -11,22 +11,19 @@ target_compile_definitions(pause PRIVATE STREAM="$<TARGET_FILE:stream>" FLOOD="$
 add_dependencies(pause checker flood stream tandem provider)
 
 # One round, to see that the benchmark works. Its figures are not judged.
-add_test(NAME bench_pause COMMAND pause --rounds 1)
-set_tests_properties(bench_pause PROPERTIES RUN_SERIAL TRUE SKIP_RETURN_CODE 77 TIMEOUT 120)
+tandem_command_test(bench_pause COMMAND pause --rounds 1 SLOW SERIAL)
 
 add_executable(idle idle.c)
 target_link_libraries(idle PRIVATE checking checker_job test_support testbed)
 target_compile_definitions(idle PRIVATE IDLE="$<TARGET_FILE:idle>")
 add_dependencies(idle tandem provider)
-add_test(NAME bench_idle COMMAND idle 3 1)
-set_tests_properties(bench_idle PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 120)
+tandem_command_test(bench_idle COMMAND idle 3 1)
 
 add_executable(cluster cluster/main.c cluster/rank.c cluster/tcp.c cluster/verbs.c)
 target_link_libraries(cluster PRIVATE transport)
 # Simulated time is the same on any machine, so its figures are judged.
-add_test(NAME bench_cluster COMMAND cluster 128)
-add_test(NAME bench_cluster_whole CONFIGURATIONS long COMMAND cluster)
-set_tests_properties(bench_cluster_whole PROPERTIES LABELS long)
+tandem_command_test(bench_cluster COMMAND cluster 128 TIMEOUT 300)
+tandem_command_test(bench_cluster_whole COMMAND cluster TIMEOUT 1500 LONG)
 
 add_executable(recovery recovery.c)
 target_link_libraries(recovery PRIVATE figures test_support)
@@ -37,10 +34,7 @@ target_link_libraries(generation PRIVATE figures gpt2_model)
 
 add_executable(copy copy.c)
 target_link_libraries(copy PRIVATE duo figures tandemdv test_support)
-add_test(NAME bench_copy COMMAND copy 1)
-set_tests_properties(bench_copy PROPERTIES
-  ENVIRONMENT "TANDEM_CONFIG=/dev/null;TANDEM_RUN_DIRECTORY=off"
-  RUN_SERIAL TRUE SKIP_RETURN_CODE 77 TIMEOUT 120)
+tandem_command_test(bench_copy COMMAND copy 1 SLOW SERIAL)
 
 add_executable(set_up set_up.c)
 target_link_libraries(set_up PRIVATE figures lab_plain)
@@ -50,6 +44,6 @@ target_link_libraries(bench_rxe PRIVATE figures lab)
 target_compile_definitions(bench_rxe PRIVATE SET_UP="$<TARGET_FILE:set_up>"
                            MORE_RAILS="${PROJECT_SOURCE_DIR}/tests/lab/more-rails")
 add_dependencies(bench_rxe set_up checker tandem provider)
-lab_set(bench 1200 $<TARGET_FILE:bench_rxe> CONFIGURATIONS long)
+lab_set(bench 1200 $<TARGET_FILE:bench_rxe> LONG)
 
 add_subdirectory(peers)

@@ -30,4 +30,4 @@ if(MPICH_FOUND)
 endif()
 
 tandem_test(bench_compare SOURCES test_compare.c LIBRARIES comparison PkgConfig::JANSSON
-            DEPENDS compare SERIAL)
+            DEPENDS compare SLOW SERIAL NEEDS clients mpi gnuplot conda:mpich)

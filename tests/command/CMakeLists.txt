@@ -10,7 +10,8 @@ add_dependencies(test_installation late_verbs)
 
 add_library(rdma_netlink MODULE rdma_netlink.c)
 
-tandem_test(command SOURCES test_command.c LIBRARIES test_installation DEPENDS tandem provider)
+tandem_test(command SOURCES test_command.c LIBRARIES test_installation DEPENDS tandem provider
+            SLOW_CASES a_job_may_bring_its_own_libibverbs SLOW_NEEDS conda:mpich)
 tandem_test(client_settings SOURCES test_client_settings.c LIBRARIES test_installation
             DEPENDS tandem provider)
 tandem_test(topo SOURCES test_topo.c LIBRARIES test_installation DEPENDS tandem)

@@ -6,7 +6,8 @@ if(TARGET gpt2-cluster)
 endif()
 
 tandem_test(gpt2_generation SOURCES test_generation.c LIBRARIES gpt2_model DEPENDS specimen
-            TIMEOUT 400 SERIAL)
-tandem_test(gpt2_mistakes SOURCES test_mistakes.c LIBRARIES gpt2_model testbed TIMEOUT 300)
+            TIMEOUT 400 SLOW SERIAL NEEDS examples model)
+tandem_test(gpt2_mistakes SOURCES test_mistakes.c LIBRARIES gpt2_model testbed
+            TIMEOUT 300 SLOW NEEDS examples model)
 tandem_test(gpt2_transformers SOURCES test_transformers.c LIBRARIES gpt2_model
-            TIMEOUT 1800 SERIAL LONG)
+            TIMEOUT 1800 SERIAL LONG NEEDS examples model conda:transformers)

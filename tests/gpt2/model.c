@@ -17,7 +17,7 @@ const char *model_folder(void)
 	if (access(gpt2, X_OK))
 		test_skip("examples/gpt2 was not built; it needs OpenBLAS and PCRE2");
 	if (!*folder)
-		test_skip("GPT2_FOLDER is not set; ./dev test fetches the model and sets it");
+		test_skip("GPT2_FOLDER is not set; ./dev test all fetches the model and sets it");
 	return folder;
 }
 

@@ -74,9 +74,10 @@ add_executable(test_lab_pyverbs test_pyverbs.c)
 target_link_libraries(test_lab_pyverbs PRIVATE lab)
 add_dependencies(test_lab_pyverbs tandem provider)
 
-# A set is one boot. CTest leaves the long one out unless it is given -C long.
+# A set is one boot. Options of tandem_command_test() follow.
 function(lab_set name seconds programs)
   set(scripts ${PROJECT_SOURCE_DIR}/tests/lab)
+  math(EXPR with_download "${seconds} + 300")
   if(TANDEM_SANITIZE)
     set(shared -s ${PROJECT_BINARY_DIR}/reports)
     math(EXPR seconds "3 * ${seconds}")
@@ -84,12 +85,11 @@ function(lab_set name seconds programs)
   if(TANDEM_COVERAGE)
     set(counter ${PROJECT_SOURCE_DIR}/tests/instruments/count-in-guest ${PROJECT_BINARY_DIR})
   endif()
-  add_test(NAME lab_${name} ${ARGN} COMMAND ${scripts}/vm -t ${seconds} ${shared} --
-           ${counter} ${scripts}/run-set ${name} ${programs})
-  math(EXPR with_download "${seconds} + 300")
-  set_tests_properties(lab_${name} PROPERTIES
-    RUN_SERIAL TRUE SKIP_RETURN_CODE 77 TIMEOUT ${with_download})
+  tandem_command_test(lab_${name} ${ARGN} SERIAL TIMEOUT ${with_download} NEEDS guest
+                      COMMAND ${scripts}/vm -t ${seconds} ${shared} --
+                              ${counter} ${scripts}/run-set ${name} ${programs})
 endfunction()
 
-lab_set(short 900 "${programs}")
-lab_set(long 3600 "${programs};$<TARGET_FILE:test_lab_pyverbs>" CONFIGURATIONS long)
+lab_set(short 900 "${programs}" SLOW NEEDS mpi)
+lab_set(long 3600 "${programs};$<TARGET_FILE:test_lab_pyverbs>" LONG
+        NEEDS mpi pyverbs conda:mpich conda:rdma-core-65)

@@ -27,10 +27,9 @@ tandem_test(memory_faults SOURCES test_faults.c LIBRARIES scenario
 
 # The cases of memory_verbs that take any sort of memory, with more in the environment.
 function(memory_suite name)
-  add_test(NAME memory_${name} COMMAND test_memory_verbs every_operation_works_both_ways
-           both_ends_may_be_devices a_peer_gets_only_what_is_granted)
-  set_tests_properties(memory_${name} PROPERTIES
-    ENVIRONMENT "TANDEM_CONFIG=/dev/null;${ARGN}" SKIP_RETURN_CODE 77 TIMEOUT 120)
+  tandem_command_test(memory_${name} ENVIRONMENT ${ARGN}
+                      COMMAND test_memory_verbs every_operation_works_both_ways
+                              both_ends_may_be_devices a_peer_gets_only_what_is_granted)
 endfunction()
 
 memory_suite(verbs_tcp TANDEM_LOCAL=off)
@@ -39,7 +38,7 @@ memory_suite(real_rocm TEST_REAL_DEVICES=1 "TEST_SORTS=rocm rocm-dmabuf")
 memory_suite(real_alveo TEST_REAL_DEVICES=1 TEST_SORTS=xrt)
 memory_suite(real_coyote TEST_REAL_DEVICES=1 TEST_SORTS=coyote)
 
-tandem_test(memory_headers SOURCES test_headers.c)
+tandem_test(memory_headers SOURCES test_headers.c SLOW NEEDS vendors)
 target_compile_options(test_memory_headers PRIVATE -Wno-strict-prototypes) # in hsa.h
 find_file(CUDA_HEADER cuda.h PATHS /usr/local/cuda/include)
 find_file(HSA_HEADER hsa/hsa_ext_amd.h PATHS /opt/rocm/include)

@@ -3,14 +3,18 @@ target_link_libraries(mpi_loads PUBLIC test_support testbed)
 # A job is written as its first few fields.
 target_compile_options(mpi_loads PUBLIC -Wno-missing-field-initializers)
 
-foreach(name open_mpi mpich ucx swap)
+foreach(name open_mpi swap)
   tandem_test(mpi_${name} SOURCES test_${name}.c LIBRARIES mpi_loads
-              DEPENDS tandem provider TIMEOUT 600 SERIAL)
+              DEPENDS tandem provider TIMEOUT 600 SLOW SERIAL NEEDS mpi)
+endforeach()
+foreach(name mpich ucx)
+  tandem_test(mpi_${name} SOURCES test_${name}.c LIBRARIES mpi_loads
+              DEPENDS tandem provider TIMEOUT 600 SLOW SERIAL NEEDS mpi conda:mpich)
 endforeach()
 tandem_test(mpi_long SOURCES test_long.c LIBRARIES mpi_loads
-            DEPENDS tandem provider TIMEOUT 3600 SERIAL LONG)
+            DEPENDS tandem provider TIMEOUT 3600 SERIAL LONG NEEDS mpi conda:mpich conda:openmpi)
 tandem_test(mpi_swap_long SOURCES test_swap_long.c LIBRARIES mpi_loads
-            DEPENDS tandem provider TIMEOUT 1800 SERIAL LONG)
+            DEPENDS tandem provider TIMEOUT 1800 SERIAL LONG NEEDS mpi)
 
 # The tests above build the exercise with each library's own wrapper. This build is for the
 # compiler's warnings, for the linter, and for the lab, where compiling is slow.

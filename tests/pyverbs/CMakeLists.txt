@@ -1,4 +1,2 @@
-add_test(NAME pyverbs COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/run $<TARGET_FILE:tandem>)
-set_tests_properties(pyverbs PROPERTIES
-  ENVIRONMENT "TANDEM_CONFIG=/dev/null;TANDEM_RUN_DIRECTORY=off"
-  RUN_SERIAL TRUE SKIP_RETURN_CODE 77 TIMEOUT 600)
+tandem_command_test(pyverbs COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/run $<TARGET_FILE:tandem>
+                    TIMEOUT 600 SLOW SERIAL NEEDS pyverbs)

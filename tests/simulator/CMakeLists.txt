@@ -21,19 +21,17 @@ tandem_test(failover_order SOURCES test_order.c LIBRARIES simulation)
 
 add_executable(simulator main.c)
 target_link_libraries(simulator PRIVATE simulation)
-add_test(NAME simulator COMMAND simulator --count 10000)
-set_tests_properties(simulator PROPERTIES TIMEOUT 900)
+tandem_command_test(simulator COMMAND simulator --count 10000 TIMEOUT 900)
 
 # Rare cases at the edge of the rules. In the last, the only path falls silent whenever it opens.
 foreach(seed 269811 389926 411976 465581 593405)
-  add_test(NAME simulator_seed_${seed} COMMAND simulator --first ${seed} --count 1)
+  tandem_command_test(simulator_seed_${seed} COMMAND simulator --first ${seed} --count 1)
 endforeach()
 
 # Why PSN mode is not used where placement is out of order.
-add_test(NAME simulator_always_by_psn COMMAND simulator --count 1000 --always-by-psn)
+tandem_command_test(simulator_always_by_psn COMMAND simulator --count 1000 --always-by-psn)
 set_tests_properties(simulator_always_by_psn PROPERTIES
   PASS_REGULAR_EXPRESSION "promise 1 is violated: .* landed out of order, and is placed twice"
-  TIMEOUT 120
 )
 
 # A simulator in which one file of failover/ has been sabotaged. The mutant defines all of that
@@ -48,11 +46,8 @@ function(simulate_mutant name file old new)
   )
   add_executable(simulator_${name} main.c ${mutant})
   target_link_libraries(simulator_${name} PRIVATE simulation)
-  add_test(NAME simulator_${name} COMMAND simulator_${name} --count 1000 --keep-going)
-  set_tests_properties(simulator_${name} PROPERTIES
-    PASS_REGULAR_EXPRESSION "promise 1 is violated"
-    TIMEOUT 120
-  )
+  tandem_command_test(simulator_${name} COMMAND simulator_${name} --count 1000 --keep-going)
+  set_tests_properties(simulator_${name} PROPERTIES PASS_REGULAR_EXPRESSION "promise 1 is violated")
 endfunction()
 
 simulate_mutant(without_fence handshake.c "actions->fence_channel(" "channel_peek(")

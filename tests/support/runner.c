@@ -178,8 +178,17 @@ static const struct test_case *find_case(const char *name, const struct test_cas
 	return NULL;
 }
 
+static bool is_among(const char *name, char *const *names)
+{
+	while (*names && strcmp(*names, name) != 0)
+		names++;
+	return *names;
+}
+
 int test_main(int argc, char **argv, const struct test_case *cases, size_t count)
 {
+	bool except = argc > 1 && strcmp(argv[1], "--except") == 0;
+	char *const *names = argv + 1 + except;
 	unsigned int total[OUTCOMES] = { 0 };
 	CU_pSuite suite;
 
@@ -195,14 +204,18 @@ int test_main(int argc, char **argv, const struct test_case *cases, size_t count
 	REQUIRE(CU_initialize_registry() == CUE_SUCCESS);
 	suite = CU_add_suite(program_invocation_short_name, NULL, NULL);
 	REQUIRE(suite);
-	for (size_t i = 0; argc < 2 && i < count; i++)
-		total[run_case(suite, &cases[i])]++;
-	for (int i = 1; i < argc; i++) {
-		const struct test_case *test = find_case(argv[i], cases, count);
+	for (size_t i = 0; (except || !*names) && i < count; i++)
+		if (!is_among(cases[i].name, names))
+			total[run_case(suite, &cases[i])]++;
+	for (; *names; names++) {
+		const struct test_case *test = find_case(*names, cases, count);
 
-		if (!test)
-			printf("there is no case \"%s\"; --list names them\n", argv[i]);
-		total[test ? run_case(suite, test) : FAILED]++;
+		if (!test) {
+			printf("there is no case \"%s\"; --list names them\n", *names);
+			total[FAILED]++;
+		} else if (!except) {
+			total[run_case(suite, test)]++;
+		}
 	}
 	CU_cleanup_registry();
 

@@ -29,9 +29,9 @@ struct test_case {
 	}
 
 /*
- * Runs the cases named on the command line, or all; --list prints their names. Returns 1 if an
- * assertion failed, a case asserted nothing, a sanitizer reported on any process meanwhile or a
- * name is unknown; else TEST_SKIPPED if any case was skipped; else 0.
+ * Runs the cases named on the command line, or all, or all but those after --except; --list prints
+ * their names. Returns 1 if an assertion failed, a case asserted nothing, a sanitizer reported on
+ * any process meanwhile or a name is unknown; else TEST_SKIPPED if any case was skipped; else 0.
  */
 int test_main(int argc, char **argv, const struct test_case *cases, size_t count);
 

@@ -70,6 +70,20 @@ static void status_tells_the_worst_outcome(void)
 	}
 }
 
+static void cases_can_be_left_out(void)
+{
+	struct program self = {
+		.arguments = STRINGS("/proc/self/exe", "--except", "fails_in_cunit",
+				     "fails_a_check", "skips", "misspelt"),
+		.environment = STRINGS("RUN_SPECIMENS=1"),
+	};
+
+	CHECK_NUMBER(program_run(&self), 1);
+	CHECK_CONTAINS(self.output, "there is no case \"misspelt\"");
+	CHECK_CONTAINS(self.output, "1 passed, 3 failed, 0 skipped");
+	program_free(&self);
+}
+
 static void programs_are_captured_and_limited(void)
 {
 	struct program talker = {
@@ -92,6 +106,7 @@ static void programs_are_captured_and_limited(void)
 
 static const struct test_case cases[] = {
 	TEST_CASE(status_tells_the_worst_outcome),
+	TEST_CASE(cases_can_be_left_out),
 	TEST_CASE(programs_are_captured_and_limited),
 };
 
