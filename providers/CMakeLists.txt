@@ -103,6 +103,7 @@ add_library(provider SHARED
   tandem/rebind.c
   tandem/remote.c
   tandem/report.c
+  tandem/resolve.c
   tandem/scout.c
   tandem/scribe.c
   tandem/shadow.c

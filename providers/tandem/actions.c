@@ -1,9 +1,9 @@
 /* Carries out what failover/ decides, on whichever rail, and hands it the rails' events. */
 #include "common/clock.h"
 #include "providers/queues/requester.h"
-#include "providers/tandem/address.h"
 #include "providers/tandem/courier.h"
 #include "providers/tandem/qp.h"
+#include "providers/tandem/resolve.h"
 
 static void path_opened(struct rail_path *path)
 {
@@ -33,23 +33,11 @@ static void summon(struct remote *remote, const struct message *step)
 		qp_summon(qp, step);
 }
 
-/* The queue pair waits for the address that @remote claims. A denial might prove untrue. */
-static bool is_premature(const struct remote *remote, const struct message *step)
-{
-	const struct qp *qp = table_find(&remote->station->engine->qps, step->to.number);
-
-	return !remote->believed && qp && qp->connection &&
-	       qp->connection->connection.state == CONNECTION_ACTIVE &&
-	       qp->connection->connection.peer != &remote->peer &&
-	       !qp->connection->connection.established &&
-	       address_matches(&qp->connection->address, &remote->card.address);
-}
-
 static void path_received(struct rail_path *path, const struct message *message)
 {
 	struct remote *remote = path->owner;
 
-	if (message->kind == MESSAGE_STEP && is_premature(remote, message))
+	if (message->kind == MESSAGE_STEP && !resolve_step(remote, message))
 		return;
 	if (message->kind == MESSAGE_STEP)
 		summon(remote, message);
@@ -157,7 +145,7 @@ static struct rail_path *path_greeted(struct rail *rail, const struct greeting *
 	struct station *station;
 
 	list_for_each(station, &engine->stations, node)
-		if (station->card.incarnation == greeting->to_incarnation && station->door.port)
+		if (station->card.incarnation == greeting->to_incarnation && station_is_open(station))
 			remote_receive(station, &greeting->from, NO_IP);
 	return path_offered(rail, greeting->from.incarnation, greeting->to_incarnation,
 			    greeting->path, greeting->generation);

@@ -63,7 +63,6 @@ void await_acknowledgements(pthread_mutex_t *mutex, pthread_cond_t *cond,
 
 /* device.c */
 bool port_exists(const struct station *station, uint64_t port);
-bool port_is_infiniband(const struct station *station);
 enum ibv_mtu port_mtu(const struct station *station);
 struct ibv_device_attr device_limits(const struct station *station);
 int query_device(struct ibv_context *context, const struct ibv_query_device_ex_input *input,

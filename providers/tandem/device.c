@@ -22,16 +22,6 @@ bool port_exists(const struct station *station, uint64_t port)
 	return port >= 1 && port <= (nic ? nic->device_attributes.phys_port_cnt : 1);
 }
 
-bool port_is_infiniband(const struct station *station)
-{
-	const struct rdma_port *nic = station_home(station)->port;
-	enum link_layer asked = station->engine->config->link_layer;
-
-	if (asked != LINK_LAYER_AUTOMATIC)
-		return asked == LINK_LAYER_INFINIBAND;
-	return nic && nic->attributes.link_layer != IBV_LINK_LAYER_ETHERNET;
-}
-
 enum ibv_mtu port_mtu(const struct station *station)
 {
 	const struct rdma_port *nic = station_home(station)->port;

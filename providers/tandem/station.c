@@ -69,6 +69,16 @@ static void review(struct station *station)
 	remotes_card_changed(station);
 }
 
+bool port_is_infiniband(const struct station *station)
+{
+	const struct rdma_port *nic = station_home(station)->port;
+	enum link_layer asked = station->engine->config->link_layer;
+
+	if (asked != LINK_LAYER_AUTOMATIC)
+		return asked == LINK_LAYER_INFINIBAND;
+	return nic && nic->attributes.link_layer != IBV_LINK_LAYER_ETHERNET;
+}
+
 static int start(struct station *station)
 {
 	const struct host *host = &station->engine->host;

@@ -49,6 +49,15 @@ static inline struct rail *station_home(const struct station *station)
 	return station->rails[0];
 }
 
+/* Whether peers can find it. */
+static inline bool station_is_open(const struct station *station)
+{
+	return station->card.address.port;
+}
+
+/* How its port is presented to clients. */
+bool port_is_infiniband(const struct station *station);
+
 /* The number of @rail here, or -1. */
 int station_rail_number(const struct station *station, const struct rail *rail);
 /* Why rail @number cannot serve this station, or CAUSE_NONE. */
