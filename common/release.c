@@ -1,18 +1,31 @@
 #include "common/release.h"
 
-#include <limits.h>
-#include <stdlib.h>
-#include <string.h>
+#include <dlfcn.h>
+#include <stdio.h>
 
-#define STEM "libibverbs.so.1."
+#include "common/base.h"
 
-unsigned int rdma_core_release(const char *library)
+static const unsigned int interfaces[] = { 34, 57, 59, 64, 65 };
+
+bool rdma_core_interface_is_known(unsigned int number)
 {
-	char real[PATH_MAX];
-	const char *name = realpath(library, real) ? strrchr(real, '/') + 1 : "";
+	for (size_t i = 0; i < ARRAY_SIZE(interfaces); i++)
+		if (interfaces[i] == number)
+			return true;
+	return false;
+}
 
-	if (strncmp(name, STEM, strlen(STEM)) != 0)
-		return 0;
-	name = strchr(name + strlen(STEM), '.');
-	return name ? strtoul(name + 1, NULL, 10) : 0;
+void *rdma_core_find_interface(void *libibverbs, unsigned int *number)
+{
+	void *function = NULL;
+
+	for (size_t i = 0; i < ARRAY_SIZE(interfaces) && !function; i++) {
+		char name[64];
+
+		*number = interfaces[i];
+		snprintf(name, sizeof(name), "verbs_register_driver_%u", *number);
+		function = dlsym(libibverbs, name);
+	}
+	dlerror(); /* the misses are not the job's */
+	return function;
 }

@@ -1,4 +1,8 @@
-/* The releases of rdma-core whose layouts providers/tandem/abi.c has. */
+/*
+ * The releases of rdma-core whose private structures providers/tandem/abi.h describes. A libibverbs
+ * does not tell its release, and its file may have any name. But it numbers its private interface,
+ * by the release that last changed it.
+ */
 #pragma once
 
 #include <stdbool.h>
@@ -6,10 +10,12 @@
 #define OLDEST_RDMA_CORE 36
 #define NEWEST_RDMA_CORE 65
 
-/* The real name of a libibverbs ends in it: libibverbs.so.1.14.44.0. Returns 0 if it does not. */
-unsigned int rdma_core_release(const char *library);
+#define LIBIBVERBS_SONAME "libibverbs.so.1"
 
-static inline bool rdma_core_is_known(unsigned int release)
-{
-	return release >= OLDEST_RDMA_CORE && release <= NEWEST_RDMA_CORE;
-}
+bool rdma_core_interface_is_known(unsigned int number);
+
+/*
+ * Looks in @libibverbs, a handle from dlopen(), for the function by which providers register.
+ * Returns it, and the interface's @number; or NULL if that interface is not known.
+ */
+void *rdma_core_find_interface(void *libibverbs, unsigned int *number);

@@ -1,60 +1,57 @@
 #include "providers/tandem/abi.h"
 
 #include <dlfcn.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "common/release.h"
 #include "common/say.h"
+#include "providers/tandem/abi_table.h"
 #include "providers/tandem/rebind.h"
 
-#define SONAME "libibverbs.so.1"
-
+/* Set by the provider's constructor, and constant from then on. */
 static struct {
-	unsigned int release;
+	struct abi_library functions;
+	struct abi_layout layout;
+	void (*register_driver)(const struct abi_driver *driver);
 	struct list *drivers;
 	struct abi_registration *registration;
-	void (*register_driver)(const struct abi_driver *driver);
-	void *(*create_context)(struct ibv_device *device, int command_fd, size_t size,
-				void *offset, uint32_t driver_id);
-	void (*set_operations)(void *handle, void *const *table);
-	void (*destroy_context)(void *handle);
 } library;
 
-static bool find_functions(void *handle, unsigned int release)
+static bool find_functions(void *handle)
 {
-	/* The private interface is numbered by the release that last changed it. */
-	for (unsigned int number = release; number >= 34 && !library.register_driver; number--) {
-		char name[64];
+	struct abi_library *functions = &library.functions;
+	unsigned int interface;
 
-		snprintf(name, sizeof(name), "verbs_register_driver_%u", number);
-		library.register_driver = dlsym(handle, name);
-	}
-	dlerror(); /* the misses are not the job's */
-	library.create_context = dlsym(handle, "_verbs_init_and_alloc_context");
-	library.set_operations = dlsym(handle, "verbs_set_ops");
-	library.destroy_context = dlsym(handle, "verbs_uninit_context");
-	return library.register_driver && library.create_context && library.set_operations &&
-	       library.destroy_context;
+	functions->handle = handle;
+	functions->create_context = dlsym(handle, "_verbs_init_and_alloc_context");
+	functions->set_operations = dlsym(handle, "verbs_set_ops");
+	functions->destroy_context = dlsym(handle, "verbs_uninit_context");
+	library.register_driver = rdma_core_find_interface(handle, &interface);
+	return library.register_driver && functions->create_context && functions->set_operations &&
+	       functions->destroy_context;
 }
 
 const struct link_map *abi_bind(void)
 {
-	void *handle = dlopen(SONAME, RTLD_LAZY | RTLD_NOLOAD);
+	void *handle = dlopen(LIBIBVERBS_SONAME, RTLD_LAZY | RTLD_NOLOAD);
 	struct link_map *map;
-	unsigned int release;
+	const char *missing;
 
 	if (!handle || dlinfo(handle, RTLD_DI_LINKMAP, &map)) {
-		say("standing aside: " SONAME " is not loaded");
+		say("standing aside: " LIBIBVERBS_SONAME " is not loaded");
 		return NULL;
 	}
-	release = rdma_core_release(map->l_name);
-	if (!rdma_core_is_known(release) || !find_functions(handle, release)) {
+	if (!find_functions(handle)) {
 		say("standing aside: %s is not from a release of rdma-core that this Tandem knows (%u to %u)",
 		    map->l_name, OLDEST_RDMA_CORE, NEWEST_RDMA_CORE);
 		return NULL;
 	}
-	library.release = release;
+	missing = abi_measure(&library.layout, &library.functions);
+	if (missing) {
+		say("standing aside: cannot measure the layout of %s: %s was not found",
+		    map->l_name, missing);
+		return NULL;
+	}
 	return map;
 }
 
@@ -101,33 +98,27 @@ const struct abi_driver *abi_other_driver(unsigned int index)
 struct ibv_context *abi_context_create(struct ibv_device *device, int command_fd, size_t size,
 				       const struct abi_operations *operations)
 {
-	void **handle =
-		library.create_context(device, command_fd, ABI_CONTEXT_ROOM + size, NULL, 0);
+	char *handle = library.functions.create_context(device, command_fd, ABI_CONTEXT_ROOM + size,
+							NULL, 0);
 	void *table[ABI_MOST_OPERATIONS] = { 0 };
-	void **word = handle;
 
 	if (!handle)
 		return NULL;
-	abi_arrange(table, operations, library.release);
-	library.set_operations(handle, table);
-
-	/* A struct ibv_context starts with its device, which nothing before it points to. */
-	while (*word != device)
-		word++;
-	return (struct ibv_context *)word;
+	abi_arrange(table, operations, &library.layout);
+	library.functions.set_operations(handle, table);
+	return (struct ibv_context *)(handle + library.layout.context_offset);
 }
 
 void *abi_context_handle(struct ibv_context *context)
 {
-	/* The size is the last field before the context, in every release. */
-	return (char *)(context + 1) - verbs_get_ctx(context)->sz;
+	return (char *)context - library.layout.context_offset;
 }
 
 void abi_context_destroy(struct ibv_context *context)
 {
 	void *handle = abi_context_handle(context);
 
-	library.destroy_context(handle);
+	library.functions.destroy_context(handle);
 	free(handle);
 }
 

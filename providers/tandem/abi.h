@@ -12,7 +12,6 @@
 #include "common/base.h"
 #include "common/list.h"
 
-#define ABI_MOST_OPERATIONS 93
 /* More than libibverbs' part of a context, which grows at its front with the releases. */
 #define ABI_CONTEXT_ROOM 2048
 #define ABI_QP_IS_EXTENDED 2
@@ -130,11 +129,7 @@ struct abi_operations {
 	int (*req_notify_cq)(struct ibv_cq *, int);
 };
 
-/* Puts @operations in the places that @release has for them, and leaves the others alone. */
-void abi_arrange(void *table[ABI_MOST_OPERATIONS], const struct abi_operations *operations,
-		 unsigned int release);
-
-/* Returns the process's libibverbs; or NULL, having said why, if its release is unknown. */
+/* Returns the process's libibverbs; or NULL, having said why, if its layout is unknown. */
 const struct link_map *abi_bind(void);
 /* Ahead of every other provider, whenever those were loaded. */
 void abi_register(const struct link_map *libibverbs, const struct abi_driver *driver);

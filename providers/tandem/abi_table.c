@@ -1,66 +1,177 @@
-/* Where each release of rdma-core has each operation. tests/releases/check-layouts checks it. */
+/*
+ * A marker is put in one place of the table after another. libibverbs copies most operations to
+ * fields of its public header, where the marker then shows. It keeps the others to itself, and
+ * those are found by calling the verb until the marker answers.
+ */
+#include "providers/tandem/abi_table.h"
+
+#include <dlfcn.h>
+#include <stdlib.h>
 #include <string.h>
 
-#include "common/release.h"
-#include "providers/tandem/abi.h"
+#define NOWHERE ABI_MOST_OPERATIONS
+#define INDEX_OF(name) (offsetof(struct abi_operations, name) / sizeof(void *))
 
-#define LAYOUTS 5
+static __thread bool marker_called;
 
-/* The table of operations is in alphabetical order, so each new operation moves those after it. */
-static const unsigned int first_release_of_layout[LAYOUTS] = { OLDEST_RDMA_CORE, 59, 62, 64, 65 };
+/* It stands for any operation: its result reads as 0 or as NULL, and libibverbs passes both on. */
+static void *marker(void)
+{
+	marker_called = true;
+	return NULL;
+}
 
-#define SLOT(name, ...)                                \
-	{                                              \
-		offsetof(struct abi_operations, name), \
-		{                                      \
-			__VA_ARGS__                    \
-		}                                      \
-	}
+static void call_close_device(void *verb, struct ibv_context *context)
+{
+	((typeof(ibv_close_device) *)verb)(context);
+}
 
-static const struct slot {
-	size_t offset;
-	uint8_t index[LAYOUTS];
-} slots[] = {
-	SLOT(alloc_pd, 5, 6, 6, 7, 7),
-	SLOT(create_ah, 13, 14, 14, 15, 15),
-	SLOT(create_cq, 15, 16, 16, 17, 18),
-	SLOT(create_cq_ex, 16, 17, 17, 18, 19),
-	SLOT(create_qp, 19, 20, 20, 21, 22),
-	SLOT(create_qp_ex, 20, 21, 21, 22, 23),
-	SLOT(create_srq, 22, 23, 23, 24, 25),
-	SLOT(dealloc_pd, 26, 28, 28, 29, 30),
-	SLOT(dereg_mr, 28, 30, 30, 31, 32),
-	SLOT(destroy_ah, 29, 31, 31, 32, 33),
-	SLOT(destroy_cq, 31, 33, 33, 34, 36),
-	SLOT(destroy_qp, 34, 36, 36, 37, 39),
-	SLOT(destroy_srq, 36, 38, 38, 39, 41),
-	SLOT(free_context, 39, 41, 42, 44, 46),
-	SLOT(modify_qp, 47, 49, 50, 52, 56),
-	SLOT(modify_srq, 49, 51, 52, 54, 58),
-	SLOT(poll_cq, 53, 55, 56, 58, 62),
-	SLOT(post_recv, 54, 56, 57, 59, 63),
-	SLOT(post_send, 55, 57, 58, 60, 64),
-	SLOT(post_srq_recv, 57, 59, 60, 62, 66),
-	SLOT(query_device_ex, 58, 60, 61, 63, 69),
-	SLOT(query_port, 60, 62, 63, 65, 71),
-	SLOT(query_qp, 61, 63, 65, 67, 73),
-	SLOT(query_srq, 64, 66, 68, 70, 76),
-	SLOT(reg_dmabuf_mr, 67, 69, 71, 73, 81),
-	SLOT(reg_mr, 68, 70, 72, 74, 82),
-	SLOT(req_notify_cq, 69, 72, 74, 76, 84),
+static void call_query_port(void *verb, struct ibv_context *context)
+{
+	struct ibv_port_attr attributes;
+
+	((int (*)(struct ibv_context *, uint8_t, void *))verb)(context, 1, &attributes);
+}
+
+static void call_reg_dmabuf_mr(void *verb, struct ibv_context *context)
+{
+	((typeof(ibv_reg_dmabuf_mr) *)verb)(&(struct ibv_pd){ .context = context }, 0, 0, 0, -1, 0);
+}
+
+/* check-layouts reads these rows, and holds them against rdma-core's source. */
+#define COPIED(operation, member) \
+	[INDEX_OF(operation)] = { #operation, .field = offsetof(struct verbs_context, member) }
+#define CALLED(operation, function, caller) \
+	[INDEX_OF(operation)] = { #operation, .verb = #function, .call = (caller) }
+
+static const struct operation {
+	const char *name;
+	size_t field;
+	const char *verb;
+	void (*call)(void *verb, struct ibv_context *context);
+} rows[ABI_OPERATIONS] = {
+	COPIED(alloc_pd, context.ops._compat_alloc_pd),
+	COPIED(create_ah, context.ops._compat_create_ah),
+	COPIED(create_cq, context.ops._compat_create_cq),
+	[INDEX_OF(create_cq_ex)] = { "create_cq_ex" }, /* see find_places() */
+	COPIED(create_qp, context.ops._compat_create_qp),
+	COPIED(create_qp_ex, create_qp_ex),
+	COPIED(create_srq, context.ops._compat_create_srq),
+	COPIED(dealloc_pd, context.ops._compat_dealloc_pd),
+	COPIED(dereg_mr, context.ops._compat_dereg_mr),
+	COPIED(destroy_ah, context.ops._compat_destroy_ah),
+	COPIED(destroy_cq, context.ops._compat_destroy_cq),
+	COPIED(destroy_qp, context.ops._compat_destroy_qp),
+	COPIED(destroy_srq, context.ops._compat_destroy_srq),
+	CALLED(free_context, ibv_close_device, call_close_device),
+	COPIED(modify_qp, context.ops._compat_modify_qp),
+	COPIED(modify_srq, context.ops._compat_modify_srq),
+	COPIED(poll_cq, context.ops.poll_cq),
+	COPIED(post_recv, context.ops.post_recv),
+	COPIED(post_send, context.ops.post_send),
+	COPIED(post_srq_recv, context.ops.post_srq_recv),
+	COPIED(query_device_ex, query_device_ex),
+	CALLED(query_port, ibv_query_port, call_query_port),
+	COPIED(query_qp, context.ops._compat_query_qp),
+	COPIED(query_srq, context.ops._compat_query_srq),
+	CALLED(reg_dmabuf_mr, ibv_reg_dmabuf_mr, call_reg_dmabuf_mr),
+	COPIED(reg_mr, context.ops._compat_reg_mr),
+	COPIED(req_notify_cq, context.ops.req_notify_cq),
 };
 
-_Static_assert(ARRAY_SIZE(slots) == sizeof(struct abi_operations) / sizeof(void *),
-	       "every operation has a row");
+/* libibverbs' structure grows at its front, so its fields are counted from its end. */
+static bool field_is_marked(const struct ibv_context *context, size_t field)
+{
+	void *value;
+
+	memcpy(&value, (const char *)context - offsetof(struct verbs_context, context) + field,
+	       sizeof(value));
+	return value == (void *)marker;
+}
+
+static bool is_marked(const struct operation *operation, void *verb, struct ibv_context *context)
+{
+	if (operation->field)
+		return field_is_marked(context, operation->field);
+	marker_called = false;
+	if (verb)
+		operation->call(verb, context);
+	return marker_called;
+}
+
+static const char *find_places(uint8_t places[ABI_OPERATIONS], const struct abi_library *library,
+			       void *handle, struct ibv_context *context)
+{
+	void *table[ABI_MOST_OPERATIONS] = { 0 }, *verbs[ABI_OPERATIONS];
+	unsigned int create_flow = NOWHERE;
+
+	for (size_t i = 0; i < ABI_OPERATIONS; i++) {
+		places[i] = NOWHERE;
+		verbs[i] = rows[i].verb ? dlsym(library->handle, rows[i].verb) : NULL;
+	}
+	dlerror(); /* the misses are not the job's */
+
+	for (unsigned int place = 0; place < ABI_MOST_OPERATIONS; place++) {
+		table[place] = marker;
+		library->set_operations(handle, table);
+		for (size_t i = 0; i < ABI_OPERATIONS; i++)
+			if (places[i] == NOWHERE && is_marked(&rows[i], verbs[i], context))
+				places[i] = place;
+		if (create_flow == NOWHERE &&
+		    field_is_marked(context, offsetof(struct verbs_context, ibv_create_flow)))
+			create_flow = place;
+	}
+	/* Only an opened device has a way to create_cq_ex. It is what lies between these two. */
+	if (create_flow == places[INDEX_OF(create_cq)] + 2U)
+		places[INDEX_OF(create_cq_ex)] = create_flow - 1;
+
+	for (size_t i = 0; i < ABI_OPERATIONS; i++)
+		if (places[i] == NOWHERE)
+			return rows[i].name;
+	return NULL;
+}
+
+/* A struct ibv_context starts with its device, and follows the size of the whole. */
+static struct ibv_context *find_context(void *handle, const struct ibv_device *device)
+{
+	for (size_t size = offsetof(struct verbs_context, context) -
+			   offsetof(struct verbs_context, query_port) + sizeof(struct ibv_context);
+	     size <= ABI_CONTEXT_ROOM; size += sizeof(void *)) {
+		struct ibv_context *context = (struct ibv_context *)((char *)handle + size) - 1;
+
+		if (context->device == device && ((size_t *)context)[-1] == size)
+			return context;
+	}
+	return NULL;
+}
+
+const char *abi_measure(struct abi_layout *layout, const struct abi_library *library)
+{
+	/* With room, in case libibverbs counts its references further on. */
+	struct abi_device device[2] = { { .references = 1 } };
+	void *handle = library->create_context(&device->device, -1, ABI_CONTEXT_ROOM, NULL, 0);
+	struct ibv_context *context;
+	const char *missing;
+
+	if (!handle)
+		return "memory for a context";
+	context = find_context(handle, &device->device);
+	/* libibverbs would take a count that it has raised from 0 for the last, and free it all. */
+	if (!context || device->references != 2) {
+		free(handle);
+		return context ? "the count of a device's references" : "the context";
+	}
+	layout->context_offset = (char *)context - (char *)handle;
+	missing = find_places(layout->places, library, handle, context);
+	library->destroy_context(handle);
+	free(handle);
+	return missing;
+}
 
 void abi_arrange(void *table[ABI_MOST_OPERATIONS], const struct abi_operations *operations,
-		 unsigned int release)
+		 const struct abi_layout *layout)
 {
-	unsigned int layout = LAYOUTS - 1;
-
-	while (layout && release < first_release_of_layout[layout])
-		layout--;
-	for (size_t i = 0; i < ARRAY_SIZE(slots); i++)
-		memcpy(&table[slots[i].index[layout]], (const char *)operations + slots[i].offset,
+	for (size_t i = 0; i < ABI_OPERATIONS; i++)
+		memcpy(&table[layout->places[i]], (const char *)operations + i * sizeof(void *),
 		       sizeof(void *));
 }

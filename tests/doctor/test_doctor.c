@@ -143,18 +143,17 @@ static void a_bad_configuration(void)
 
 static void an_unknown_rdma_core(void)
 {
-	const char *copy = "mkdir lib; export LD_LIBRARY_PATH=/run/lib; cp " LIBIBVERBS;
+	const char *copy = "mkdir lib; export LD_LIBRARY_PATH=/run/lib; cp " LIBIBVERBS
+			   " lib/libibverbs.so.1;";
 	const char *findings = findings_after(
-		formatted(
-			"%s lib/libibverbs.so.1.14.99.0; ln -s libibverbs.so.1.14.99.0 lib/libibverbs.so.1;",
-			copy),
+		formatted("%s sed -i 's/\\(verbs_register_driver_\\)[0-9][0-9]/\\199/g' lib/*;",
+			  copy),
 		1);
 
-	CHECK_CONTAINS(findings, "FAULT rdma-core /run/lib/libibverbs.so.1 is of release 99");
+	CHECK_CONTAINS(findings, "FAULT rdma-core /run/lib/libibverbs.so.1 is not from a release");
 	CHECK_CONTAINS(findings, "fix rdma-core update Tandem");
 	CHECK_CONTAINS(findings, "FAULT provider standing aside");
-	CHECK_CONTAINS(findings_after(formatted("%s lib/libibverbs.so.1;", copy), 1),
-		       "does not tell its release\nfix rdma-core make it a link");
+	check_healthy(copy);
 	CHECK_CONTAINS(findings_after("mount --bind /dev/null " LIBIBVERBS ";", 1),
 		       "nothing else was checked\nfix rdma-core install ");
 }

@@ -1,12 +1,12 @@
 /*
- * expectations RELEASE: prints what this build of Tandem takes for granted about that release of
- * rdma-core, as static assertions in rdma-core's own words. check-layouts has them compiled.
+ * expectations RELEASE INTERFACE: prints what this build of Tandem takes for granted about that
+ * release of rdma-core, as static assertions in rdma-core's own words. check-layouts compiles them.
  */
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "common/release.h"
-#include "providers/tandem/abi.h"
+#include "providers/tandem/abi_table.h"
 #include "providers/tandem/cm/id.h"
 #include "providers/tandem/event_queue.h"
 
@@ -27,6 +27,9 @@
 #define SAME_FIELD(type, member) FIELD(type, member, type, member)
 /* For a structure whose fields may not move, by libibverbs' or the kernel's promise. */
 #define SAME_UP_TO(type, last) (SAME_FIELD(type, last), SIZE(type, type))
+/* Of struct verbs_context, which grows at its front. */
+#define FROM_THE_END(member) \
+	CONSTANT(sizeof(struct verbs_context) - offsetof(struct verbs_context, member))
 
 static void expect_devices(void)
 {
@@ -79,8 +82,6 @@ static void expect_drivers(void)
 static void expect_objects(void)
 {
 	AT_MOST(sizeof(struct verbs_context), ABI_CONTEXT_ROOM);
-	VALUE(sizeof(struct verbs_context) - offsetof(struct verbs_context, sz),
-	      sizeof(struct verbs_context) - offsetof(struct verbs_context, sz));
 	SAME_UP_TO(ibv_context, abi_compat);
 
 	SIZE(verbs_mr, abi_mr);
@@ -118,34 +119,17 @@ static void expect_arguments(void)
 	SAME_FIELD(ibv_port_attr, flags);
 }
 
-/* Each operation is given its own name for an address, so the table then says what went where. */
-static void expect_operations(unsigned int release)
+/* Their places are measured. What that relies on is here, and in check-layouts. */
+static void expect_operations(void)
 {
-#define NAMED(name) .name = (void *)#name
-	const struct abi_operations operations = {
-		NAMED(alloc_pd),      NAMED(create_ah),	    NAMED(create_cq),
-		NAMED(create_cq_ex),  NAMED(create_qp),	    NAMED(create_qp_ex),
-		NAMED(create_srq),    NAMED(dealloc_pd),    NAMED(dereg_mr),
-		NAMED(destroy_ah),    NAMED(destroy_cq),    NAMED(destroy_qp),
-		NAMED(destroy_srq),   NAMED(free_context),  NAMED(modify_qp),
-		NAMED(modify_srq),    NAMED(poll_cq),	    NAMED(post_recv),
-		NAMED(post_send),     NAMED(post_srq_recv), NAMED(query_device_ex),
-		NAMED(query_port),    NAMED(query_qp),	    NAMED(query_srq),
-		NAMED(reg_dmabuf_mr), NAMED(reg_mr),	    NAMED(req_notify_cq),
-	};
-	void *table[ABI_MOST_OPERATIONS] = { 0 };
-	size_t count = 0;
-
-	AT_MOST(sizeof(struct verbs_context_ops), sizeof(table));
-	abi_arrange(table, &operations, release);
-	for (size_t i = 0; i < ARRAY_SIZE(table); i++) {
-		if (!table[i])
-			continue;
-		printf("EXPECT_OPERATION(%s, %zu);\n", (const char *)table[i], i);
-		count++;
-	}
-	if (count != sizeof(operations) / sizeof(void *))
-		puts("#error an operation is not named in expectations.c, or two have one place");
+	AT_MOST(sizeof(struct verbs_context_ops), ABI_MOST_OPERATIONS * sizeof(void *));
+	puts("EXPECT(PLACE(create_cq) + 1 == PLACE(create_cq_ex));");
+	puts("EXPECT(PLACE(create_cq) + 2 == PLACE(create_flow));");
+	FROM_THE_END(query_port);
+	FROM_THE_END(query_device_ex);
+	FROM_THE_END(ibv_create_flow);
+	FROM_THE_END(create_qp_ex);
+	FROM_THE_END(sz);
 }
 
 /* What libibverbs believes that it is saying to the kernel, and hearing from it. */
@@ -323,21 +307,22 @@ static void expect_written_events(void)
 
 int main(int argc, char **argv)
 {
-	unsigned int release = argc == 2 ? strtoul(argv[1], NULL, 10) : 0;
+	unsigned int release = argc == 3 ? strtoul(argv[1], NULL, 10) : 0;
 
 	if (!release) {
-		fputs("Usage: expectations RELEASE\n", stderr);
+		fputs("Usage: expectations RELEASE INTERFACE\n", stderr);
 		return EXIT_FAILURE;
 	}
-	if (!rdma_core_is_known(release)) {
-		puts("#error common/release.h does not take in this release");
+	if (release > NEWEST_RDMA_CORE ||
+	    !rdma_core_interface_is_known(strtoul(argv[2], NULL, 10))) {
+		puts("#error common/release.[ch] does not take in this release");
 		return EXIT_SUCCESS;
 	}
 	expect_devices();
 	expect_drivers();
 	expect_objects();
 	expect_arguments();
-	expect_operations(release);
+	expect_operations();
 	expect_kernel_commands();
 	expect_cm_commands();
 	expect_cm_parts();

@@ -16,9 +16,9 @@
 #define EXPECT_FIELD(type, member, offset, size) \
 	EXPECT(offsetof(struct type, member) == (offset) && sizeof(MEMBER(type, member)) == (size))
 #define EXPECT_TYPE(theirs, ...) EXPECT(__builtin_types_compatible_p(typeof(theirs), __VA_ARGS__))
-#define EXPECT_OPERATION(name, index)                                                    \
-	EXPECT_FIELD(verbs_context_ops, name, (index) * sizeof(void *), sizeof(void *)); \
+#define EXPECT_OPERATION(name) \
 	EXPECT_TYPE(MEMBER(verbs_context_ops, name), typeof(MEMBER(abi_operations, name)))
+#define PLACE(name) (offsetof(struct verbs_context_ops, name) / sizeof(void *))
 
 EXPECT_TYPE(verbs_register_driver, void(const struct verbs_device_ops *));
 EXPECT_TYPE(_verbs_init_and_alloc_context,

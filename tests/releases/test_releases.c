@@ -8,6 +8,7 @@
 #include "common/clock.h"
 #include "common/release.h"
 #include "tests/clients/clients.h"
+#include "tests/releases/copy.h"
 #include "tests/support/conda.h"
 #include "tests/support/scratch.h"
 
@@ -19,23 +20,15 @@ static const char *const suites[] = {
 	"verbs/test_verbs_extended", "verbs/test_verbs_shared",	   "cm/test_cm_connections",
 };
 
+/* conda-forge's files have their proper names, which end in the release: libibverbs.so.1.14.53.0.
+ */
 static unsigned int release_loaded_by(const char *program, const char *setting)
 {
-	static const char mark[] = "libibverbs.so.1 => ";
-	struct program list = { .arguments = STRINGS("ldd", program),
-				.environment = STRINGS(setting) };
-	unsigned int release;
-	char *path;
+	char path[PATH_MAX];
 
-	CHECK_NUMBER(program_run(&list), 0);
-	path = strstr(list.output, mark);
-	REQUIRE(path);
-	path += strlen(mark);
-	*strchrnul(path, '(') = '\0';
-	path[strlen(path) - 1] = '\0';
-	release = rdma_core_release(path);
-	program_free(&list);
-	return release;
+	REQUIRE(realpath(libibverbs_of(program, setting), path));
+	*strrchr(path, '.') = '\0';
+	return strtoul(strrchr(path, '.') + 1, NULL, 10);
 }
 
 static void check_pingpong(const char *program)
@@ -111,10 +104,20 @@ static void the_newest_release(void)
 	check_release(NEWEST_RDMA_CORE);
 }
 
+static void the_newest_under_an_old_name(void)
+{
+	const char *libraries = conda_path(formatted("rdma-core-%u", NEWEST_RDMA_CORE), "lib");
+	const char *copy = copy_libibverbs(formatted("%s/" LIBIBVERBS_SONAME, libraries),
+					   "libibverbs.so.1.14.44.0");
+
+	check_pingpong_with(formatted("%s:%s", copy, libraries));
+}
+
 static const struct test_case cases[] = {
-	TEST_CASE(the_systems_release), TEST_CASE(release_53), TEST_CASE(release_57),
-	TEST_CASE(release_59),		TEST_CASE(release_63), TEST_CASE(release_64),
-	TEST_CASE(the_newest_release),
+	TEST_CASE(the_systems_release), TEST_CASE(release_53),
+	TEST_CASE(release_57),		TEST_CASE(release_59),
+	TEST_CASE(release_63),		TEST_CASE(release_64),
+	TEST_CASE(the_newest_release),	TEST_CASE(the_newest_under_an_old_name),
 };
 
 int main(int argc, char **argv)

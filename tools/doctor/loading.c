@@ -42,24 +42,24 @@ bool check_configuration(struct config *config)
 	return true;
 }
 
+/* The provider goes on to measure its layout, which check_provider() shows. */
 void check_rdma_core(UNUSED const struct patient *patient)
 {
-	Dl_info library = { .dli_fname = "libibverbs" };
-	unsigned int release;
+	void *handle = dlopen(LIBIBVERBS_SONAME, RTLD_LAZY | RTLD_NOLOAD);
+	struct link_map *library;
+	unsigned int interface;
 
-	dladdr(dlsym(RTLD_NEXT, "ibv_get_device_list"), &library);
-	release = rdma_core_release(library.dli_fname);
-	if (rdma_core_is_known(release)) {
-		finding(LEVEL_OK, "release %u, %s", release, library.dli_fname);
-	} else if (release) {
-		finding(LEVEL_FAULT, "%s is of release %u, and this Tandem knows %d to %d",
-			library.dli_fname, release, OLDEST_RDMA_CORE, NEWEST_RDMA_CORE);
-		fix("%s, or put a known libibverbs first in LD_LIBRARY_PATH",
-		    release > NEWEST_RDMA_CORE ? "update Tandem" : "update rdma-core");
+	if (!handle || dlinfo(handle, RTLD_DI_LINKMAP, &library)) {
+		finding(LEVEL_UNSEEN, LIBIBVERBS_SONAME " is not loaded");
+	} else if (rdma_core_find_interface(handle, &interface)) {
+		finding(LEVEL_OK, "private interface %u, %s", interface, library->l_name);
 	} else {
-		finding(LEVEL_FAULT, "the name of %s does not tell its release", library.dli_fname);
-		fix("make it a link to the library under its full name, such as libibverbs.so.1.14.44.0");
+		finding(LEVEL_FAULT, "%s is not from a release that this Tandem knows (%d to %d)",
+			library->l_name, OLDEST_RDMA_CORE, NEWEST_RDMA_CORE);
+		fix("update Tandem, or put a known libibverbs first in LD_LIBRARY_PATH");
 	}
+	if (handle)
+		dlclose(handle);
 }
 
 /* No device is opened, so nothing listens and nothing is published. */
