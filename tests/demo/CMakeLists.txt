@@ -1,2 +1,2 @@
 tandem_test(demo SOURCES test_demo.c LIBRARIES stock_clients
-            DEPENDS tandem provider TIMEOUT 240 SERIAL)
+            DEPENDS tandem provider TIMEOUT 240 SLOW SERIAL)

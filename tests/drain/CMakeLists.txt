@@ -4,5 +4,5 @@ target_link_libraries(drain_steps PUBLIC scenario test_installation)
 tandem_test(drain_identity SOURCES test_identity.c LIBRARIES drain testbed)
 foreach(topic steering scope)
   tandem_test(drain_${topic} SOURCES test_${topic}.c LIBRARIES drain_steps PkgConfig::NETLINK
-              DEPENDS checker tandem provider TIMEOUT 300 SERIAL)
+              DEPENDS checker tandem provider TIMEOUT 300)
 endforeach()

@@ -4,7 +4,7 @@ target_link_libraries(drilling PUBLIC scenario)
 tandem_test(drill_report SOURCES test_report.c LIBRARIES drill)
 foreach(topic faults guards)
   tandem_test(drill_${topic} SOURCES test_${topic}.c LIBRARIES drilling
-              DEPENDS checker tandem provider TIMEOUT 300 SERIAL)
+              DEPENDS checker tandem provider TIMEOUT 300)
 endforeach()
 tandem_test(drill_long SOURCES test_long.c LIBRARIES drilling test_installation
             DEPENDS checker tandem provider TIMEOUT 600 SERIAL LONG)

@@ -10,9 +10,13 @@ target_link_libraries(last_receive PRIVATE checking checker_job)
 add_executable(flood flood.c)
 target_link_libraries(flood PRIVATE checking checker_job common)
 
-foreach(topic degraded failover ipv6 links many one_core outage peer gigabyte storm)
+foreach(topic degraded failover ipv6 links many one_core outage peer)
   tandem_test(faults_${topic} SOURCES test_${topic}.c LIBRARIES scenario
-              DEPENDS checker tandem provider TIMEOUT 400 SERIAL)
+              DEPENDS checker tandem provider TIMEOUT 400)
+endforeach()
+foreach(topic gigabyte storm)
+  tandem_test(faults_${topic} SOURCES test_${topic}.c LIBRARIES scenario
+              DEPENDS checker tandem provider TIMEOUT 400 SLOW SERIAL)
 endforeach()
 tandem_test(faults_flapping SOURCES test_flapping.c LIBRARIES scenario
             DEPENDS checker tandem provider TIMEOUT 400 SERIAL LONG)

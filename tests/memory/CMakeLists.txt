@@ -23,9 +23,9 @@ file(WRITE ${stand_ins}/lib/libxrt_core.so.2 "")
 tandem_test(memory_kinds SOURCES test_kinds.c LIBRARIES specimen memory checking)
 tandem_test(memory_verbs SOURCES test_verbs.c LIBRARIES specimen tandemdv verbs_fixture)
 tandem_test(memory_faults SOURCES test_faults.c LIBRARIES scenario
-            DEPENDS checker tandem provider TIMEOUT 400 SERIAL)
+            DEPENDS checker tandem provider TIMEOUT 400)
 
-# The cases of memory_verbs that take any sort of memory, with more in the environment.
+# The cases of memory_verbs that take any sort of memory, with settings and then options.
 function(memory_suite name)
   tandem_command_test(memory_${name} ENVIRONMENT ${ARGN}
                       COMMAND test_memory_verbs every_operation_works_both_ways
@@ -33,10 +33,10 @@ function(memory_suite name)
 endfunction()
 
 memory_suite(verbs_tcp TANDEM_LOCAL=off)
-memory_suite(real_cuda TEST_REAL_DEVICES=1 "TEST_SORTS=cuda cuda-dmabuf")
-memory_suite(real_rocm TEST_REAL_DEVICES=1 "TEST_SORTS=rocm rocm-dmabuf")
-memory_suite(real_alveo TEST_REAL_DEVICES=1 TEST_SORTS=xrt)
-memory_suite(real_coyote TEST_REAL_DEVICES=1 TEST_SORTS=coyote)
+memory_suite(real_cuda TEST_REAL_DEVICES=1 "TEST_SORTS=cuda cuda-dmabuf" SLOW)
+memory_suite(real_rocm TEST_REAL_DEVICES=1 "TEST_SORTS=rocm rocm-dmabuf" SLOW)
+memory_suite(real_alveo TEST_REAL_DEVICES=1 TEST_SORTS=xrt SLOW)
+memory_suite(real_coyote TEST_REAL_DEVICES=1 TEST_SORTS=coyote SLOW)
 
 tandem_test(memory_headers SOURCES test_headers.c SLOW NEEDS vendors)
 target_compile_options(test_memory_headers PRIVATE -Wno-strict-prototypes) # in hsa.h

@@ -16,6 +16,6 @@ foreach(name transport allreduce)
   string(TOUPPER NCCL_${name} macro)
   target_compile_definitions(nccl_prepare INTERFACE ${macro}="$<TARGET_FILE:nccl_${name}>")
   tandem_test(nccl_${name} SOURCES test_${name}.c LIBRARIES nccl_steps
-              DEPENDS nccl_${name} tandem provider TIMEOUT 900 SERIAL)
+              DEPENDS nccl_${name} tandem provider TIMEOUT 900 SLOW SERIAL)
 endforeach()
 target_link_libraries(nccl_transport PRIVATE specimen)

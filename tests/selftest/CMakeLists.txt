@@ -7,7 +7,7 @@ set_target_properties(sabotaged_selftest PROPERTIES
 )
 
 tandem_test(selftest SOURCES test_selftest.c LIBRARIES testbed
-            DEPENDS sabotaged_selftest tandem provider SERIAL)
+            DEPENDS sabotaged_selftest tandem provider)
 target_compile_definitions(test_selftest PRIVATE
   SABOTAGED_SELFTEST="$<TARGET_FILE:sabotaged_selftest>"
 )

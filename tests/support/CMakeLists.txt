@@ -61,7 +61,7 @@ endfunction()
 #             [SLOW_CASES case... [SLOW_NEEDS need...]])
 #
 # Builds the program test_NAME and declares it as above. SLOW_CASES are left out of NAME, and make
-# up the SLOW test NAME_slow.
+# up the test NAME_slow, which is SLOW and SERIAL.
 function(tandem_test name)
   cmake_parse_arguments(PARSE_ARGV 1 TEST "SLOW;LONG;SERIAL;UNDER_TANDEM" TIMEOUT
                         "SOURCES;LIBRARIES;DEPENDS;NEEDS;SLOW_CASES;SLOW_NEEDS")
@@ -82,7 +82,8 @@ function(tandem_test name)
     add_dependencies(test_${name} ${TEST_DEPENDS})
   endif()
   if(TEST_SLOW_CASES)
-    set(declaration ${options} SLOW NEEDS ${TEST_SLOW_NEEDS} COMMAND ${command} ${TEST_SLOW_CASES})
+    set(declaration ${options} SLOW SERIAL NEEDS ${TEST_SLOW_NEEDS}
+                    COMMAND ${command} ${TEST_SLOW_CASES})
     tandem_command_test(${name}_slow ${declaration})
     set_target_properties(test_${name} PROPERTIES SLOW_DECLARATION "${declaration}")
     list(APPEND command --except ${TEST_SLOW_CASES})

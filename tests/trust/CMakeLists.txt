@@ -3,5 +3,5 @@ target_link_libraries(stranger PUBLIC scenario transport)
 
 foreach(topic secret strangers)
   tandem_test(trust_${topic} SOURCES test_${topic}.c LIBRARIES stranger
-              DEPENDS checker tandem provider TIMEOUT 300 SERIAL)
+              DEPENDS checker tandem provider TIMEOUT 300)
 endforeach()
