@@ -5,6 +5,20 @@
 
 #include "common/thread.h"
 
+static __thread bool in_job;
+
+static void run_here(struct job *job)
+{
+	in_job = true;
+	job->run(job);
+	in_job = false;
+}
+
+bool thread_runs_job(void)
+{
+	return in_job;
+}
+
 /* Needs the mutex, and gives it up meanwhile. */
 static void run_first(struct worker *worker)
 {
@@ -15,7 +29,7 @@ static void run_first(struct worker *worker)
 	job->started = true;
 
 	pthread_mutex_unlock(&worker->mutex);
-	job->run(job);
+	run_here(job);
 	pthread_mutex_lock(&worker->mutex);
 	job->finished = true;
 	list_append(&worker->finished, &job->node);
@@ -187,7 +201,7 @@ void job_finish(struct job *job)
 	if (!worker || orphaned(worker))
 		return;
 	if (job_cancel(job)) {
-		job->run(job);
+		run_here(job);
 	} else {
 		pthread_mutex_lock(&worker->mutex);
 		while (!job->finished)

@@ -52,6 +52,9 @@ bool job_cancel(struct job *job);
 /* Runs it here and now, or waits for it; then handles its end. Does nothing to an idle job. */
 void job_finish(struct job *job);
 
+/* Whether the caller is within a job's @run, be it on a worker's thread or not. Needs no lock. */
+bool thread_runs_job(void);
+
 static inline bool job_busy(const struct job *job)
 {
 	return job->worker;
