@@ -113,6 +113,9 @@ add_library(provider SHARED
   tandem/station.c
   tandem/tree.c
   tandem/ud.c
+  tandem/unclaimed.c
+  tandem/vendor_match.c
+  tandem/vendor_quirks.c
 )
 # To pair the direct path's stores in vectors takes more instructions than it saves.
 set_source_files_properties(tandem/post.c PROPERTIES COMPILE_OPTIONS -fno-tree-slp-vectorize)

@@ -15,12 +15,17 @@
 /* More than libibverbs' part of a context, which grows at its front with the releases. */
 #define ABI_CONTEXT_ROOM 2048
 #define ABI_QP_IS_EXTENDED 2
+#define ABI_MATCH_PCI 1
+#define ABI_MATCH_MODALIAS 2
 #define ABI_MATCH_DRIVER_ID 3
 
 /* A row of a provider's table of what it drives. A kind of 0 ends the table. */
 struct abi_match {
 	void *data;
-	uint64_t driver_id;
+	union {
+		uint64_t driver_id;
+		const char *modalias; /* a pattern, for fnmatch() */
+	};
 	uint16_t vendor, device;
 	uint8_t kind;
 };
@@ -40,11 +45,12 @@ struct abi_found_device {
 	uint32_t driver_id; /* the kernel's, from netlink; else 0 */
 	enum ibv_node_type node_type;
 	int index;
-	uint32_t port_count;
+	uint32_t port_count; /* from netlink; else 0 */
 	uint32_t kernel_abi;
 	struct timespec created;
 };
 
+#define ABI_MODALIAS_IS_KNOWN (1U << 0)
 #define ABI_GUID_IS_KNOWN (1U << 1)
 #define ABI_OPTIONAL_ACCESS 1 /* in core_support */
 

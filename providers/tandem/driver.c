@@ -1,6 +1,5 @@
 /* Loading: Tandem registers with libibverbs and claims its devices. Nothing else happens yet. */
 #include <dlfcn.h>
-#include <string.h>
 
 #include "providers/tandem/context.h"
 #include "providers/tandem/kernel.h"
@@ -9,19 +8,14 @@
 /* Several times as many as Linux has. */
 #define DRIVER_IDS 127
 
-static bool is_virtual(const struct abi_found_device *found)
-{
-	return !found->driver_id && !strcmp(found->name, DEVICE_NAME);
-}
-
 static bool match(struct abi_found_device *found)
 {
-	return is_virtual(found) ? engine_config() != NULL : shadow_match(found);
+	return is_tandem0(found) ? engine_config() != NULL : shadow_match(found);
 }
 
 static struct abi_device *create_device(struct abi_found_device *found)
 {
-	if (is_virtual(found)) {
+	if (is_tandem0(found)) {
 		found->guid = host_guid();
 		if (!found->guid)
 			return NULL;

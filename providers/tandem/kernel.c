@@ -17,6 +17,7 @@
 #include "providers/tandem/context.h"
 #include "providers/tandem/rebind.h"
 #include "providers/tandem/tree.h"
+#include "providers/tandem/unclaimed.h"
 
 /* After verbs.h, which takes the place of some of their definitions. */
 #include <rdma/ib_user_ioctl_cmds.h>
@@ -72,6 +73,9 @@ static int serve_open(const char *path, int flags)
 
 static const char *serve_getenv(const char *name)
 {
+	/* It asks for this when a device has been offered to every provider in vain. */
+	if (!strcmp(name, "IBV_SHOW_WARNINGS"))
+		unclaimed_for_good();
 	return strcmp(name, "SYSFS_PATH") ? getenv(name) : tree_to_read();
 }
 

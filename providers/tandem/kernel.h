@@ -1,7 +1,7 @@
 /*
  * The corner where Tandem plays the kernel's part, for the few things that libraries ask of the
  * kernel itself and not of a provider. The provider interposes nothing on the process: kernel.c
- * has the one table of which imports are rebound, and why.
+ * has the one table of which imports are rebound, and why; vendor_quirks.c adds vendors' getenv.
  */
 #pragma once
 

@@ -2,36 +2,37 @@
 
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "common/choice.h"
 #include "common/say.h"
 #include "providers/tandem/engine.h"
+#include "providers/tandem/kernel.h"
+#include "providers/tandem/unclaimed.h"
+#include "providers/tandem/vendor_match.h"
+#include "providers/tandem/vendor_quirks.h"
 
 struct shadow {
 	struct abi_device device;
 	struct abi_device *real; /* NULL for tandem0 */
 };
 
-/* Finds the provider that would have claimed @found, and sets its match as libibverbs would. */
-static const struct abi_driver *vendor_of(struct abi_found_device *found)
+bool is_tandem0(const struct abi_found_device *found)
 {
-	const struct abi_driver *driver;
+	return !found->driver_id && !strcmp(found->name, DEVICE_NAME);
+}
 
-	for (unsigned int i = 0; (driver = abi_other_driver(i)); i++) {
-		if (found->kernel_abi < driver->lowest_kernel_abi ||
-		    found->kernel_abi > driver->highest_kernel_abi)
-			continue;
-		for (const struct abi_match *match = driver->matches; match && match->kind;
-		     match++) {
-			if (match->kind != ABI_MATCH_DRIVER_ID ||
-			    match->driver_id != found->driver_id)
-				continue;
-			found->match = match;
-			if (!driver->match || driver->match(found))
-				return driver;
-		}
+static unsigned int count_ports(const struct abi_found_device *found)
+{
+	char path[sizeof(found->path) + sizeof("/ports/255")];
+	uint8_t count = 1;
+
+	for (; count < UINT8_MAX; count++) {
+		snprintf(path, sizeof(path), "%s/ports/%hhu", found->path, (uint8_t)(count + 1));
+		if (access(path, F_OK))
+			break;
 	}
-	return NULL;
+	return count;
 }
 
 static bool is_wanted(const struct abi_found_device *found, unsigned int port)
@@ -43,12 +44,26 @@ bool shadow_match(struct abi_found_device *found)
 {
 	bool wanted = false;
 
-	/* iWARP connects only through the kernel's rdma_cm, and EFA and usNIC have no RC. */
-	if (found->node_type != IBV_NODE_CA || !found->driver_id || !engine_config())
+	found->match = NULL; /* Tandem's row, which the next provider might take for its own */
+	if (!engine_config())
 		return false;
+	if (!found->port_count)
+		found->port_count = count_ports(found);
 	for (unsigned int port = 1; port <= found->port_count; port++)
 		wanted |= is_wanted(found, port);
-	return wanted && vendor_of(found);
+	if (!wanted)
+		return false;
+
+	if (found->node_type != IBV_NODE_CA) {
+		unclaimed_for_its_kind(found);
+		return false;
+	}
+	if (!vendor_match(found)) {
+		unclaimed_for_now(found);
+		return false;
+	}
+	unclaimed_no_longer(found);
+	return true;
 }
 
 /* The real device is a counted object of libibverbs', and owns its own copy of @found. */
@@ -56,13 +71,14 @@ static struct abi_device *create_real(const struct abi_found_device *found)
 {
 	struct abi_found_device *copy = malloc(sizeof(*copy));
 	const struct abi_driver *vendor =
-		copy ? vendor_of(memcpy(copy, found, sizeof(*copy))) : NULL;
+		copy ? vendor_match(memcpy(copy, found, sizeof(*copy))) : NULL;
 	struct abi_device *real = vendor ? vendor->create_device(copy) : NULL;
 
 	if (!real) {
 		free(copy);
 		return NULL;
 	}
+	vendor_prepare(vendor);
 	real->driver = vendor;
 	real->references = 1;
 	real->found = copy;
@@ -75,10 +91,12 @@ struct abi_device *shadow_create(struct abi_found_device *found)
 {
 	struct shadow *shadow = calloc(1, sizeof(*shadow));
 
-	if (!shadow || !found->driver_id)
+	if (is_tandem0(found))
 		return (struct abi_device *)shadow;
-	shadow->real = create_real(found);
-	if (!shadow->real) {
+	if (shadow)
+		shadow->real = create_real(found);
+	if (!shadow || !shadow->real) {
+		unclaimed_for_failure(found);
 		free(shadow);
 		return NULL;
 	}
@@ -175,6 +193,8 @@ struct ibv_context *shadow_open(const char *name)
 		shadow->real->device = **device;
 		context = ibv_open_device(&shadow->real->device);
 		error = errno;
+		if (context)
+			vendor_report_losses(shadow->real->driver, context);
 	}
 	ibv_free_device_list(list);
 	errno = error;

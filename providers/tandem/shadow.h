@@ -7,7 +7,8 @@
 #include "providers/rails/rail.h"
 #include "providers/tandem/abi.h"
 
-/* Whether @found is a NIC that Tandem can serve, and `rails` names. */
+bool is_tandem0(const struct abi_found_device *found);
+/* Whether @found is a NIC that `rails` names and Tandem can serve. If it cannot, that is said. */
 bool shadow_match(struct abi_found_device *found);
 struct abi_device *shadow_create(struct abi_found_device *found);
 void shadow_destroy(struct abi_device *device);

@@ -35,7 +35,12 @@ static void expect_devices(void)
 {
 	SIZE(verbs_match_ent, abi_match);
 	FIELD(verbs_match_ent, u.driver_id, abi_match, driver_id);
+	FIELD(verbs_match_ent, u.modalias, abi_match, modalias);
+	FIELD(verbs_match_ent, vendor, abi_match, vendor);
+	FIELD(verbs_match_ent, device, abi_match, device);
 	FIELD(verbs_match_ent, kind, abi_match, kind);
+	VALUE(VERBS_MATCH_PCI, ABI_MATCH_PCI);
+	VALUE(VERBS_MATCH_MODALIAS, ABI_MATCH_MODALIAS);
 	VALUE(VERBS_MATCH_DRIVER_ID, ABI_MATCH_DRIVER_ID);
 	VALUE(VERBS_MATCH_SENTINEL, 0);
 
@@ -45,12 +50,14 @@ static void expect_devices(void)
 	FIELD(verbs_sysfs_dev, sysfs_cdev, abi_found_device, cdev);
 	FIELD(verbs_sysfs_dev, ibdev_name, abi_found_device, name);
 	FIELD(verbs_sysfs_dev, ibdev_path, abi_found_device, path);
+	FIELD(verbs_sysfs_dev, modalias, abi_found_device, modalias);
 	FIELD(verbs_sysfs_dev, node_guid, abi_found_device, guid);
 	FIELD(verbs_sysfs_dev, driver_id, abi_found_device, driver_id);
 	FIELD(verbs_sysfs_dev, node_type, abi_found_device, node_type);
 	FIELD(verbs_sysfs_dev, ibdev_idx, abi_found_device, index);
 	FIELD(verbs_sysfs_dev, num_ports, abi_found_device, port_count);
 	FIELD(verbs_sysfs_dev, abi_ver, abi_found_device, kernel_abi);
+	VALUE(VSYSFS_READ_MODALIAS, ABI_MODALIAS_IS_KNOWN);
 	VALUE(VSYSFS_READ_NODE_GUID, ABI_GUID_IS_KNOWN);
 
 	SIZE(verbs_device, abi_device);
