@@ -136,6 +136,8 @@ int query_port(struct ibv_context *context, uint8_t port, struct ibv_port_attr *
 		.phys_state = PHYSICAL_LINK_UP,
 		.link_layer = port_is_infiniband(station) ? IBV_LINK_LAYER_INFINIBAND :
 							    IBV_LINK_LAYER_ETHERNET,
+		/* Then UCX and NCCL send the GID, which says more than a LID can. */
+		.flags = port_is_infiniband(station) ? IBV_QPF_GRH_REQUIRED : 0,
 	};
 
 	if (!port_exists(station, port))
@@ -143,6 +145,6 @@ int query_port(struct ibv_context *context, uint8_t port, struct ibv_port_attr *
 	if (station_home(station)->port)
 		narrow_to_port(&all, &station_home(station)->port->attributes);
 	/* libibverbs has zeroed the rest, whose size depends on its release. */
-	memcpy(attributes, &all, offsetof(struct ibv_port_attr, flags));
+	memcpy(attributes, &all, offsetof(struct ibv_port_attr, port_cap_flags2));
 	return 0;
 }
