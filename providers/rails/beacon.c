@@ -9,7 +9,7 @@
 /* A wire format. */
 struct sign {
 	char magic[8];
-	struct address who;
+	struct beacon_message message;
 };
 
 union way {
@@ -57,12 +57,12 @@ static void readable(struct source *source, UNUSED uint32_t events)
 		return;
 	memcpy(&way, CMSG_DATA(CMSG_FIRSTHDR(&header)), sizeof(way));
 	if (ipv4 || ip_equal(way.ipv6.ipi6_addr, beacon_everybody(AF_INET6)))
-		beacon->heard(beacon, &envelope.sign.who, ip_from_socket(&envelope.remote),
+		beacon->heard(beacon, &envelope.sign.message, ip_from_socket(&envelope.remote),
 			      ipv4 ? way.ipv4.ipi_ifindex : (int)way.ipv6.ipi6_ifindex);
 }
 
 int beacon_open(struct beacon *beacon, struct loop *loop, int family, uint16_t port,
-		void (*heard)(struct beacon *, const struct address *, struct in6_addr, int))
+		void (*heard)(struct beacon *, const struct beacon_message *, struct in6_addr, int))
 {
 	struct beacon_socket *own = family == AF_INET ? &beacon->ipv4 : &beacon->ipv6;
 	union ip_socket local = ip_to_socket(beacon_everybody(family), port);
@@ -99,12 +99,13 @@ void beacon_close(struct beacon *beacon, struct loop *loop)
 	source_close(loop, &beacon->ipv6.source);
 }
 
-void beacon_send(const struct beacon *beacon, const struct address *who,
+void beacon_send(const struct beacon *beacon, const struct beacon_message *message,
 		 const struct interface *through, struct in6_addr to, uint16_t port)
 {
 	bool ipv4 = ip_family(to) == AF_INET;
 	const struct source *source = ipv4 ? &beacon->ipv4.source : &beacon->ipv6.source;
-	struct envelope envelope = { .sign = { MAGIC, *who }, .remote = ip_to_socket(to, port) };
+	struct envelope envelope = { .sign = { MAGIC, *message },
+				     .remote = ip_to_socket(to, port) };
 	struct msghdr header = header_for(&envelope);
 	struct cmsghdr *control = CMSG_FIRSTHDR(&header);
 	union way way = { .ipv6 = { through->address, through->index } };

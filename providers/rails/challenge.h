@@ -8,7 +8,7 @@
 
 #include "providers/rails/credentials.h"
 
-#define WIRE_VERSION 1
+#define WIRE_VERSION 2
 
 /* Its meaning is the same in every version, so that a mismatch can be named. */
 struct preamble {

@@ -1,4 +1,5 @@
-/* Where a process listens: one port of the configured range, on the given interfaces only. */
+/* Where a process listens, for all its devices: one port of the configured range, on the given
+ * interfaces only. */
 #pragma once
 
 #include "common/config.h"

@@ -11,12 +11,13 @@
 #define RAIL_NAME_SIZE 31
 #define RAIL_ADDRESS_SIZE 32
 
-/* What clients exchange about a process: its GID or, failing that, its LID; and its port. */
+/* What clients exchange about a device: its GID or, failing that, its LID; and its process's port.
+ */
 struct address {
 	uint8_t gid[16]; /* zero if it is not known */
 	uint16_t lid;
 	uint16_t port;
-	uint32_t reserved;
+	uint32_t qp_number; /* or 0. It picks among a process's devices, which a LID cannot. */
 };
 
 struct rail_card {

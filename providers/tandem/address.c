@@ -7,29 +7,57 @@
 
 #include "common/say.h"
 
-#define GID_ADDRESSES 3
 #define GID_SIZE sizeof(union ibv_gid)
-#define FORM_SHIFT 4
+#define GID_ADDRESSES 3 /* on Ethernet */
+#define FINGERPRINT_SIZE 3
+#define DEVICE_BITS 5
 #define FORM_IPV4 0
-/* Of an IPv6 address, what the GID has no room for; and what is its network's, as a rule. */
+#define IPV6_FORMS 7
+/* Of an IPv6 address, what the form stands for; and what is its network's, as a rule. */
 #define SITE_BITS 32
 #define SUBNET_BITS 64
 #define LID_BITS 16
 
-_Static_assert(MAX_RAILS <= 1 << FORM_SHIFT, "a device's number shares a byte with the form");
+_Static_assert(MAX_RAILS <= 1 << DEVICE_BITS, "a device's number shares a byte with the form");
 
-/* A unique local prefix, fd74:6100::/24. */
-static const uint8_t gid_prefix[3] = { 0xfd, 't', 'a' };
+/* Unique local. UCX, if told to keep to its subnet, compares as many bits as the netmask has. */
+static const uint8_t ethernet_prefix[3] = { 0xfd, 't', 'a' };
+/*
+ * UCX compares all of it and NCCL the last 16 bits, so neither takes a port with InfiniBand's
+ * default prefix for a neighbour. NCCL would read bits 32 to 47 as a router's LID.
+ */
+static const uint8_t infiniband_prefix[8] = { 0xfd, 't', 'i', 0, 0, 0, 't', 'a' };
+
+/* 0 for a GID that is not Tandem's. */
+static size_t prefix_size(const uint8_t *gid)
+{
+	if (!memcmp(gid, ethernet_prefix, sizeof(ethernet_prefix)))
+		return sizeof(ethernet_prefix);
+	return memcmp(gid, infiniband_prefix, sizeof(infiniband_prefix)) ?
+		       0 :
+		       sizeof(infiniband_prefix);
+}
 
 static bool is_tandems(const uint8_t *gid)
 {
-	return !memcmp(gid, gid_prefix, sizeof(gid_prefix));
+	return prefix_size(gid);
+}
+
+static bool is_for_infiniband(const struct address *address)
+{
+	return prefix_size(address->gid) == sizeof(infiniband_prefix);
 }
 
 /* From the end, since some clients take a GID whose second half is zero for none. */
 static size_t gid_offset(unsigned int index)
 {
 	return GID_SIZE - (index + 1) * sizeof(in_addr_t);
+}
+
+/* No address starts with a zero byte, so that stands for none, or leads a fingerprint. */
+static bool lists_ipv4(const struct address *address, unsigned int index)
+{
+	return address->gid[gid_offset(index)];
 }
 
 static in_addr_t gid_address(const struct address *address, unsigned int index)
@@ -42,12 +70,12 @@ static in_addr_t gid_address(const struct address *address, unsigned int index)
 
 static unsigned int form_of(const struct address *address)
 {
-	return address->gid[sizeof(gid_prefix)] >> FORM_SHIFT;
+	return address->gid[prefix_size(address->gid)] >> DEVICE_BITS;
 }
 
 static unsigned int form_for(struct in6_addr ip)
 {
-	return ip_family(ip) == AF_INET6 ? 1 + ntohl(ip.s6_addr32[0]) % 15 : FORM_IPV4;
+	return ip_family(ip) == AF_INET6 ? 1 + ntohl(ip.s6_addr32[0]) % IPV6_FORMS : FORM_IPV4;
 }
 
 static uint16_t lid_for(struct in6_addr ip)
@@ -55,14 +83,15 @@ static uint16_t lid_for(struct in6_addr ip)
 	return ntohl(ip.s6_addr32[3]);
 }
 
-/* @network, continued from its bit @length by the GID's IPv6 address. */
+/* @network, continued from its bit @length by as much as the GID has of its IPv6 address. */
 static struct in6_addr gid_within(const struct address *address, struct in6_addr network,
 				  unsigned int length)
 {
 	struct in6_addr gid;
 
 	memcpy(&gid, address->gid, sizeof(gid));
-	return ip_splice(network, length, gid);
+	return ip_splice(network, MAX(length, is_for_infiniband(address) ? IPV4_START : SITE_BITS),
+			 gid);
 }
 
 /* Whether the GID's IPv6 address can start as @ip does. */
@@ -71,12 +100,16 @@ static bool is_of_site(const struct address *address, struct in6_addr ip)
 	return form_of(address) != FORM_IPV4 && form_of(address) == form_for(ip);
 }
 
-/* A link that is up counts most, and then IPv4, of which a GID holds several whole addresses. */
+/*
+ * A link that is up counts most, and then IPv4, of which a GID holds whole addresses. A bridge
+ * may have the same address on every host.
+ */
 static unsigned int merit(const struct interface *door)
 {
 	if (!ip_is_set(door->address))
 		return 0;
-	return 1 + 2 * (door->state == LINK_UP) + (interface_family(door) == AF_INET);
+	return 1 + 4 * (door->state == LINK_UP) + 2 * (interface_family(door) == AF_INET) +
+	       !door->is_plumbing;
 }
 
 static void list_ipv4(struct address *address, const struct interface *const *doors,
@@ -97,21 +130,38 @@ static void list_ipv4(struct address *address, const struct interface *const *do
 	}
 }
 
-void address_of_host(struct address *address, const struct interface *const *doors,
-		     unsigned int count, uint8_t device)
+static void put_fingerprint(uint8_t *at, uint64_t host)
+{
+	memcpy(at, &host, FINGERPRINT_SIZE);
+}
+
+struct address address_make(struct address_owner owner, const struct interface *const *doors,
+			    unsigned int count)
 {
 	const struct interface *best = doors[0];
+	struct address address = { 0 };
+	uint8_t *kind;
 
 	for (unsigned int i = 1; i < count; i++)
 		if (merit(doors[i]) > merit(best))
 			best = doors[i];
-	if (interface_family(best) == AF_INET6)
-		memcpy(address->gid, &best->address, GID_SIZE);
-	else
-		list_ipv4(address, doors, count);
-	memcpy(address->gid, gid_prefix, sizeof(gid_prefix));
-	address->gid[sizeof(gid_prefix)] = form_for(best->address) << FORM_SHIFT | device;
-	address->lid = lid_for(best->address);
+	if (owner.infiniband || interface_family(best) == AF_INET6) {
+		memcpy(address.gid, &best->address, GID_SIZE);
+	} else {
+		list_ipv4(&address, doors, count);
+		if (!lists_ipv4(&address, GID_ADDRESSES - 1))
+			put_fingerprint(address.gid + gid_offset(GID_ADDRESSES - 1) + 1,
+					owner.host);
+	}
+	if (owner.infiniband) {
+		kind = mempcpy(address.gid, infiniband_prefix, sizeof(infiniband_prefix));
+		put_fingerprint(kind + 1, owner.host);
+	} else {
+		kind = mempcpy(address.gid, ethernet_prefix, sizeof(ethernet_prefix));
+	}
+	*kind = form_for(best->address) << DEVICE_BITS | owner.device;
+	address.lid = lid_for(best->address);
+	return address;
 }
 
 /* Datagram rsockets try the same one again for every message. */
@@ -131,7 +181,8 @@ int address_from_client(struct address *address, const struct ibv_ah_attr *attri
 {
 	const uint8_t *gid = attributes->grh.dgid.raw;
 
-	*address = (struct address){ .port = ports.first + (qp_number >> QP_SLOT_BITS) };
+	*address = (struct address){ .port = ports.first + (qp_number >> QP_SLOT_BITS),
+				     .qp_number = qp_number };
 	if (attributes->is_global && !is_tandems(gid)) {
 		refuse_gid(gid);
 		return EHOSTUNREACH;
@@ -158,9 +209,9 @@ bool address_has_gid(const struct address *address)
 
 bool address_on_same_host(const struct address *one, const struct address *other)
 {
-	size_t start = gid_offset(GID_ADDRESSES - 1);
+	size_t prefix = prefix_size(one->gid), start = prefix + 1;
 
-	return address_has_gid(one) && form_of(one) == form_of(other) &&
+	return prefix && prefix == prefix_size(other->gid) && form_of(one) == form_of(other) &&
 	       !memcmp(one->gid + start, other->gid + start, GID_SIZE - start);
 }
 
@@ -235,6 +286,26 @@ static void complete_ipv6(const struct address *address, const struct interface 
 	}
 }
 
+/* And here, if there was room for only one. */
+static void complete_ipv4(const struct address *address, const struct interface *const *doors,
+			  unsigned int count, struct call_targets *targets)
+{
+	struct in6_addr first = ipv4_mapped(gid_address(address, 0));
+
+	call_targets_add(targets, first, true);
+	if (is_for_infiniband(address)) {
+		for (unsigned int i = 0; i < count; i++)
+			if (interface_family(doors[i]) == AF_INET)
+				call_targets_add(targets,
+						 ip_splice(doors[i]->address,
+							   doors[i]->prefix_length, first),
+						 false);
+		return;
+	}
+	for (unsigned int i = 1; i < GID_ADDRESSES && lists_ipv4(address, i); i++)
+		call_targets_add(targets, ipv4_mapped(gid_address(address, i)), true);
+}
+
 void address_targets(const struct address *address, const struct interface *const *doors,
 		     unsigned int count, struct call_targets *targets)
 {
@@ -243,10 +314,7 @@ void address_targets(const struct address *address, const struct interface *cons
 	else if (form_of(address) != FORM_IPV4)
 		complete_ipv6(address, doors, count, targets);
 	else
-		for (unsigned int i = 0; i < GID_ADDRESSES; i++)
-			if (gid_address(address, i))
-				call_targets_add(targets, ipv4_mapped(gid_address(address, i)),
-						 true);
+		complete_ipv4(address, doors, count, targets);
 }
 
 const char *address_obstacle(const struct address *address, const struct interface *const *doors,
@@ -275,7 +343,9 @@ const char *address_text(const struct card *card, char text[ADDRESS_TEXT_SIZE])
 	if (form_of(address) == FORM_IPV4)
 		return ip_port_text(ipv4_mapped(gid_address(address, 0)), address->port, text);
 	for (unsigned int i = 0; i < card->door_count; i++)
-		if (is_of_site(address, card->doors[i]))
+		if (is_of_site(address, card->doors[i]) &&
+		    (!is_for_infiniband(address) ||
+		     card->doors[i].s6_addr32[3] == gid_address(address, 0)))
 			return ip_port_text(gid_within(address, card->doors[i], SITE_BITS),
 					    address->port, text);
 	ip_port_text(gid_within(address, any_site, SITE_BITS), address->port, whole);

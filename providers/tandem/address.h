@@ -1,12 +1,18 @@
 /*
- * How a process is found from nothing but what clients exchange.
+ * How a device of a process is found from nothing but what clients exchange.
  *
- * The GID is a prefix, four bits for its form, four for the device, and 96 for the host. In form 0
- * those are up to three IPv4 addresses, the best one last. Otherwise they are the end of one IPv6
- * address, and the form is a checksum of its first 32 bits, which a caller has in one of its own.
+ * A GID is a constant prefix, a byte for its form (3 bits) and the device (5), and the host:
  *
- * The LID is the low 16 bits of the best address whose link was up. A queue pair's number is the
- * station's place in the port range (8 bits), then a slot (16 bits).
+ *	Ethernet, form 0	prefix (3), byte, IPv4 (4), IPv4 (4), first IPv4 (4)
+ *	  with no third IPv4	prefix (3), byte, 0, fingerprint (3), IPv4 or 0 (4), first IPv4 (4)
+ *	Ethernet, IPv6		prefix (3), byte, the end of the address (12)
+ *	InfiniBand		prefix (8), byte, fingerprint (3), IPv4 or the end of IPv6 (4)
+ *
+ * For IPv6 the form is a checksum of the address's first 32 bits, and a caller takes what is
+ * missing from an address of its own. The fingerprint tells apart hosts that have the same address.
+ *
+ * The LID is the low 16 bits of the best address. A queue pair's number is the process's place in
+ * the port range (8 bits), then a slot (16 bits). Neither tells the device: see resolve.h.
  */
 #pragma once
 
@@ -18,9 +24,15 @@
 #define QP_SLOT_BITS 16
 #define ADDRESS_TEXT_SIZE 64
 
-/* Fills in the GID and the LID of a host that listens on @doors. */
-void address_of_host(struct address *address, const struct interface *const *doors,
-		     unsigned int count, uint8_t device);
+struct address_owner {
+	uint64_t host; /* its GUID */
+	uint8_t device;
+	bool infiniband;
+};
+
+/* The GID and the LID of a device whose process listens on @doors. */
+struct address address_make(struct address_owner owner, const struct interface *const *doors,
+			    unsigned int count);
 
 /* Returns 0; or an errno, having said why, if a client's attributes name no Tandem process. */
 int address_from_client(struct address *address, const struct ibv_ah_attr *attributes,
@@ -30,9 +42,9 @@ bool address_has_gid(const struct address *address);
 /* Whether both the GID and the LID lead to @source, from a host that listens on @doors. */
 bool address_fits_source(const struct address *address, const struct interface *const *doors,
 			 unsigned int count, struct in6_addr source);
-/* Whether the two GIDs name the same addresses. */
+/* Whether the two GIDs differ in nothing but the device. */
 bool address_on_same_host(const struct address *one, const struct address *other);
-/* Whether the process that has address @full is the one that @wanted names. */
+/* Whether @wanted names the device that has address @full. A LID names all of a process's. */
 bool address_matches(const struct address *wanted, const struct address *full);
 
 /* Where to look for a process that has not been met. */

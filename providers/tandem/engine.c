@@ -174,6 +174,8 @@ static void stop(struct engine *engine)
 	progress_stop(&engine->progress);
 	engine_lock(engine);
 	take_leave(engine);
+	door_close(&engine->door);
+	beacon_close(&engine->beacon, engine_loop(engine));
 	list_for_each_safe(station, &engine->stations, node)
 		station_destroy(station);
 	loop_run_tasks(engine_loop(engine));

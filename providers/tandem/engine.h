@@ -4,6 +4,8 @@
  */
 #pragma once
 
+#include "providers/rails/beacon.h"
+#include "providers/rails/door.h"
 #include "providers/tandem/drains.h"
 #include "providers/tandem/host.h"
 #include "providers/tandem/progress.h"
@@ -18,6 +20,8 @@ struct engine {
 	struct policy policy;
 	struct crowd crowd;
 	struct host host;
+	struct door door; /* opens with the first queue pair */
+	struct beacon beacon;
 	struct list stations;
 	uint8_t station_count; /* ever made */
 	struct table qps;

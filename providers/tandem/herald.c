@@ -3,23 +3,13 @@
 #include <string.h>
 
 #include "common/clock.h"
-#include "providers/tandem/remote.h"
+#include "providers/tandem/resolve.h"
 
 /* Doubling, the rounds outlast a switch's port that does not forward for half a minute. */
 #define FIRST_INTERVAL (125 * MILLISECOND)
 #define LAST_INTERVAL (32 * SECOND)
 #define BROADCAST_INTERVAL (200 * MILLISECOND)
-
-static void heard(struct beacon *beacon, const struct address *who, struct in6_addr address,
-		  int index)
-{
-	struct station *station = container_of(beacon, struct station, herald.beacon);
-	const struct host *host = &station->engine->host;
-
-	for (unsigned int i = 0; i < host->door_count; i++)
-		if (host->doors[i]->index == index)
-			remotes_hint(station, who, address);
-}
+#define QUERIES_AN_INTERVAL 8
 
 static bool leads_out(const struct interface *door)
 {
@@ -30,6 +20,7 @@ static bool leads_out(const struct interface *door)
 static void greet(struct remote *remote, const struct interface *door)
 {
 	const struct station *station = remote->station;
+	const struct beacon_message message = { .who = station->card.address };
 	const struct card *card = &remote->card;
 	bool on_link = false;
 
@@ -37,8 +28,8 @@ static void greet(struct remote *remote, const struct interface *door)
 		on_link |= interface_is_on_link(door, card->doors[i]);
 	for (unsigned int i = 0; i < card->door_count; i++)
 		if (!on_link || interface_is_on_link(door, card->doors[i]))
-			beacon_send(&station->herald.beacon, &station->card.address, door,
-				    card->doors[i], card->address.port);
+			beacon_send(&station->engine->beacon, &message, door, card->doors[i],
+				    card->address.port);
 }
 
 static void go_round(struct timer *timer)
@@ -71,11 +62,6 @@ void herald_announce(struct station *station, const struct interface *interface)
 	for (unsigned int i = 0; i < host->door_count; i++) {
 		if (host->doors[i] != interface)
 			continue;
-		/* Without it, peers learn only more slowly. */
-		for (unsigned int j = 0; j < host->door_count; j++)
-			if (ip_is_set(host->doors[j]->address))
-				beacon_open(&herald->beacon, loop, interface_family(host->doors[j]),
-					    station->door.port, heard);
 		herald->doors |= 1U << i;
 		herald->interval = FIRST_INTERVAL;
 		herald->timer.fire = go_round;
@@ -83,31 +69,85 @@ void herald_announce(struct station *station, const struct interface *interface)
 	}
 }
 
-/* One broadcast serves all peers that have the same port. */
-void herald_seek(struct remote *remote)
+static struct herald *renew_allowance(struct station *station)
 {
-	struct station *station = remote->station;
-	const struct host *host = &station->engine->host;
 	struct herald *herald = &station->herald;
-	uint16_t port = remote->card.address.port;
-	uint64_t *word = &herald->broadcast_ports[port / 64 % 4], bit = UINT64_C(1) << port % 64;
 	uint64_t now = clock_now();
 
 	if (now - herald->broadcast_since >= BROADCAST_INTERVAL) {
 		herald->broadcast_since = now;
 		memset(herald->broadcast_ports, 0, sizeof(herald->broadcast_ports));
+		herald->queries = 0;
 	}
-	if (remote->edition_seen >= station->card.edition || *word & bit)
-		return;
-	*word |= bit;
+	return herald;
+}
+
+static void broadcast(struct engine *engine, const struct beacon_message *message, uint16_t port)
+{
+	const struct host *host = &engine->host;
+
 	for (unsigned int i = 0; i < host->door_count; i++)
 		if (leads_out(host->doors[i]))
-			beacon_send(&herald->beacon, &station->card.address, host->doors[i],
+			beacon_send(&engine->beacon, message, host->doors[i],
 				    beacon_everybody(interface_family(host->doors[i])), port);
+}
+
+/* One broadcast serves all peers that have the same port. */
+static void advertise(struct station *station, uint16_t port)
+{
+	uint64_t *word = &renew_allowance(station)->broadcast_ports[port / 64 % 4];
+	uint64_t bit = UINT64_C(1) << port % 64;
+
+	if (!(*word & bit))
+		broadcast(station->engine, &(struct beacon_message){ .who = station->card.address },
+			  port);
+	*word |= bit;
+}
+
+void herald_seek(struct remote *remote)
+{
+	if (remote->edition_seen < remote->station->card.edition)
+		advertise(remote->station, remote->card.address.port);
+}
+
+void herald_query(struct remote *remote)
+{
+	struct station *station = remote->station;
+	const struct beacon_message query = { station->card.address, remote->card.address };
+
+	if (renew_allowance(station)->queries++ < QUERIES_AN_INTERVAL)
+		broadcast(station->engine, &query, query.sought.port);
+}
+
+static void heard(struct beacon *beacon, const struct beacon_message *message,
+		  struct in6_addr source, int index)
+{
+	struct engine *engine = container_of(beacon, struct engine, beacon);
+	struct station *station;
+	unsigned int door = 0;
+
+	while (door < engine->host.door_count && engine->host.doors[door]->index != index)
+		door++;
+	if (door == engine->host.door_count)
+		return;
+	list_for_each(station, &engine->stations, node)
+		remotes_hint(station, &message->who, door, source);
+	station = resolve_address(engine, &message->sought);
+	if (station)
+		advertise(station, message->who.port);
+}
+
+void herald_listen(struct engine *engine)
+{
+	const struct host *host = &engine->host;
+
+	for (unsigned int i = 0; i < host->door_count; i++)
+		if (ip_is_set(host->doors[i]->address))
+			beacon_open(&engine->beacon, engine_loop(engine),
+				    interface_family(host->doors[i]), engine->door.port, heard);
 }
 
 void herald_stop(struct station *station)
 {
 	timer_cancel(engine_loop(station->engine), &station->herald.timer);
-	beacon_close(&station->herald.beacon, engine_loop(station->engine));
 }

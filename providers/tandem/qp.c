@@ -68,8 +68,7 @@ static int take_number(struct qp *qp)
 	}
 	do {
 		slot = ++engine->last_slot & UINT16_MAX;
-		number = (qp->station->door.port - engine->config->ports.first) << QP_SLOT_BITS |
-			 slot;
+		number = (engine->door.port - engine->config->ports.first) << QP_SLOT_BITS | slot;
 	} while (slot < 2 || slot == UINT16_MAX || table_find(&engine->qps, number));
 	qp->verbs.qp.qp_num = qp->endpoint.number = number;
 	return table_insert(&engine->qps, number, qp) ? 0 : ENOMEM;

@@ -10,6 +10,7 @@
 #include "providers/tandem/connection.h"
 #include "providers/tandem/courier.h"
 #include "providers/tandem/pairing.h"
+#include "providers/tandem/resolve.h"
 
 /* On a NIC, each step of a change of path is a call into the kernel, or several. */
 #define SLOW_MOVE_WINDOW 16
@@ -33,6 +34,7 @@ static void destroy(struct remote *remote)
 	list_remove(&remote->node);
 	roster_remove(&remote->station->roster, &remote->entry);
 	free(remote->assembly);
+	free(remote->hints);
 	free(remote->paths);
 	free(remote);
 }
@@ -151,10 +153,7 @@ struct remote *remote_at(struct station *station, const struct address *address)
 	struct remote *remote;
 
 	for_each_remote(remote, roster_at, station, address)
-		if (!remote->peer.dead &&
-		    (remote_is_met(remote) ?
-			     remote->believed :
-			     !memcmp(address, &remote->card.address, sizeof(*address))))
+		if (!remote->peer.dead && (remote->believed || !remote_is_met(remote)))
 			return remote;
 	if (address_matches(address, &station->card.address))
 		return create(station, &station->card);
@@ -198,7 +197,7 @@ const struct key *remote_shared_key(struct remote *remote)
 	return remote->agreed ? &remote->shared_key : NULL;
 }
 
-static struct remote *take_card(struct station *station, const struct card *card)
+struct remote *remote_with_card(struct station *station, const struct card *card)
 {
 	struct remote *remote = remote_known(station, card->incarnation);
 
@@ -235,7 +234,7 @@ static void believe(struct remote *remote)
 
 struct remote *remote_meet(struct station *station, const struct card *card)
 {
-	struct remote *remote = take_card(station, card);
+	struct remote *remote = remote_with_card(station, card);
 
 	if (remote && !remote->believed)
 		believe(remote);
@@ -265,7 +264,7 @@ static bool ask_rival(const struct remote *claimant)
 struct remote *remote_receive(struct station *station, const struct card *card,
 			      struct in6_addr source)
 {
-	struct remote *remote = take_card(station, card);
+	struct remote *remote = remote_with_card(station, card);
 	const struct address *own = &station->card.address;
 	const struct host *host = &station->engine->host;
 	bool from_here = !ip_is_set(source) || links_own(&host->links, source);
@@ -332,7 +331,7 @@ static void called(struct call *call, enum call_result result, const struct card
 	peer_called(&remote->peer, result, clock_now());
 	/* One that has been met was called at doors of its own choice, which proves no address. */
 	if (card && remote_is_met(remote)) {
-		take_card(remote->station, card);
+		remote_with_card(remote->station, card);
 	} else if (card) {
 		remote_meet(remote->station, card);
 	} else if (remote->peer.dead && remote_is_met(remote)) {
@@ -340,16 +339,22 @@ static void called(struct call *call, enum call_result result, const struct card
 	} else if (result == CALL_UNREACHABLE && !remote_is_met(remote)) {
 		believe_claimant(remote);
 		explain_silence(remote);
+		if (!remote->peer.dead)
+			herald_query(remote);
 	}
 	remote_schedule(remote);
 }
 
-void remotes_hint(struct station *station, const struct address *who, struct in6_addr address)
+void remotes_hint(struct station *station, const struct address *who, unsigned int door,
+		  struct in6_addr address)
 {
 	struct remote *remote;
 
-	for_each_remote(remote, roster_naming, station, who)
-		remote->hint = address;
+	for_each_remote(remote, roster_naming, station, who) {
+		remote->hints = remote->hints ?: calloc(MAX_RAILS, sizeof(*remote->hints));
+		if (remote->hints)
+			remote->hints[door] = address;
+	}
 }
 
 /* For a process of this host: where an address is no longer the host's, it has moved too. */
@@ -379,19 +384,22 @@ void remote_call(struct peer *peer)
 {
 	struct remote *remote = remote_of(peer);
 	const struct host *host = &remote->station->engine->host;
+	bool nearby = remote_is_met(remote) ? remote_is_on_this_host(remote) :
+					      address_on_same_host(&remote->card.address,
+								   &remote->station->card.address);
 	struct call_targets targets = { 0 };
 	struct greeting greeting;
 
+	/* First, so that guesses leave room for them. */
+	for (unsigned int i = 0; remote->hints && !nearby && i < host->door_count; i++)
+		if (ip_is_set(remote->hints[i]))
+			call_targets_add(&targets, remote->hints[i], false);
 	if (!remote_is_met(remote))
 		address_targets(&remote->card.address, host->doors, host->door_count, &targets);
 	for (unsigned int i = 0; i < remote->card.door_count; i++)
 		call_targets_add(&targets, remote->card.doors[i], true);
-	if (remote_is_on_this_host(remote) ||
-	    (!remote_is_met(remote) &&
-	     address_on_same_host(&remote->card.address, &remote->station->card.address)))
+	if (nearby)
 		keep_to_this_host(host, &targets);
-	else if (ip_is_set(remote->hint))
-		call_targets_add(&targets, remote->hint, false);
 	herald_seek(remote);
 	remote_greeting(remote, PURPOSE_CALL, &greeting);
 	call_cancel(&remote->call);
@@ -421,18 +429,19 @@ static bool arrived_well(const struct remote *remote, const struct greeter *gree
 
 void remote_greeted(struct door *door, struct greeter *greeter, const struct listener *listener)
 {
-	struct station *station = container_of(door, struct station, door);
+	struct engine *engine = container_of(door, struct engine, door);
 	const struct greeting *greeting = &greeter->greeting;
-	const struct card *own = &station->card;
-	struct greeting reply = { .purpose = PURPOSE_WRONG_PROCESS, .from = *own };
+	struct station *station = resolve_greeting(engine, greeting);
+	/* Any station can speak for the process. */
+	struct station *speaker = station ?: list_first(&engine->stations, struct station, node);
+	struct greeting reply = { .purpose = PURPOSE_WRONG_PROCESS, .from = speaker->card };
 	struct remote *remote;
 
 	if (greeting->purpose == PURPOSE_FIND_LISTENER) {
-		cm_direct_visitor(station, greeter);
+		cm_direct_visitor(speaker, greeter);
 		return;
 	}
-	if (greeting->to_incarnation ? greeting->to_incarnation == own->incarnation :
-				       address_matches(&greeting->to, &own->address)) {
+	if (station) {
 		remote = remote_receive(station, &greeting->from, greeter_remote_address(greeter));
 		reply.purpose = PURPOSE_ACCEPTED;
 		if (remote && greeting->purpose == PURPOSE_PATH &&

@@ -34,7 +34,7 @@ struct remote {
 
 	uint64_t edition_seen, told_at; /* of the station's card, by the peer */
 	struct card_assembly *assembly; /* of the peer's, while pieces are missing */
-	struct in6_addr hint;		/* where a beacon last said it was, if any has */
+	struct in6_addr *hints;		/* where its last beacon at each door came from; or NULL */
 
 	struct rail_path *rail_paths[MAX_PATHS];
 	struct path *paths;
@@ -59,11 +59,13 @@ static inline bool remote_is_on_this_host(const struct remote *remote)
 bool remote_path_is_internal(const struct remote *remote, int index);
 
 /* remote.c */
-/* The process at @address, met or not. NULL if memory ran out. */
+/* The station at @address, met or not; for a LID, any of that process. NULL if memory ran out. */
 struct remote *remote_at(struct station *station, const struct address *address);
 /* The living process of that incarnation, or NULL. */
 struct remote *remote_known(struct station *station, uint64_t incarnation);
-/* The process that has shown @card where it was looked for. NULL if memory ran out. */
+/* The station that has @card, whose address may be a mere claim. NULL if memory ran out. */
+struct remote *remote_with_card(struct station *station, const struct card *card);
+/* The same for one that has shown it where it was looked for. */
 struct remote *remote_meet(struct station *station, const struct card *card);
 /* The same for one that has called, from @source; or from NO_IP, within this host. */
 struct remote *remote_receive(struct station *station, const struct card *card,
@@ -79,8 +81,9 @@ void remotes_take_leave(struct station *station);
 /* Whether every peer has all that this process had to say. */
 bool remotes_idle(struct station *station);
 void remotes_destroy(struct station *station);
-/* @who may be found at @address. */
-void remotes_hint(struct station *station, const struct address *who, struct in6_addr address);
+/* @who may be found at @address, through the host's door number @door. */
+void remotes_hint(struct station *station, const struct address *who, unsigned int door,
+		  struct in6_addr address);
 /* What peer_set_paths() wants for the process that has @card. Returns how many. */
 int remote_list_paths(const struct station *station, const struct card *card,
 		      struct path paths[MAX_PATHS]);

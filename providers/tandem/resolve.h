@@ -1,7 +1,19 @@
-/* Which station of a peer has the queue pair that a client has named. Under the engine's lock. */
+/*
+ * Which station of a process is meant. A GID says so. A LID and a queue pair's number have no room
+ * to, so a process that is called answers with the station that has the queue pair. Later queue
+ * pairs make no call: they start at a station of that process which has been met, and the first
+ * step that either end receives puts them right. Everything here needs the engine's lock.
+ */
 #pragma once
 
 #include "providers/tandem/remote.h"
 
-/* Returns false if @step must go unanswered, since a denial might prove untrue. */
+/* Each returns the open station of this process that is meant, or NULL. */
+struct station *resolve_address(struct engine *engine, const struct address *wanted);
+struct station *resolve_greeting(struct engine *engine, const struct greeting *greeting);
+
+/*
+ * Gives the queue pair that @step is for to its sender, if it has started at another station of the
+ * same process. Returns false if @step must go unanswered, since a denial might prove untrue.
+ */
 bool resolve_step(struct remote *sender, const struct message *step);

@@ -46,22 +46,28 @@ static void fill_in_card(struct station *station)
 	memset(card->doors, 0, sizeof(card->doors));
 	card->door_count = 0;
 	for (unsigned int i = 0; i < host->door_count; i++)
-		if (door_listens_on(&station->door, host->doors[i]))
+		if (door_listens_on(&station->engine->door, host->doors[i]))
 			card->doors[card->door_count++] = host->doors[i]->address;
 }
 
-/* Brings the rails, the door and the card in line with the host. */
+static void review_door(struct engine *engine)
+{
+	if (!engine->door.port)
+		return;
+	door_review(&engine->door);
+	for (unsigned int i = 0; i < engine->host.door_count; i++)
+		door_extend(&engine->door, engine->host.doors[i]);
+	herald_listen(engine);
+}
+
+/* Brings the rails and the card in line with the host. */
 static void review(struct station *station)
 {
-	const struct host *host = &station->engine->host;
 	struct card before = station->card;
 
 	number_rails(station);
-	if (!station->door.port)
+	if (!station_is_open(station))
 		return;
-	door_review(&station->door);
-	for (unsigned int i = 0; i < host->door_count; i++)
-		door_extend(&station->door, host->doors[i]);
 	fill_in_card(station);
 	if (!memcmp(&before, &station->card, sizeof(before)))
 		return;
@@ -84,17 +90,21 @@ static int start(struct station *station)
 	const struct host *host = &station->engine->host;
 	struct card *card = &station->card;
 	struct rail *home;
+	int error;
 
 	if (!number_rails(station))
 		return ENODEV;
 	card->public_key = *credentials_public_key();
 	card->incarnation = incarnation_of(&card->public_key, station->engine->station_count++);
 	card->host = host->guid;
-	address_of_host(&card->address, host->doors, host->door_count,
-			station_home(station)->index);
 	station->attached = 1;
 	home = station_home(station);
-	return home->ops->wake ? home->ops->wake(home) : 0;
+	/* Only then is its link layer known. */
+	error = home->ops->wake ? home->ops->wake(home) : 0;
+	card->address = address_make(
+		(struct address_owner){ host->guid, home->index, port_is_infiniband(station) },
+		host->doors, host->door_count);
+	return error;
 }
 
 struct station *station_get(struct engine *engine, const char *name)
@@ -125,7 +135,6 @@ struct station *station_get(struct engine *engine, const char *name)
 
 void station_destroy(struct station *station)
 {
-	door_close(&station->door);
 	herald_stop(station);
 	timer_cancel(engine_loop(station->engine), &station->lull);
 	remotes_destroy(station);
@@ -136,24 +145,33 @@ void station_destroy(struct station *station)
 	free(station);
 }
 
+static int open_door(struct engine *engine)
+{
+	struct port_range ports = engine->config->ports;
+	int error = door_open(&engine->door, engine_loop(engine), engine->host.doors,
+			      engine->host.door_count, ports, remote_greeted);
+
+	if (error)
+		say("cannot listen on any port of %u-%u (`ports`; each process needs one): %s",
+		    ports.first, ports.first + ports.count - 1, strerror(error));
+	else
+		herald_listen(engine);
+	return error;
+}
+
 int station_open_door(struct station *station)
 {
 	struct engine *engine = station->engine;
-	struct port_range ports = engine->config->ports;
 	int error;
 
 	if (loop_abandoned(engine_loop(engine)))
 		return EIO;
-	if (station->door.port)
+	if (station_is_open(station))
 		return 0;
 	for (unsigned int i = 0; i < station->card.rail_count; i++)
 		CALL_IF_OFFERED(station->rails[i], wake); /* one that cannot is down */
-	error = door_open(&station->door, engine_loop(engine), engine->host.doors,
-			  engine->host.door_count, ports, remote_greeted);
-	if (error)
-		say("cannot listen on any port of %u-%u (`ports`; each process needs one for each device): %s",
-		    ports.first, ports.first + ports.count - 1, strerror(error));
-	station->card.address.port = station->door.port;
+	error = engine->door.port ? 0 : open_door(engine);
+	station->card.address.port = engine->door.port;
 	fill_in_card(station);
 	return error;
 }
@@ -282,9 +300,10 @@ void stations_link_changed(struct engine *engine, const struct interface *interf
 {
 	struct station *station;
 
+	review_door(engine);
 	list_for_each(station, &engine->stations, node) {
 		review(station);
-		if (station->door.port && interface->renewed && interface->state == LINK_UP)
+		if (station_is_open(station) && interface->renewed && interface->state == LINK_UP)
 			herald_announce(station, interface);
 	}
 }
@@ -297,12 +316,13 @@ void stations_rail_changed(struct rail *rail)
 	report_rail(rail);
 	if (!rail->down)
 		drains_rail_appeared(engine, rail);
+	review_door(engine);
 	list_for_each(station, &engine->stations, node) {
 		int number;
 
 		review(station);
 		number = station_rail_number(station, rail);
-		if (number < 0 || !station->door.port)
+		if (number < 0 || !station_is_open(station))
 			continue;
 		/* A NIC that has come back knows none of them. */
 		if (!rail->down && station->attached >> number & 1)

@@ -1,11 +1,10 @@
 /*
  * A device as its peers see it: tandem0, or the stand-in for one NIC. Each station has its own
- * port, incarnation, keys and order of rails, its home rail first. So two processes that talk over
+ * GID, incarnation, keys and order of rails, its home rail first. So two processes that talk over
  * several NICs are several pairs of peers, each with its own best path. Under the engine's lock.
  */
 #pragma once
 
-#include "providers/rails/door.h"
 #include "providers/tandem/engine.h"
 #include "providers/tandem/herald.h"
 #include "providers/tandem/roster.h"
@@ -15,8 +14,7 @@ struct station {
 	struct list node;
 	char device[IBV_SYSFS_NAME_MAX];
 	struct rail *rails[MAX_RAILS]; /* by their numbers; the card has their order */
-	struct card card;	       /* has their count; complete once the door is open */
-	struct door door;	       /* opens with the first queue pair */
+	struct card card;	       /* has their count; complete once the station is open */
 	struct herald herald;
 	struct list remotes;
 	struct roster roster;
@@ -41,7 +39,7 @@ struct station {
 struct station *station_get(struct engine *engine, const char *name);
 void station_destroy(struct station *station);
 
-/* Returns 0; or an errno, having said why. */
+/* Lets peers find it, at the process's door. Returns 0; or an errno, having said why. */
 int station_open_door(struct station *station);
 
 static inline struct rail *station_home(const struct station *station)

@@ -180,8 +180,9 @@ static void receive(struct station *station, const struct card *from, const void
 		return;
 	memcpy(&header, letter, sizeof(header));
 	qp = table_find(&station->engine->qps, header.to);
-	if (qp && qp->station == station && qp_is(qp, IBV_QPT_UD) && qp->listening &&
-	    !qp->endpoint.cursor.position.error &&
+	/* A LID leads to any station of the process. */
+	if (qp && (qp->station == station || !(header.flags & DATAGRAM_GLOBAL)) &&
+	    qp_is(qp, IBV_QPT_UD) && qp->listening && !qp->endpoint.cursor.position.error &&
 	    header.queue_key == qp->endpoint.attributes.qkey && responder_claim(&qp->endpoint))
 		place(qp, from, &header, (const uint8_t *)letter + sizeof(header),
 		      size - sizeof(header));

@@ -18,3 +18,9 @@ tandem_test(clients_services_long SOURCES test_services.c LIBRARIES stock_client
             DEPENDS tandem provider TIMEOUT 900 SERIAL LONG)
 target_compile_definitions(test_clients_services PRIVATE LONG_SET=0)
 target_compile_definitions(test_clients_services_long PRIVATE LONG_SET=1)
+
+add_executable(mesh mesh.c)
+target_link_libraries(mesh PRIVATE checker_job PkgConfig::VERBS)
+add_dependencies(test_clients_first_contact mesh)
+target_link_libraries(test_clients_first_contact PRIVATE scenario)
+target_compile_definitions(test_clients_first_contact PRIVATE MESH="$<TARGET_FILE:mesh>")

@@ -3,6 +3,8 @@
 #include <sanitizer/asan_interface.h>
 #include <string.h>
 
+#include "providers/tandem/address.h"
+
 #define GUARD_SIZE (4 * KIB)
 #define DEPTH 8
 /* Of each buffer's room, only so much is ever posted. */
@@ -61,6 +63,20 @@ static void wipe(uint8_t *bytes, size_t size)
 	memset(bytes, 0, size);
 }
 
+/* Without NICs all stations have the same home, which would give them the same GID. */
+static struct station *second_station(const char *name)
+{
+	const struct host *host = &scene.engine->host;
+	struct station *station = station_get(scene.engine, name);
+
+	INVARIANT(station);
+	if (!station_is_open(station))
+		station->card.address =
+			address_make((struct address_owner){ .host = host->guid, .device = 1 },
+				     host->doors, host->door_count);
+	return station;
+}
+
 static void open_party(struct party *party, const char *name)
 {
 	static const enum ibv_qp_type types[PAIRS] = { IBV_QPT_RC, IBV_QPT_UC, IBV_QPT_UD,
@@ -72,7 +88,7 @@ static void open_party(struct party *party, const char *name)
 	ibv_free_device_list(devices);
 	scene.engine = engine_of(party->context);
 	if (name)
-		context_of(party->context)->station = station_get(scene.engine, name);
+		context_of(party->context)->station = second_station(name);
 	party->station = context_of(party->context)->station;
 	party->pd = ibv_alloc_pd(party->context);
 	party->other_pd = ibv_alloc_pd(party->context);

@@ -7,7 +7,7 @@
 #include "providers/rails/local/local.h"
 #include "tests/fuzz/wire.h"
 
-/* The last of the stage's ports, which no station has. */
+/* The last of the stage's ports, which the process has not taken. */
 #define SPARE_PORT 18603
 #define MOST_ROUNDS 4
 
@@ -21,8 +21,7 @@ static int dial(int type, const void *address, socklen_t size)
 
 static int dial_door(void)
 {
-	return dial(SOCK_STREAM, &LOOPBACK(scene.victim.station->door.port),
-		    sizeof(struct sockaddr_in));
+	return dial(SOCK_STREAM, &LOOPBACK(scene.engine->door.port), sizeof(struct sockaddr_in));
 }
 
 /* By a reset, which leaves no port waiting. */
@@ -67,6 +66,11 @@ static struct greeting make_greeting(void)
 		.from = scene.peer.station->card,
 	};
 
+	if (choose(2))
+		greeting.to =
+			(struct address){ .lid = own->address.lid,
+					  .port = own->address.port,
+					  .qp_number = scene.victim.qps[choose(PAIRS)]->qp_num };
 	if (remote && remote->peer.path_count) {
 		greeting.path = path_name(&remote->peer, 0);
 		greeting.generation = remote->paths[0].generation + choose(2);
@@ -174,10 +178,12 @@ void tell_beacon(void)
 	struct station *station = scene.victim.station;
 	struct {
 		char magic[8];
-		struct address who;
+		struct beacon_message message;
 		uint8_t excess[8];
-	} sign = { "TANDEM@\n", scene.peer.station->card.address, { 0 } };
-	struct sockaddr_in everybody = LOOPBACK(station->door.port);
+	} sign = { "TANDEM@\n",
+		   { scene.peer.station->card.address, station->card.address },
+		   { 0 } };
+	struct sockaddr_in everybody = LOOPBACK(scene.engine->door.port);
 	int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
 
 	herald_announce(station, scene.engine->host.doors[0]);

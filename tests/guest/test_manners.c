@@ -383,7 +383,7 @@ static void going_past_a_limit_is_refused_in_words(void)
 
 	CHECK_NUMBER(in_child(go_past_limits), 0);
 	CHECK_CONTAINS(read_text(errors), "Too many open files");
-	CHECK_CONTAINS(read_text(errors), "needs one for each device): Address already in use");
+	CHECK_CONTAINS(read_text(errors), "needs one): Address already in use");
 	CHECK_NUMBER(in_child(use_up_queue_pairs), 0);
 	CHECK_CONTAINS(read_text(errors), "a process has 65000 at most");
 }

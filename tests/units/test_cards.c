@@ -85,10 +85,12 @@ static struct card some_card(void)
 {
 	struct interface door = { .address = ipv4_mapped(htonl(0x0a000001 + rand_r(&dice) % 40)) };
 	const struct interface *doors[] = { &door };
-	struct card card = { .address.port = 18600 + rand_r(&dice) % 8 };
+	struct address_owner owner = { .device = rand_r(&dice) % 2,
+				       .infiniband = rand_r(&dice) % 2 };
+	struct card card = { .address = address_make(owner, doors, 1) };
 	int kind = rand_r(&dice) % 4;
 
-	address_of_host(&card.address, doors, 1, rand_r(&dice) % 2);
+	card.address.port = 18600 + rand_r(&dice) % 8;
 	if (kind == 0)
 		card.address.lid = 0;
 	else if (kind == 1)

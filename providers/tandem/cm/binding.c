@@ -92,7 +92,7 @@ static int open_doors(struct cm_id *id)
 			continue;
 		home = home_at(&id->cm->homes, address);
 		if (home->kind == HOME_TANDEM)
-			door_extend(&station->door, home->interface);
+			door_extend(&engine->door, home->interface);
 	}
 	return error;
 }

@@ -135,7 +135,7 @@ void leads_list(const struct station *station, const struct interface *source,
 		for (unsigned int i = 0; i < host->door_count; i++)
 			if (ip_is_set(host->doors[i]->address))
 				follow(&(struct lead){ .address = host->doors[i]->address,
-						       .port = station->door.port,
+						       .port = station->engine->door.port,
 						       .can_wait = i },
 				       argument);
 		return;
