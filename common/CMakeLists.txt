@@ -1,4 +1,5 @@
 add_library(common STATIC
+  client_files.c
   config.c
   config_file.c
   config_options.c

@@ -112,6 +112,7 @@ add_library(provider SHARED
   tandem/srq.c
   tandem/station.c
   tandem/tree.c
+  tandem/ucx_defaults.c
   tandem/ud.c
   tandem/unclaimed.c
   tandem/vendor_match.c

@@ -7,36 +7,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/client_files.h"
 #include "common/devices.h"
 
 #define OPEN_MPI_PREFIX "OMPI_MCA_"
 /* How long UCX waits for a datagram to be acknowledged, unless it is told otherwise. */
 #define UCX_PATIENCE (30 * SECOND)
-
-/* Whether a line of the file is "@name = ...". Without @directory or @file, there is no file. */
-static bool file_sets(const char *directory, const char *file, const char *name)
-{
-	char path[PATH_MAX], *line = NULL;
-	bool found = false;
-	FILE *stream;
-	size_t size;
-
-	if (!directory || !file)
-		return false;
-	snprintf(path, sizeof(path), "%s%s", directory, file);
-	stream = fopen(path, "re");
-	if (!stream)
-		return false;
-	while (!found && getline(&line, &size, stream) > 0) {
-		const char *start = line + strspn(line, " \t");
-
-		found = strncmp(start, name, strlen(name)) == 0 &&
-			start[strlen(name) + strspn(start + strlen(name), " \t")] == '=';
-	}
-	free(line);
-	fclose(stream);
-	return found;
-}
 
 static bool nccl_has(const char *name)
 {
@@ -45,17 +21,6 @@ static bool nccl_has(const char *name)
 	return getenv(name) || file_sets("/etc", "/nccl.conf", name) ||
 	       (named && *named ? file_sets("", named, name) :
 				  file_sets(getenv("HOME"), "/.nccl.conf", name));
-}
-
-static bool ucx_has(const char *name)
-{
-	const char *const directories[] = { "/etc/ucx", getenv("HOME"), getenv("UCX_CONFIG_DIR"),
-					    "." };
-	bool found = getenv(name);
-
-	for (size_t i = 0; i < ARRAY_SIZE(directories); i++)
-		found = found || file_sets(directories[i], "/ucx.conf", name);
-	return found;
 }
 
 bool open_mpi_files_set(const char *parameter)

@@ -17,6 +17,7 @@
 #include "providers/tandem/context.h"
 #include "providers/tandem/rebind.h"
 #include "providers/tandem/tree.h"
+#include "providers/tandem/ucx_defaults.h"
 #include "providers/tandem/unclaimed.h"
 
 /* After verbs.h, which takes the place of some of their definitions. */
@@ -250,12 +251,14 @@ enum library {
 	LIBIBVERBS,
 	LIBRDMACM,
 	LIBUCT_IB,
+	LIBUCS,
 	LIBRARIES
 };
 
 static const char *const sonames[LIBRARIES] = {
 	[LIBRDMACM] = "librdmacm.so.1",
 	[LIBUCT_IB] = "libuct_ib.so.0",
+	[LIBUCS] = LIBUCS_SONAME,
 };
 
 /* A function goes by several names, by the age of the C library that its caller was built for. */
@@ -303,6 +306,8 @@ static const struct import {
 	{ LIBUCT_IB, "__xstat", serve_xstat },
 	{ LIBUCT_IB, "__xstat64", serve_xstat },
 	{ LIBUCT_IB, "access", serve_access },
+	/* It reads the settings of its transports once it has listed the devices. */
+	{ LIBUCS, "getenv", ucx_getenv },
 };
 
 static void rebind_imports(enum library library, const struct link_map *map)
