@@ -20,6 +20,7 @@ add_library(transport STATIC
   rails/local/rail.c
   rails/local/receive.c
   rails/local/send.c
+  rails/port_rate.c
   rails/tcp/channel.c
   rails/tcp/control.c
   rails/tcp/path.c

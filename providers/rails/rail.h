@@ -9,6 +9,7 @@
 #include "failover/failover.h"
 #include "providers/queues/endpoint.h"
 #include "providers/rails/greeting.h"
+#include "providers/rails/port_rate.h"
 
 /* On the wire. */
 enum rail_kind {
@@ -34,6 +35,7 @@ struct rdma_port {
 	/* Once its rail is awake: */
 	struct ibv_device_attr device_attributes;
 	struct ibv_port_attr attributes;
+	struct port_rate rate;
 };
 
 struct rail {

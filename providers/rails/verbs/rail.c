@@ -120,9 +120,11 @@ static int adopt(struct verbs_rail *rail, struct ibv_context *context)
 	struct rdma_port *port = &rail->port;
 	int error = 0;
 
-	if (!port->device_attributes.phys_port_cnt)
+	if (!port->device_attributes.phys_port_cnt) {
+		port->rate = port_rate_query(context, port->number);
 		error = ibv_query_port(context, port->number, &port->attributes) ?:
 				ibv_query_device(context, &port->device_attributes);
+	}
 	if (error) {
 		ibv_close_device(context);
 		return error;
