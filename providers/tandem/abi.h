@@ -128,6 +128,7 @@ struct abi_operations {
 	int (*query_device_ex)(struct ibv_context *, const struct ibv_query_device_ex_input *,
 			       struct ibv_device_attr_ex *, size_t);
 	int (*query_port)(struct ibv_context *, uint8_t, struct ibv_port_attr *);
+	int (*query_port_speed)(struct ibv_context *, uint32_t, uint64_t *);
 	int (*query_qp)(struct ibv_qp *, struct ibv_qp_attr *, int, struct ibv_qp_init_attr *);
 	int (*query_srq)(struct ibv_srq *, struct ibv_srq_attr *);
 	struct ibv_mr *(*reg_dmabuf_mr)(struct ibv_pd *, uint64_t, size_t, uint64_t, int, int);

@@ -9,7 +9,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define NOWHERE ABI_MOST_OPERATIONS
 #define INDEX_OF(name) (offsetof(struct abi_operations, name) / sizeof(void *))
 
 static __thread bool marker_called;
@@ -33,6 +32,13 @@ static void call_query_port(void *verb, struct ibv_context *context)
 	((int (*)(struct ibv_context *, uint8_t, void *))verb)(context, 1, &attributes);
 }
 
+static void call_query_port_speed(void *verb, struct ibv_context *context)
+{
+	uint64_t speed;
+
+	((int (*)(struct ibv_context *, uint32_t, uint64_t *))verb)(context, 1, &speed);
+}
+
 static void call_reg_dmabuf_mr(void *verb, struct ibv_context *context)
 {
 	((typeof(ibv_reg_dmabuf_mr) *)verb)(&(struct ibv_pd){ .context = context }, 0, 0, 0, -1, 0);
@@ -43,12 +49,17 @@ static void call_reg_dmabuf_mr(void *verb, struct ibv_context *context)
 	[INDEX_OF(operation)] = { #operation, .field = offsetof(struct verbs_context, member) }
 #define CALLED(operation, function, caller) \
 	[INDEX_OF(operation)] = { #operation, .verb = #function, .call = (caller) }
+/* For a verb that older releases lack. */
+#define OPTIONAL(operation, function, caller)                                      \
+	[INDEX_OF(operation)] = { #operation, .verb = #function, .call = (caller), \
+				  .optional = true }
 
 static const struct operation {
 	const char *name;
 	size_t field;
 	const char *verb;
 	void (*call)(void *verb, struct ibv_context *context);
+	bool optional;
 } rows[ABI_OPERATIONS] = {
 	COPIED(alloc_pd, context.ops._compat_alloc_pd),
 	COPIED(create_ah, context.ops._compat_create_ah),
@@ -72,6 +83,7 @@ static const struct operation {
 	COPIED(post_srq_recv, context.ops.post_srq_recv),
 	COPIED(query_device_ex, query_device_ex),
 	CALLED(query_port, ibv_query_port, call_query_port),
+	OPTIONAL(query_port_speed, ibv_query_port_speed, call_query_port_speed),
 	COPIED(query_qp, context.ops._compat_query_qp),
 	COPIED(query_srq, context.ops._compat_query_srq),
 	CALLED(reg_dmabuf_mr, ibv_reg_dmabuf_mr, call_reg_dmabuf_mr),
@@ -103,10 +115,10 @@ static const char *find_places(uint8_t places[ABI_OPERATIONS], const struct abi_
 			       void *handle, struct ibv_context *context)
 {
 	void *table[ABI_MOST_OPERATIONS] = { 0 }, *verbs[ABI_OPERATIONS];
-	unsigned int create_flow = NOWHERE;
+	unsigned int create_flow = ABI_NOWHERE;
 
 	for (size_t i = 0; i < ABI_OPERATIONS; i++) {
-		places[i] = NOWHERE;
+		places[i] = ABI_NOWHERE;
 		verbs[i] = rows[i].verb ? dlsym(library->handle, rows[i].verb) : NULL;
 	}
 	dlerror(); /* the misses are not the job's */
@@ -115,9 +127,9 @@ static const char *find_places(uint8_t places[ABI_OPERATIONS], const struct abi_
 		table[place] = marker;
 		library->set_operations(handle, table);
 		for (size_t i = 0; i < ABI_OPERATIONS; i++)
-			if (places[i] == NOWHERE && is_marked(&rows[i], verbs[i], context))
+			if (places[i] == ABI_NOWHERE && is_marked(&rows[i], verbs[i], context))
 				places[i] = place;
-		if (create_flow == NOWHERE &&
+		if (create_flow == ABI_NOWHERE &&
 		    field_is_marked(context, offsetof(struct verbs_context, ibv_create_flow)))
 			create_flow = place;
 	}
@@ -126,7 +138,7 @@ static const char *find_places(uint8_t places[ABI_OPERATIONS], const struct abi_
 		places[INDEX_OF(create_cq_ex)] = create_flow - 1;
 
 	for (size_t i = 0; i < ABI_OPERATIONS; i++)
-		if (places[i] == NOWHERE)
+		if (places[i] == ABI_NOWHERE && !rows[i].optional)
 			return rows[i].name;
 	return NULL;
 }
@@ -172,6 +184,7 @@ void abi_arrange(void *table[ABI_MOST_OPERATIONS], const struct abi_operations *
 		 const struct abi_layout *layout)
 {
 	for (size_t i = 0; i < ABI_OPERATIONS; i++)
-		memcpy(&table[layout->places[i]], (const char *)operations + i * sizeof(void *),
-		       sizeof(void *));
+		if (layout->places[i] != ABI_NOWHERE)
+			memcpy(&table[layout->places[i]],
+			       (const char *)operations + i * sizeof(void *), sizeof(void *));
 }

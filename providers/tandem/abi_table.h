@@ -9,6 +9,8 @@
 
 /* Several times as many as libibverbs has. */
 #define ABI_MOST_OPERATIONS 255
+/* The place of an operation that this libibverbs is too old to have. */
+#define ABI_NOWHERE ABI_MOST_OPERATIONS
 #define ABI_OPERATIONS (sizeof(struct abi_operations) / sizeof(void *))
 
 struct abi_library {

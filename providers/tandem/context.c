@@ -151,6 +151,7 @@ static const struct abi_operations operations = {
 	.post_srq_recv = post_srq_recv,
 	.query_device_ex = query_device,
 	.query_port = query_port,
+	.query_port_speed = query_port_speed,
 	.query_qp = query_qp,
 	.query_srq = query_srq,
 	.reg_dmabuf_mr = reg_dmabuf_mr,

@@ -68,3 +68,4 @@ struct ibv_device_attr device_limits(const struct station *station);
 int query_device(struct ibv_context *context, const struct ibv_query_device_ex_input *input,
 		 struct ibv_device_attr_ex *attributes, size_t size);
 int query_port(struct ibv_context *context, uint8_t port, struct ibv_port_attr *attributes);
+int query_port_speed(struct ibv_context *context, uint32_t port, uint64_t *speed);

@@ -105,9 +105,7 @@ int query_device(struct ibv_context *context, const struct ibv_query_device_ex_i
 
 static void narrow_to_port(struct ibv_port_attr *all, const struct ibv_port_attr *nic)
 {
-
 	all->max_mtu = nic->max_mtu;
-
 	all->max_msg_sz = MIN(all->max_msg_sz, nic->max_msg_sz);
 	all->pkey_tbl_len = nic->pkey_tbl_len;
 	all->max_vl_num = nic->max_vl_num;
@@ -119,9 +117,31 @@ static void narrow_to_port(struct ibv_port_attr *all, const struct ibv_port_attr
 	}
 }
 
+/* As it was at launch, and only if the port was up. */
+static struct port_rate rate_of(const struct station *station)
+{
+	const struct rdma_port *nic = station_home(station)->port;
+
+	return nic && nic->attributes.state == IBV_PORT_ACTIVE ? nic->rate :
+								 (struct port_rate){ 0 };
+}
+
+int query_port_speed(struct ibv_context *context, uint32_t port, uint64_t *speed)
+{
+	const struct station *station = context_of(context)->station;
+
+	if (!port_exists(station, port))
+		return EINVAL;
+	if (!rate_of(station).speed)
+		return EOPNOTSUPP; /* clients then go by query_port() */
+	*speed = rate_of(station).speed;
+	return 0;
+}
+
 int query_port(struct ibv_context *context, uint8_t port, struct ibv_port_attr *attributes)
 {
 	const struct station *station = context_of(context)->station;
+	struct port_rate rate = rate_of(station);
 	struct ibv_port_attr all = {
 		.state = IBV_PORT_ACTIVE,
 		.max_mtu = IBV_MTU_4096,
@@ -146,5 +166,9 @@ int query_port(struct ibv_context *context, uint8_t port, struct ibv_port_attr *
 		narrow_to_port(&all, &station_home(station)->port->attributes);
 	/* libibverbs has zeroed the rest, whose size depends on its release. */
 	memcpy(attributes, &all, offsetof(struct ibv_port_attr, port_cap_flags2));
+	/* A libibverbs that has told this field has room for it. */
+	if (rate.active_speed_ex)
+		memcpy((char *)attributes + ACTIVE_SPEED_EX_OFFSET, &rate.active_speed_ex,
+		       sizeof(rate.active_speed_ex));
 	return 0;
 }

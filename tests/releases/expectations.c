@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "common/release.h"
+#include "providers/rails/port_rate.h"
 #include "providers/tandem/abi_table.h"
 #include "providers/tandem/cm/id.h"
 #include "providers/tandem/event_queue.h"
@@ -334,6 +335,8 @@ int main(int argc, char **argv)
 	expect_cm_commands();
 	expect_cm_parts();
 	expect_cm_constants();
+	if (release >= 49)
+		VALUE(offsetof(struct ibv_port_attr, active_speed_ex), ACTIVE_SPEED_EX_OFFSET);
 	if (release >= 60)
 		expect_written_events();
 	return EXIT_SUCCESS;

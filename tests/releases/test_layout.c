@@ -51,15 +51,17 @@ static void a_fork_may_add_an_operation_almost_anywhere(void)
 
 	measure_the_systems();
 	for (size_t i = 1; i < ABI_OPERATIONS; i++)
-		CU_ASSERT(real_layout.places[i - 1] < real_layout.places[i]);
+		CU_ASSERT(real_layout.places[i - 1] < real_layout.places[i] ||
+			  real_layout.places[i - 1] == ABI_NOWHERE);
 	for (unsigned int at = 0; at <= PLACE(real_layout, req_notify_cq) + 1U; at++) {
-		const char *missing = measure_fork(&layout, at, ABI_MOST_OPERATIONS);
+		const char *missing = measure_fork(&layout, at, ABI_NOWHERE);
 		unsigned int beside = PLACE(real_layout, create_cq_ex);
 
 		CHECK_TEXT(missing, at == beside || at == beside + 1 ? "create_cq_ex" : "");
 		for (size_t i = 0; !*missing && i < ABI_OPERATIONS; i++)
 			CHECK_NUMBER(layout.places[i],
-				     real_layout.places[i] + (real_layout.places[i] >= at));
+				     MIN(real_layout.places[i] + (real_layout.places[i] >= at),
+					 ABI_NOWHERE));
 	}
 }
 
@@ -68,9 +70,8 @@ static void an_operation_that_is_not_found_is_named(void)
 	struct abi_layout layout;
 
 	measure_the_systems();
-	CHECK_TEXT(measure_fork(&layout, ABI_MOST_OPERATIONS, PLACE(real_layout, post_send)),
-		   "post_send");
-	CHECK_TEXT(measure_fork(&layout, ABI_MOST_OPERATIONS, PLACE(real_layout, free_context)),
+	CHECK_TEXT(measure_fork(&layout, ABI_NOWHERE, PLACE(real_layout, post_send)), "post_send");
+	CHECK_TEXT(measure_fork(&layout, ABI_NOWHERE, PLACE(real_layout, free_context)),
 		   "free_context");
 }
 
