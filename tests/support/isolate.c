@@ -1,6 +1,7 @@
 #include "tests/support/isolate.h"
 
 #include <errno.h>
+#include <linux/capability.h>
 #include <net/if.h>
 #include <sched.h>
 #include <signal.h>
@@ -9,6 +10,7 @@
 #include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -53,4 +55,18 @@ void isolate_processes(void)
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
 	if (mount("proc", "/proc", "proc", 0, NULL) != 0)
 		test_skip("cannot mount /proc: %s", strerror(errno));
+}
+
+void pass_on_capabilities(void)
+{
+	static const int needed[] = { CAP_SYS_ADMIN, CAP_NET_ADMIN };
+	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
+	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3];
+
+	REQUIRE(!syscall(SYS_capget, &header, sets));
+	for (size_t i = 0; i < ARRAY_SIZE(needed); i++) {
+		sets[CAP_TO_INDEX(needed[i])].inheritable |= CAP_TO_MASK(needed[i]);
+		REQUIRE(!syscall(SYS_capset, &header, sets) &&
+			!prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_RAISE, needed[i], 0, 0));
+	}
 }

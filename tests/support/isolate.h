@@ -18,3 +18,7 @@ void isolate_mounts(void);
  * Call it first of all.
  */
 void isolate_processes(void);
+
+/* In a user namespace, the programs that furnish a host would otherwise lose their rights at exec.
+ */
+void pass_on_capabilities(void);

@@ -263,6 +263,24 @@ bool link_set_filter(const struct link *link, enum direction direction, uint32_t
 	return link_set_program(link, direction, program, ARRAY_SIZE(program));
 }
 
+bool link_close_ports(const struct link *link, enum direction direction, uint16_t first,
+		      uint16_t count)
+{
+	const struct sock_filter program[] = {
+		BPF_STMT(BPF_LD | BPF_H | BPF_ABS, SKF_AD_OFF + SKF_AD_PROTOCOL),
+		BPF_JUMP(BPF_JMP | BPF_JEQ, ETH_P_IP, 0, 6),
+		BPF_STMT(BPF_LD | BPF_B | BPF_ABS, ETH_HLEN + offsetof(struct iphdr, protocol)),
+		BPF_JUMP(BPF_JMP | BPF_JEQ, IPPROTO_UDP, 0, 4),
+		BPF_STMT(BPF_LD | BPF_H | BPF_ABS, ETH_HLEN + sizeof(struct iphdr) + 2),
+		BPF_JUMP(BPF_JMP | BPF_JGE, first, 0, 2),
+		BPF_JUMP(BPF_JMP | BPF_JGE, first + count, 1, 0),
+		BPF_STMT(BPF_RET, TC_ACT_SHOT),
+		BPF_STMT(BPF_RET, TC_ACT_OK),
+	};
+
+	return link_set_program(link, direction, program, ARRAY_SIZE(program));
+}
+
 bool link_set_loss(const struct link *link, enum direction direction, unsigned int percent)
 {
 	const struct sock_filter program[] = {

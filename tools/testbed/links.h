@@ -51,6 +51,9 @@ bool link_add_filter_hooks(const struct link *link);
 /* Drops frames longer than @longest bytes. Replaces an earlier filter. */
 bool link_set_filter(const struct link *link, enum direction direction, uint32_t longest);
 bool link_set_loss(const struct link *link, enum direction direction, unsigned int percent);
+/* Drops UDP over IPv4 to the @count ports from @first. */
+bool link_close_ports(const struct link *link, enum direction direction, uint16_t first,
+		      uint16_t count);
 /* The same for any filter: @program returns TC_ACT_SHOT or TC_ACT_OK. */
 bool link_set_program(const struct link *link, enum direction direction,
 		      const struct sock_filter *program, uint16_t length);

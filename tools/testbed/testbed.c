@@ -254,6 +254,10 @@ bool testbed_cut(struct testbed *testbed, unsigned int host, unsigned int rail, 
 		cable->filtered[INGRESS] = cable->filtered[EGRESS] = true;
 		return link_set_loss(&cable->port, INGRESS, TESTBED_LOSS_PERCENT) &&
 		       link_set_loss(&cable->port, EGRESS, TESTBED_LOSS_PERCENT);
+	case FAULT_DROP_RC:
+		cable->filtered[INGRESS] = cable->filtered[EGRESS] = true;
+		return link_close_ports(&cable->port, INGRESS, TESTBED_RC_PORT, TESTBED_RC_PORTS) &&
+		       link_close_ports(&cable->port, EGRESS, TESTBED_RC_PORT, TESTBED_RC_PORTS);
 	}
 	abort();
 }

@@ -25,6 +25,9 @@
 /* The longest frame, in bytes, that FAULT_DROP_LARGE lets through. */
 #define TESTBED_SMALL_FRAME 576
 #define TESTBED_LOSS_PERCENT 5
+/* The UDP ports that FAULT_DROP_RC closes: RoCE's own, and those after it. */
+#define TESTBED_RC_PORT 4791
+#define TESTBED_RC_PORTS 256
 
 /* Hosts are numbered from 0. */
 enum {
@@ -55,6 +58,7 @@ enum fault {
 	FAULT_DROP_INCOMING,
 	FAULT_DROP_LARGE, /* both ways: a black hole for all but small frames */
 	FAULT_LOSS,	  /* both ways: TESTBED_LOSS_PERCENT of the frames, at random */
+	FAULT_DROP_RC, /* both ways, over IPv4: an emulated NIC's connections, not its datagrams */
 };
 
 /* A fault of a rail between hosts a and b, named from where host a stands. */

@@ -1,0 +1,42 @@
+# The emulator stands for a kernel and a NIC, which no sanitizer would see into.
+function(leave_uninstrumented target)
+  target_compile_options(${target} PRIVATE -fno-sanitize=all)
+  set_target_properties(${target} PROPERTIES LINK_OPTIONS "" LINK_LIBRARIES "")
+endfunction()
+
+add_library(connectx_device MODULE
+  device/cq.c
+  device/entry.c
+  device/event.c
+  device/firmware.c
+  device/hardware.c
+  device/memory.c
+  device/netlink.c
+  device/object.c
+  device/pages.c
+  device/port.c
+  device/qp.c
+  device/reorder.c
+  device/requester.c
+  device/responder.c
+  device/srq.c
+  device/uverbs.c
+  device/wire.c
+  device/wqe.c
+  host.c
+  link.c
+)
+leave_uninstrumented(connectx_device)
+target_link_libraries(connectx_device PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+
+add_executable(connectx launcher/files.c launcher/main.c launcher/sysfs.c host.c link.c)
+leave_uninstrumented(connectx)
+target_compile_definitions(connectx PRIVATE CONNECTX_DEVICE="$<TARGET_FILE:connectx_device>")
+add_dependencies(connectx connectx_device)
+
+add_library(nics STATIC nics.c host.c)
+target_link_libraries(nics PUBLIC scenario)
+target_compile_definitions(nics PUBLIC CONNECTX="$<TARGET_FILE:connectx>")
+add_dependencies(nics connectx checker tandem provider)
+
+tandem_test(connectx_bare SOURCES test_bare.c LIBRARIES nics)

@@ -1,0 +1,242 @@
+/*
+ * Packets on a port's interface. Runs of them cross the kernel as one buffer (UDP segmentation).
+ * Each says when it arrives, by the port's rate and the wire's delay, and the receiver holds it
+ * until then. Large socket buffers stand for a lossless fabric.
+ */
+#include <netinet/udp.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "common/clock.h"
+#include "tests/connectx/device/nic.h"
+
+#define BATCH_SIZE (62 * KIB)
+#define BATCH_PACKETS 64
+#define BATCHES_PER_STEP 4
+#define SOCKET_BUFFER (256 * MIB)
+#define LONGEST_BACKLOG (500 * MICROSECOND)
+
+/* What has been prepared, and not yet sent. All its packets but the last are @stride long. */
+static struct {
+	struct port *port;
+	bool datagrams;
+	struct sockaddr_in6 to;
+	uint32_t size, stride, prepared;
+	_Alignas(struct packet) uint8_t bytes[BATCH_SIZE];
+} batch;
+
+static void set_option(int socket, int level, int option, int value)
+{
+	setsockopt(socket, level, option, &value, sizeof(value));
+}
+
+static int open_socket(unsigned int interface, uint16_t number)
+{
+	const struct sockaddr_in6 own = { .sin6_family = AF_INET6, .sin6_port = htobe16(number) };
+	int fd = socket(AF_INET6, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+
+	set_option(fd, SOL_SOCKET, SO_BINDTOIFINDEX, interface);
+	/* Only root gets more than the system's limit. */
+	set_option(fd, SOL_SOCKET, SO_RCVBUF, SOCKET_BUFFER);
+	set_option(fd, SOL_SOCKET, SO_RCVBUFFORCE, SOCKET_BUFFER);
+	set_option(fd, SOL_SOCKET, SO_SNDBUF, SOCKET_BUFFER);
+	set_option(fd, SOL_SOCKET, SO_SNDBUFFORCE, SOCKET_BUFFER);
+	set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, false);
+	set_option(fd, IPPROTO_IP, IP_MTU_DISCOVER, IP_PMTUDISC_PROBE);
+	set_option(fd, IPPROTO_IPV6, IPV6_MTU_DISCOVER, IPV6_PMTUDISC_PROBE);
+	set_option(fd, IPPROTO_UDP, UDP_GRO, true);
+	if (!bind(fd, (const struct sockaddr *)&own, sizeof(own)))
+		return fd;
+	close(fd);
+	return -1;
+}
+
+void wire_unplug(struct port *port)
+{
+	for (int i = 0; port->bound_to && i < 2; i++) {
+		close(port->intakes[i].socket);
+		free(port->intakes[i].batch);
+	}
+	port->bound_to = 0;
+}
+
+void wire_plug(struct port *port)
+{
+	if (port->bound_to == port->link.index)
+		return;
+	wire_unplug(port);
+	port->bound_to = port->link.index;
+	for (int i = 0; port->bound_to && i < 2; i++)
+		port->intakes[i] =
+			(struct intake){ .socket = open_socket(port->bound_to,
+							       udp_port(nic.process, i)) };
+}
+
+static _Atomic uint64_t *free_at(const struct port *port)
+{
+	return &port->device->shared->port_free_at[port->number - 1];
+}
+
+bool wire_ready(const struct port *port)
+{
+	uint64_t time = atomic_load_explicit(free_at(port), memory_order_relaxed);
+
+	return time < LONGEST_BACKLOG || is_due(time - LONGEST_BACKLOG);
+}
+
+/* Books the port, among all processes. Returns when @size bytes will have left it. */
+static uint64_t book(const struct port *port, uint32_t size)
+{
+	uint64_t before = *free_at(port), after;
+
+	do
+		after = MAX(before, nic.now) + size * 8 * MICROSECOND / nic.settings->megabits;
+	while (!atomic_compare_exchange_weak(free_at(port), &before, after));
+	return after;
+}
+
+void wire_flush(void)
+{
+	struct {
+		struct cmsghdr header;
+		_Alignas(struct cmsghdr) uint16_t stride;
+	} segmentation = { .header = { .cmsg_len = CMSG_LEN(sizeof(uint16_t)),
+				       .cmsg_level = SOL_UDP,
+				       .cmsg_type = UDP_SEGMENT },
+			   .stride = batch.stride };
+	struct iovec bytes = { batch.bytes, batch.size };
+	const struct msghdr message = {
+		.msg_name = &batch.to,
+		.msg_namelen = sizeof(batch.to),
+		.msg_iov = &bytes,
+		.msg_iovlen = 1,
+		.msg_control = &segmentation,
+		.msg_controllen = batch.size > batch.stride ? sizeof(segmentation) : 0,
+	};
+	uint64_t arrives_at;
+
+	if (batch.size && batch.port->link.active && batch.port->bound_to) {
+		arrives_at = book(batch.port, batch.size) + nic.settings->delay;
+		for (uint32_t offset = 0; offset < batch.size; offset += batch.stride)
+			((struct packet *)(batch.bytes + offset))->arrives_at = arrives_at;
+		sendmsg(batch.port->intakes[batch.datagrams].socket, &message, 0);
+	}
+	batch.size = 0;
+}
+
+/* A switch's filter sees a batch as one frame, so small packets must not add up to a large one. */
+static bool fits_batch(uint32_t size)
+{
+	uint32_t room = batch.stride > TESTBED_SMALL_FRAME ? BATCH_SIZE : TESTBED_SMALL_FRAME - 64;
+
+	return size <= batch.stride && batch.size % batch.stride == 0 &&
+	       batch.stride % _Alignof(struct packet) == 0 &&
+	       batch.size + size <= MIN(room, BATCH_PACKETS * batch.stride);
+}
+
+struct packet *wire_prepare(const struct qp *qp, const struct route *route, uint32_t size)
+{
+	struct port *port = port_of(qp);
+	bool datagram = qp->type == IBV_QPT_UD, infiniband = nic.settings->infiniband;
+	const struct sockaddr_in6 to = {
+		.sin6_family = AF_INET6,
+		.sin6_port = htobe16(udp_port(route->qp_number >> PROCESS_SHIFT & 0xff, datagram)),
+		.sin6_addr = link_locate(&port->link, route->lid, route->gid),
+	};
+	struct packet *packet;
+
+	size += sizeof(*packet);
+	if (batch.size &&
+	    (batch.port != port || memcmp(&batch.to, &to, sizeof(to)) != 0 || !fits_batch(size)))
+		wire_flush();
+	if (!batch.size) {
+		batch.port = port;
+		batch.datagrams = datagram;
+		batch.to = to;
+		batch.stride = size;
+	}
+	batch.prepared = size;
+
+	packet = (struct packet *)(batch.bytes + batch.size);
+	*packet = (struct packet){
+		.transport = qp->type,
+		.flags = route->global ? PACKET_GLOBAL : 0,
+		.pkey = link_pkey(nic.settings, port->device->number, qp->attributes.pkey_index),
+		.lid = infiniband ? route->lid : 0,
+		.source_lid = port->link.lid,
+		.qp_number = route->qp_number,
+		.service_level = route->service_level,
+		.source_qp_number = qp->number,
+	};
+	memcpy(packet->gid, route->gid, sizeof(packet->gid));
+	if (port_has_address(port, packet))
+		packet->flags |= PACKET_LOOPBACK;
+	return packet;
+}
+
+void wire_commit(void)
+{
+	batch.size += batch.prepared;
+}
+
+static bool share_partition(const struct qp *qp, uint16_t theirs)
+{
+	uint16_t ours = link_pkey(nic.settings, device_of(qp)->number, qp->attributes.pkey_index);
+
+	return (ours & ~FULL_MEMBER) && !((ours ^ theirs) & ~FULL_MEMBER) &&
+	       (ours | theirs) & FULL_MEMBER;
+}
+
+static void deliver(struct port *port, const struct packet *packet, uint32_t size)
+{
+	struct qp *qp = size < sizeof(*packet) ? NULL : qp_find(packet->qp_number);
+
+	if (!qp || qp->state < IBV_QPS_RTR || qp->state == IBV_QPS_ERR || port_of(qp) != port ||
+	    qp->type != packet->transport || !port_has_address(port, packet) ||
+	    !share_partition(qp, packet->pkey))
+		return;
+	size -= sizeof(*packet);
+	if (packet->opcode >= PACKET_ANSWER)
+		requester_hear(qp, packet, size);
+	else if (!reorder_take(qp, packet, size))
+		responder_hear(qp, packet, size, false);
+}
+
+static bool fetch(struct intake *intake)
+{
+	struct {
+		struct cmsghdr header;
+		_Alignas(struct cmsghdr) int stride;
+	} segmentation = { 0 };
+	struct iovec room = { intake->batch = intake->batch ?: malloc(UINT16_MAX), UINT16_MAX };
+	struct msghdr message = { .msg_iov = &room,
+				  .msg_iovlen = 1,
+				  .msg_control = &segmentation,
+				  .msg_controllen = sizeof(segmentation) };
+	ssize_t size = intake->batch ? recvmsg(intake->socket, &message, 0) : 0;
+
+	if (size < (ssize_t)sizeof(struct packet))
+		return false;
+	intake->size = size;
+	intake->stride = message.msg_controllen ? segmentation.stride : size;
+	return true;
+}
+
+bool wire_receive(struct port *port, struct intake *intake, bool readable)
+{
+	int count = 0;
+
+	for (; count < BATCHES_PER_STEP && (intake->size || (readable && fetch(intake))); count++) {
+		nic.now = clock_now();
+		if (!is_due(((const struct packet *)intake->batch)->arrives_at))
+			break;
+		for (uint32_t offset = 0;
+		     offset < intake->size && port->link.active && device_works(port->device);
+		     offset += intake->stride)
+			deliver(port, (const struct packet *)(intake->batch + offset),
+				MIN(intake->stride, intake->size - offset));
+		intake->size = 0;
+	}
+	return count;
+}
