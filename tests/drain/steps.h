@@ -7,9 +7,8 @@
 
 /* A load that leaves the processors some time. */
 #define LOAD CHECKER_WITH("--queue-pairs=2", "--max-size=65536")
-/* Nothing but a drain or a cut moves the traffic, and nothing is forgiven by the passing of time.
- */
-#define STEADY "TANDEM_HOLD_DOWN=1h", "TANDEM_PROBE_MISSES=200"
+/* Nothing is forgiven by the passing of time, so only a drain or a cut moves the traffic. */
+#define STEADY "TANDEM_HOLD_DOWN=1h"
 
 /* Begins a scenario whose hosts share one new run directory, as a host and its containers do. */
 void begin(struct testbed_layout layout);

@@ -23,8 +23,6 @@ void drilling_begin(struct testbed_layout layout)
 	scenario_begin(layout);
 	scratch_run_directory();
 	setenv("TANDEM_HOLD_DOWN", "10ms", true);
-	/* A busy machine must not add switches of its own. */
-	setenv("TANDEM_PROBE_MISSES", "100", true);
 	REQUIRE(testbed_enter(scenario.testbed, HOST_A));
 }
 

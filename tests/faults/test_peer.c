@@ -74,8 +74,7 @@ static void a_peer_that_stalls_while_paths_open_starts_on_the_primary(void)
 		struct process *slow;
 
 		scenario_begin(TWO_RAILS);
-		scenario_start(CHECKER_WITH("--queue-pairs=1"),
-			       STRINGS("TANDEM_HOLD_DOWN=1h", "TANDEM_PROBE_MISSES=100"));
+		scenario_start(CHECKER_WITH("--queue-pairs=1"), STRINGS("TANDEM_HOLD_DOWN=1h"));
 		slow = round % 2 ? scenario.job.server : scenario.job.client;
 		do
 			EXPECT(testbed_traffic(scenario.testbed, HOST_A, 0, &traffic) &&

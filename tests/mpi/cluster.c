@@ -91,13 +91,12 @@ static bool set_environment(const char *const *settings)
 {
 	const char *path = formatted("PATH=%s", getenv("PATH") ?: "/usr/bin:/bin");
 	const char *here = job.directory;
-	/* With no failback and no hasty suspicion, only a cut moves the traffic. */
+	/* With no failback, only a cut moves the traffic. */
 	const char *const *own =
 		STRINGS(path, formatted("HOME=%s", here), formatted("TMPDIR=%s", here),
 			formatted("CLUSTER=%s", here), formatted("TANDEM=%s", TANDEM_COMMAND),
 			formatted("REMOTE_SHELL=%s", REMOTE_SHELL), "TANDEM_CONFIG=/dev/null",
-			"TANDEM_RUN_DIRECTORY=off", "TANDEM_MESSAGES=all", "TANDEM_HOLD_DOWN=1h",
-			"TANDEM_PROBE_MISSES=100");
+			"TANDEM_RUN_DIRECTORY=off", "TANDEM_MESSAGES=all", "TANDEM_HOLD_DOWN=1h");
 	int failed = clearenv();
 
 	for (; *own; own++)

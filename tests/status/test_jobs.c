@@ -10,8 +10,8 @@
 #include "tests/status/steps.h"
 #include "tests/support/isolate.h"
 
-/* With no hasty suspicion and no failback, only a cut moves the traffic. */
-#define STEADY "TANDEM_PROBE_MISSES=1000", "TANDEM_HOLD_DOWN=1h"
+/* With no failback, only a cut moves the traffic. */
+#define STEADY "TANDEM_HOLD_DOWN=1h"
 
 static json_t *client_now(void)
 {
