@@ -151,6 +151,9 @@ static void only_rail_addresses_are_listened_on(void)
 		int rail;
 
 		sscanf(line, "%*s %*s %*s %*s %63[^%:]", address);
+		/* The beacons' socket, which only broadcasts reach. */
+		if (!strncmp(line, "udp", 3) && !strcmp(address, "255.255.255.255"))
+			continue;
 		rail = strcmp(address, testbed_address(scenario.testbed, HOST_A, 1)) == 0;
 		listens[rail] |=
 			CHECK_TEXT(address, testbed_address(scenario.testbed, HOST_A, rail));
