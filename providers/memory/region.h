@@ -15,11 +15,13 @@
 
 #define MAX_SEGMENTS 32
 
-#define MAX_RAILS 16
+#define MAX_RAILS 16	  /* of one device, its home among them */
+#define MAX_DEVICES 32	  /* that one process has open */
+#define MAX_HOST_RAILS 64 /* of all the devices of a process */
 
 /* A protection domain. */
 struct domain {
-	void *attachments[MAX_RAILS]; /* each rail's own, by its index */
+	void *attachments[MAX_HOST_RAILS]; /* each rail's own, by its index */
 };
 
 struct region {
@@ -32,8 +34,8 @@ struct region {
 	uint64_t length;
 	unsigned int access; /* IBV_ACCESS_* */
 	uint32_t key;
-	uint32_t refused_by;	      /* rails */
-	void *attachments[MAX_RAILS]; /* each rail's own, by its index */
+	uint32_t refused_by;		   /* rails */
+	void *attachments[MAX_HOST_RAILS]; /* each rail's own, by its index */
 };
 
 static inline struct spot region_start(const struct region *region)

@@ -18,7 +18,7 @@
 #define SUBNET_BITS 64
 #define LID_BITS 16
 
-_Static_assert(MAX_RAILS <= 1 << DEVICE_BITS, "a device's number shares a byte with the form");
+_Static_assert(MAX_DEVICES <= 1 << DEVICE_BITS, "a device's number shares a byte with the form");
 
 /* Unique local. UCX, if told to keep to its subnet, compares as many bits as the netmask has. */
 static const uint8_t ethernet_prefix[3] = { 0xfd, 't', 'a' };

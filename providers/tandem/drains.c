@@ -39,7 +39,7 @@ static void inquire(struct job *job)
 	struct outlook outlook;
 
 	outlook_open(&outlook);
-	for (unsigned int i = 0; i < MAX_RAILS; i++) {
+	for (unsigned int i = 0; i < MAX_HOST_RAILS; i++) {
 		struct question *question = &inquiry->questions[i];
 		struct rail_port *answer = &question->answer;
 
@@ -57,7 +57,7 @@ static void inquire(struct job *job)
 
 static void take_answers(struct drains *drains)
 {
-	for (unsigned int i = 0; i < MAX_RAILS; i++) {
+	for (unsigned int i = 0; i < MAX_HOST_RAILS; i++) {
 		const struct rail_port *answer = &drains->inquiry.questions[i].answer;
 
 		if (!(drains->inquiry.rails >> i & 1))
@@ -101,7 +101,7 @@ void drains_tell(struct remote *remote, uint64_t now)
 static void obey(struct engine *engine, bool probe)
 {
 	struct drains *drains = &engine->drains;
-	uint32_t before = drains->rails;
+	uint64_t before = drains->rails;
 	uint64_t now = clock_now();
 	struct station *station;
 	struct remote *remote;
@@ -113,7 +113,7 @@ static void obey(struct engine *engine, bool probe)
 	for (unsigned int i = 0; i < engine->host.rail_count; i++)
 		if (orders_find(&drains->watch.roots, &drains->ports[i].identity) ||
 		    orders_find(&drains->watch.users, &drains->ports[i].identity))
-			drains->rails |= 1U << i;
+			drains->rails |= UINT64_C(1) << i;
 	if (!before && !drains->rails)
 		return;
 	list_for_each(station, &engine->stations, node) {
@@ -140,7 +140,7 @@ void drains_start(struct engine *engine)
 
 	order_watch_start(&engine->drains.watch, engine_loop(engine), run, heard);
 	for (unsigned int i = 0; !run->off && i < engine->host.rail_count; i++)
-		engine->drains.doubtful |= (uint32_t)!engine->host.rails[i]->ops->within_host << i;
+		engine->drains.doubtful |= (uint64_t)!engine->host.rails[i]->ops->within_host << i;
 	if (engine->drains.doubtful)
 		inquire_now(engine);
 	obey(engine, false);
@@ -191,7 +191,7 @@ void drains_rail_appeared(struct engine *engine, const struct rail *rail)
 {
 	if (engine->config->run_directory.off || is_known(&engine->drains.ports[rail->index], rail))
 		return;
-	engine->drains.doubtful |= 1U << rail->index;
+	engine->drains.doubtful |= UINT64_C(1) << rail->index;
 	start_inquiry(engine);
 	obey(engine, false);
 }

@@ -18,19 +18,19 @@ struct rail_port {
 /* Asks which ports are beneath some rails. It is the worker's while the job is busy. */
 struct inquiry {
 	struct job job;
-	uint32_t rails;
+	uint64_t rails;
 	struct question {
 		char name[DEVICE_NAME_SIZE];
 		unsigned int port_number; /* of an RDMA device; 0 for an interface */
 		struct rail_port answer;
-	} questions[MAX_RAILS];
+	} questions[MAX_HOST_RAILS];
 };
 
 struct drains {
 	struct order_watch watch;
-	struct rail_port ports[MAX_RAILS]; /* by the rails' index */
-	uint32_t rails;			   /* likewise */
-	uint32_t doubtful;		   /* rails for the next inquiry */
+	struct rail_port ports[MAX_HOST_RAILS]; /* by the rails' index */
+	uint64_t rails;				/* likewise */
+	uint64_t doubtful;			/* rails for the next inquiry */
 	struct inquiry inquiry;
 	struct worker worker;
 	bool stopped;

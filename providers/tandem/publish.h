@@ -23,7 +23,7 @@ struct publisher {
 	struct timer timer;
 	uint64_t published_at, lively_until, interval;
 	struct status_process process;
-	struct rail_account rails[MAX_RAILS]; /* by their index */
+	struct rail_account rails[MAX_HOST_RAILS]; /* by their index */
 
 	/* report.c's */
 	struct digest messages, log;

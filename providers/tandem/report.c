@@ -52,7 +52,7 @@ void report_start(struct engine *engine)
 	publisher->log.emit = log_event;
 	publisher->digest_timer.fire = sums_due;
 	/* A rail that is added later comes up. */
-	for (unsigned int i = 0; i < MAX_RAILS; i++)
+	for (unsigned int i = 0; i < MAX_HOST_RAILS; i++)
 		publisher->rails[i].down = i < engine->host.rail_count ?
 						   engine->host.rails[i]->down :
 						   CAUSE_DEVICE_GONE;

@@ -107,7 +107,7 @@ static unsigned int rank_of(const struct host *host, const struct home *home)
 
 		if (nic ? !strcmp(nic->device, home->device) && nic->number == home->port :
 			  host->rails[i]->interface == home->interface)
-			return host->ranks[i] * MAX_RAILS + i;
+			return host->ranks[i] * MAX_HOST_RAILS + i;
 	}
 	return UINT_MAX;
 }
