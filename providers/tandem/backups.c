@@ -69,11 +69,33 @@ static unsigned int rank_of(const struct rdma_port *home, const struct rdma_port
 	       bus_distance(home->place, port->place);
 }
 
+unsigned int order_ports(const struct rdma_port *ports, unsigned int count,
+			 const struct rdma_port *home, const struct backup_map *map,
+			 const struct rdma_port *best[MAX_RAILS])
+{
+	unsigned int ranks[MAX_RAILS], taken = 0;
+
+	for (const struct rdma_port *port = ports; port < ports + count; port++) {
+		unsigned int rank = rank_of(home, port, map), at = MIN(taken, MAX_RAILS - 1);
+
+		if (taken == MAX_RAILS && ranks[at] <= rank)
+			continue;
+		for (; at && ranks[at - 1] > rank; at--) {
+			ranks[at] = ranks[at - 1];
+			best[at] = best[at - 1];
+		}
+		ranks[at] = rank;
+		best[at] = port;
+		taken = MIN(taken + 1, MAX_RAILS);
+	}
+	return taken;
+}
+
 unsigned int order_rails(struct rail *const *rails, unsigned int count, const char *device,
 			 const struct backup_map *map, struct rail **ordered)
 {
 	const struct rdma_port *home = NULL;
-	unsigned int ranks[MAX_RAILS];
+	unsigned int ranks[MAX_HOST_RAILS];
 	bool any_nic = false;
 
 	for (unsigned int i = 0; i < count && !home; i++) {

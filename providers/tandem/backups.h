@@ -11,3 +11,8 @@
  */
 unsigned int order_rails(struct rail *const *rails, unsigned int count, const char *device,
 			 const struct backup_map *map, struct rail **ordered);
+
+/* The best of @ports for @home, in that order. Returns how many. */
+unsigned int order_ports(const struct rdma_port *ports, unsigned int count,
+			 const struct rdma_port *home, const struct backup_map *map,
+			 const struct rdma_port *best[MAX_RAILS]);

@@ -8,11 +8,13 @@
 #include "common/choice.h"
 #include "common/rail_names.h"
 #include "common/say.h"
-#include "providers/tandem/shadow.h"
+#include "providers/tandem/backups.h"
 
 /* After any that `rails` gives a NIC. */
 #define INTERFACE_RANK (CONFIG_RAIL_PATTERNS + 1)
 #define LOCAL_RANK (2 * INTERFACE_RANK)
+/* However many NICs there are, a device keeps this much room for interfaces that `rails` names. */
+#define LAST_RESORTS 2U
 #define USABLE_ADDRESS "an IPv4 address, or an IPv6 one that is neither link-local nor temporary"
 
 uint64_t host_guid(void)
@@ -39,11 +41,6 @@ uint64_t host_guid(void)
 	for (size_t i = 0; i < sizeof(identity); i++)
 		hash = (hash ^ ((uint8_t *)&identity)[i]) * 0x100000001b3;
 	return hash >> 8 | UINT64_C(0x02) << 56; /* a locally administered EUI-64 */
-}
-
-static bool has_nics(const struct host *host)
-{
-	return host->rail_count && host->rails[0]->port;
 }
 
 static bool is_rail(const struct host *host, const struct interface *interface)
@@ -114,25 +111,132 @@ static struct rail *add_interface(struct host *host, const struct interface *int
 	return add_rail(host, tcp_rail_create(host->loop, interface), rank_of(host, interface));
 }
 
+static struct rail *rail_of(const struct host *host, const struct rdma_port *port)
+{
+	for (unsigned int i = 0; i < host->rail_count; i++) {
+		const struct rdma_port *known = host->rails[i]->port;
+
+		if (known && known->number == port->number && !strcmp(known->device, port->device))
+			return host->rails[i];
+	}
+	return NULL;
+}
+
 static int add_nics(struct host *host)
 {
-	struct rdma_port ports[MAX_RAILS];
-	int found = shadow_ports(ports);
-	unsigned int count = found;
+	const struct port_list *nics = &host->nics;
+	int error = shadow_ports(&host->nics);
 
-	if (found < 0)
-		return errno;
-	for (unsigned int i = 0; i < count; i++)
-		if (!add_port(host, &ports[i]))
+	if (nics->count)
+		host->best_nic = nics->ports[0];
+	for (unsigned int i = 0; nics->count <= MAX_RAILS && i < nics->count; i++)
+		if (!add_port(host, &nics->ports[i]))
 			return ENOMEM;
-	return 0;
+	return error;
+}
+
+/* The place of its best port among the NICs; or their count. */
+static unsigned int place_of(const struct host *host, const char *device)
+{
+	unsigned int place = 0;
+
+	while (place < host->nics.count && strcmp(host->nics.ports[place].device, device) != 0)
+		place++;
+	return place;
+}
+
+/* A device that was missing from the last list may be back, and still have its rail. */
+static const struct rdma_port *home_of(const struct host *host, const char *device)
+{
+	unsigned int place = place_of(host, device);
+
+	if (place < host->nics.count)
+		return &host->nics.ports[place];
+	for (unsigned int i = 0; i < host->rail_count; i++)
+		if (host->rails[i]->port && !strcmp(host->rails[i]->port->device, device))
+			return host->rails[i]->port;
+	return NULL;
+}
+
+/* The number that @home has, or else the first free one from @wanted on; or -1. */
+static int number_for(const struct host *host, const struct rail *home, unsigned int wanted)
+{
+	for (unsigned int i = 0; home && i < MAX_DEVICES; i++)
+		if (host->homes[i] == home)
+			return i;
+	for (unsigned int i = wanted; i < wanted + MAX_DEVICES; i++)
+		if (!host->homes[i % MAX_DEVICES])
+			return i % MAX_DEVICES;
+	return -1;
+}
+
+/* As far as possible a device has the same number, and so the same GID, in every process. */
+int host_add_home(struct host *host, const char *device)
+{
+	const struct rdma_port *port = home_of(host, device);
+	struct rail *home;
+	int number;
+
+	if (!port)
+		return 0;
+	home = rail_of(host, port);
+	number = number_for(host, home, place_of(host, device));
+	if (number >= 0 && (home || host->rail_count < MAX_HOST_RAILS)) {
+		host->homes[number] = home ?: add_port(host, port);
+		return host->homes[number] ? 0 : ENOMEM;
+	}
+	if (!host->told_too_many)
+		say("unprotected: %s stays its vendor's, as does any further device: a process can have %d open under Tandem; name those that it needs in `rails`",
+		    device, MAX_DEVICES);
+	host->told_too_many = true;
+	return EREMOTE;
+}
+
+uint8_t host_device_number(const struct host *host, const struct rail *home)
+{
+	return home->port ? number_for(host, home, 0) : 0;
+}
+
+static unsigned int count_other_rails(const struct host *host)
+{
+	unsigned int count = 0;
+
+	for (unsigned int i = 0; i < host->rail_count; i++)
+		count += !host->rails[i]->port;
+	return count;
+}
+
+static unsigned int count_free_numbers(const struct host *host)
+{
+	unsigned int count = 0;
+
+	for (unsigned int i = 0; i < MAX_DEVICES; i++)
+		count += !host->homes[i];
+	return count;
+}
+
+void host_add_backups(struct host *host, const char *device)
+{
+	/* If not all ports can be rails, room is kept for the devices that are yet to be opened. */
+	unsigned int room = host->nics.count + count_other_rails(host) <= MAX_HOST_RAILS ?
+				    MAX_HOST_RAILS :
+				    MAX_HOST_RAILS - count_free_numbers(host);
+	const struct rdma_port *home = home_of(host, device), *best[MAX_RAILS];
+	unsigned int count = home ? order_ports(host->nics.ports, host->nics.count, home,
+						&host->config->backups, best) :
+				    0;
+
+	count = MIN(count, MAX_RAILS - count_other_rails(host));
+	for (unsigned int i = 0; i < count && host->rail_count < room; i++)
+		if (!rail_of(host, best[i]))
+			add_port(host, best[i]); /* without memory, it has a backup less */
 }
 
 static void add_contacts(struct host *host)
 {
 	const struct interface *contacts[MAX_RAILS];
-	unsigned int count = choose_contacts(&host->links, &host->config->contact, has_nics(host),
-					     contacts, MAX_RAILS);
+	unsigned int count = choose_contacts(&host->links, &host->config->contact,
+					     host_has_nics(host), contacts, MAX_RAILS);
 
 	for (unsigned int i = 0; i < count; i++)
 		add_door(host, contacts[i], &host->config->contact);
@@ -141,28 +245,30 @@ static void add_contacts(struct host *host)
 static int add_interfaces(struct host *host)
 {
 	const struct interface *chosen[MAX_RAILS];
-	unsigned int count = choose_interfaces(&host->links, &host->config->rails, has_nics(host),
-					       chosen, MAX_RAILS - host->rail_count);
+	unsigned int room = MAX_RAILS - MIN(host->nics.count, MAX_RAILS - LAST_RESORTS);
+	unsigned int count = choose_interfaces(&host->links, &host->config->rails,
+					       host_has_nics(host), chosen, room);
 
 	/* The first doors make the GID and the LID. Without NICs, those are the rails'. */
-	if (has_nics(host))
+	if (host_has_nics(host))
 		add_contacts(host);
 	for (unsigned int i = 0; i < count; i++) {
 		if (!add_interface(host, chosen[i]))
 			return ENOMEM;
 		add_door(host, chosen[i], &host->config->rails);
 	}
-	if (!has_nics(host))
+	if (!host_has_nics(host))
 		add_contacts(host);
 	return 0;
 }
 
+/* For what comes after the NICs and the interfaces of the start. */
 static bool has_room_for(struct host *host, const char *name)
 {
 	if (host->rail_count < MAX_RAILS)
 		return true;
 	if (!host->told_full)
-		say("leaving out %s: a process uses %d rails at most", name, MAX_RAILS);
+		say("leaving out %s: a device uses %d rails at most", name, MAX_RAILS);
 	host->told_full = true;
 	return false;
 }
@@ -172,18 +278,19 @@ static int add_local(struct host *host)
 {
 	int local = host->config->local;
 
-	if (local == LOCAL_OFF || (local == LOCAL_AUTOMATIC && has_nics(host)) ||
+	if (local == LOCAL_OFF || (local == LOCAL_AUTOMATIC && host_has_nics(host)) ||
 	    !has_room_for(host, "the local rail"))
 		return 0;
-	return add_rail(host, local_rail_create(host->loop, has_nics(host)), LOCAL_RANK) ? 0 :
-											   ENOMEM;
+	return add_rail(host, local_rail_create(host->loop, host_has_nics(host)), LOCAL_RANK) ?
+		       0 :
+		       ENOMEM;
 }
 
 /* In a full table it succeeds a latecomer that has been deleted: to peers, that rail has moved. */
 static struct rail *admit_interface(struct host *host, const struct interface *interface)
 {
-	for (unsigned int i = host->first_rails; host->rail_count == MAX_RAILS && i < MAX_RAILS;
-	     i++) {
+	for (unsigned int i = host->first_rails;
+	     host->rail_count >= MAX_RAILS && i < host->rail_count; i++) {
 		struct rail *rail = host->rails[i];
 
 		if (rail->interface && !rail->interface->exists) {
@@ -200,10 +307,12 @@ static void consider(struct host *host, const struct interface *interface)
 	const struct config *config = host->config;
 	bool by_default = is_default_latecomer(interface);
 
-	if (config_rail_rank(&config->rails, interface->name, by_default && !has_nics(host)) >= 0 &&
+	if (config_rail_rank(&config->rails, interface->name, by_default && !host_has_nics(host)) >=
+		    0 &&
 	    admit_interface(host, interface))
 		add_door(host, interface, &config->rails);
-	if (config_rail_rank(&config->contact, interface->name, by_default && has_nics(host)) >= 0)
+	if (config_rail_rank(&config->contact, interface->name,
+			     by_default && host_has_nics(host)) >= 0)
 		add_door(host, interface, &config->contact);
 }
 
@@ -215,30 +324,39 @@ void host_link_changed(struct host *host, struct interface *interface)
 		CALL_IF_OFFERED(host->rails[i], link_changed, interface);
 }
 
-static void port_found(struct scout *scout, const struct rdma_port *port)
+/* A port for which running devices have no room can still be opened, and back up later ones. */
+static void ports_found(struct scout *scout, struct port_list list)
 {
 	struct host *host = container_of(scout, struct host, scout);
-	struct rail *rail;
 
-	for (unsigned int i = 0; i < host->rail_count; i++) {
-		const struct rdma_port *known = host->rails[i]->port;
+	free(host->nics.ports);
+	host->nics = list;
+	for (unsigned int i = 0; i < list.count && host->rail_count < MAX_RAILS; i++) {
+		struct rail *rail =
+			rail_of(host, &list.ports[i]) ? NULL : add_port(host, &list.ports[i]);
 
-		if (known && known->number == port->number && !strcmp(known->device, port->device))
-			return;
+		if (!rail)
+			continue;
+		rail->ops->wake(rail); /* one that cannot is down */
+		rail->events->changed(rail);
 	}
-	rail = has_room_for(host, port->device) ? add_port(host, port) : NULL;
-	if (!rail)
-		return;
-	rail->ops->wake(rail); /* one that cannot is down */
-	rail->events->changed(rail);
 }
 
-void host_rank_rails(const struct host *host, struct rail *ranked[MAX_RAILS])
+/* NICs have one order in all processes, whichever each has opened first. */
+static bool ranks_before(const struct host *host, const struct rail *one, const struct rail *other)
+{
+	if (one->port && other->port)
+		return compare_ports(&host->config->rails, one->port->device, one->port->number,
+				     other->port->device, other->port->number) < 0;
+	return host->ranks[one->index] < host->ranks[other->index];
+}
+
+void host_rank_rails(const struct host *host, struct rail *ranked[MAX_HOST_RAILS])
 {
 	for (unsigned int i = 0; i < host->rail_count; i++) {
 		unsigned int at = i;
 
-		for (; at && host->ranks[ranked[at - 1]->index] > host->ranks[i]; at--)
+		for (; at && ranks_before(host, host->rails[i], ranked[at - 1]); at--)
 			ranked[at] = ranked[at - 1];
 		ranked[at] = host->rails[i];
 	}
@@ -251,11 +369,10 @@ static bool names_something(const struct host *host, const char *name)
 	for (unsigned int i = 0; i < host->links.count; i++)
 		if (!strcmp(host->links.interfaces[i].name, name))
 			return true;
-	for (unsigned int i = 0; i < host->rail_count; i++) {
-		const struct rdma_port *port = host->rails[i]->port;
+	for (unsigned int i = 0; i < host->nics.count; i++) {
+		const struct rdma_port *port = &host->nics.ports[i];
 
-		if (port && strlen(port->device) == length &&
-		    !strncmp(port->device, name, length) &&
+		if (strlen(port->device) == length && !strncmp(port->device, name, length) &&
 		    (!name[length] || strtoul(name + length + 1, NULL, 10) == port->number))
 			return true;
 	}
@@ -277,7 +394,7 @@ static int check(const struct host *host, const struct config *config)
 {
 	for (unsigned int i = 0; i < config->rails.count; i++)
 		check_name(host, "rails", config->rails.pattern[i]);
-	if (!host->rail_count) {
+	if (!host->rail_count && !host_has_nics(host)) {
 		say(config->rails.count ?
 			    "no rail: `rails` matches no interface that has " USABLE_ADDRESS :
 			    "no rail: no interface has a private address, and loopback is down");
@@ -289,7 +406,7 @@ static int check(const struct host *host, const struct config *config)
 	}
 	for (unsigned int i = 0; i < config->contact.count; i++)
 		check_name(host, "contact", config->contact.pattern[i]);
-	for (unsigned int i = 0; host->rails[0]->port && i < config->backups.count; i++)
+	for (unsigned int i = 0; host_has_nics(host) && i < config->backups.count; i++)
 		check_name(host, "backups", config->backups.name[i]);
 	return 0;
 }
@@ -315,8 +432,8 @@ int host_create(struct host *host, struct loop *loop, const struct config *confi
 	host->first_rails = host->rail_count;
 	if (error)
 		host_destroy(host);
-	else if (has_nics(host))
-		scout_start(&host->scout, loop, port_found);
+	else if (host_has_nics(host))
+		scout_start(&host->scout, loop, ports_found);
 	return error;
 }
 
@@ -325,5 +442,6 @@ void host_destroy(struct host *host)
 	scout_stop(&host->scout);
 	for (unsigned int i = 0; i < host->rail_count; i++)
 		host->rails[i]->ops->destroy(host->rails[i]);
+	free(host->nics.ports);
 	links_destroy(&host->links);
 }

@@ -1,10 +1,10 @@
 #include "providers/tandem/scout.h"
 
+#include <stdlib.h>
 #include <sys/stat.h>
 
 #include "common/clock.h"
 #include "common/devices.h"
-#include "providers/tandem/shadow.h"
 
 #define LOOK_INTERVAL SECOND
 
@@ -26,17 +26,19 @@ static void search(struct job *job)
 {
 	struct scout *scout = container_of(job, struct scout, search);
 
-	scout->count = shadow_ports(scout->ports);
+	scout->error = shadow_ports(&scout->list);
 }
 
 static void searched(struct job *job)
 {
 	struct scout *scout = container_of(job, struct scout, search);
 
-	if (scout->count < 0)
+	if (scout->error)
 		scout->searched = (struct timespec){ 0 }; /* so the next look tries again */
-	for (int i = 0; scout->found && i < scout->count; i++)
-		scout->found(scout, &scout->ports[i]);
+	else if (scout->found)
+		scout->found(scout, scout->list);
+	else
+		free(scout->list.ports);
 }
 
 /* A change is left alone for a while, in which udev gives the device its name and its mode. */
@@ -62,7 +64,7 @@ void scout_prepare(struct scout *scout)
 }
 
 void scout_start(struct scout *scout, struct loop *loop,
-		 void (*found)(struct scout *, const struct rdma_port *))
+		 void (*found)(struct scout *, struct port_list))
 {
 	scout->loop = loop;
 	scout->found = found;

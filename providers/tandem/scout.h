@@ -5,7 +5,7 @@
 #pragma once
 
 #include "common/worker.h"
-#include "providers/rails/rail.h"
+#include "providers/tandem/shadow.h"
 
 /* Zeroed, it is stopped. */
 struct scout {
@@ -14,14 +14,14 @@ struct scout {
 	struct timespec seen, searched; /* times at which the directory changed */
 	struct worker worker;
 	struct job search;
-	struct rdma_port ports[MAX_RAILS];
-	int count;
-	/* For each port that Tandem stands in for, new or not. NULL once it is stopping. */
-	void (*found)(struct scout *scout, const struct rdma_port *port);
+	struct port_list list;
+	int error;
+	/* Takes over all ports that Tandem stands in for, new or not. NULL once it is stopping. */
+	void (*found)(struct scout *scout, struct port_list list);
 };
 
 /* Must precede the caller's own first look at the devices. */
 void scout_prepare(struct scout *scout);
 void scout_start(struct scout *scout, struct loop *loop,
-		 void (*found)(struct scout *, const struct rdma_port *));
+		 void (*found)(struct scout *, struct port_list));
 void scout_stop(struct scout *scout);

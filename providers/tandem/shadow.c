@@ -146,34 +146,52 @@ static int by_preference(const void *one, const void *other)
 	return compare_ports(&engine_config()->rails, a->device, a->number, b->device, b->number);
 }
 
-int shadow_ports(struct rdma_port ports[MAX_RAILS])
+static size_t most_ports(struct ibv_device *const *list)
 {
-	struct ibv_device **list;
-	int count = 0;
+	size_t count = 0;
 
+	for (; *list; list++)
+		count += shadow_of(*list) ? shadow_of(*list)->device.found->port_count : 0;
+	return count;
+}
+
+static void describe_all(struct port_list *list, struct ibv_device *const *devices)
+{
+	for (; *devices; devices++) {
+		const struct shadow *shadow = shadow_of(*devices);
+
+		for (unsigned int port = 1; shadow && port <= shadow->device.found->port_count;
+		     port++)
+			if (is_wanted(shadow->device.found, port))
+				describe(&list->ports[list->count++], shadow->device.found, port);
+	}
+	qsort(list->ports, list->count, sizeof(*list->ports), by_preference);
+}
+
+int shadow_ports(struct port_list *list)
+{
+	struct ibv_device **devices;
+
+	*list = (struct port_list){ 0 };
 	/* A listing that runs short of anything makes libibverbs forget devices. */
 	if (!any_nic)
 		return 0;
-	list = ibv_get_device_list(NULL);
-	if (!list)
-		return -1;
-	for (struct ibv_device **device = list; *device; device++) {
-		const struct shadow *shadow = shadow_of(*device);
+	devices = ibv_get_device_list(NULL);
+	if (!devices)
+		return errno;
+	list->ports = calloc(most_ports(devices) + 1, sizeof(*list->ports));
+	if (list->ports)
+		describe_all(list, devices);
+	ibv_free_device_list(devices);
+	return list->ports ? 0 : ENOMEM;
+}
 
-		for (unsigned int port = 1; shadow && port <= shadow->device.found->port_count;
-		     port++) {
-			if (!is_wanted(shadow->device.found, port))
-				continue;
-			if (count < MAX_RAILS)
-				describe(&ports[count++], shadow->device.found, port);
-			else
-				say("leaving out %s: a process uses %d rails at most",
-				    (*device)->name, MAX_RAILS);
-		}
-	}
-	ibv_free_device_list(list);
-	qsort(ports, count, sizeof(*ports), by_preference);
-	return count;
+struct ibv_context *shadow_open_vendors(struct ibv_device *device)
+{
+	struct abi_device *real = shadow_of(device)->real;
+
+	real->device = *device; /* libibverbs named only the device that it was given */
+	return ibv_open_device(&real->device);
 }
 
 struct ibv_context *shadow_open(const char *name)
@@ -189,9 +207,7 @@ struct ibv_context *shadow_open(const char *name)
 
 		if (!shadow || strcmp((*device)->name, name) != 0)
 			continue;
-		/* libibverbs named only the device that it was given. */
-		shadow->real->device = **device;
-		context = ibv_open_device(&shadow->real->device);
+		context = shadow_open_vendors(*device);
 		error = errno;
 		if (context)
 			vendor_report_losses(shadow->real->driver, context);

@@ -1,6 +1,6 @@
 /*
  * Standing in for RDMA NICs. Tandem claims a real device under its own name, ahead of its vendor's
- * provider, and has that provider make a second device that only the verbs rail ever opens.
+ * provider, and has that provider make a second device for the verbs rail to open.
  */
 #pragma once
 
@@ -13,7 +13,15 @@ bool shadow_match(struct abi_found_device *found);
 struct abi_device *shadow_create(struct abi_found_device *found);
 void shadow_destroy(struct abi_device *device);
 
-/* Lists the ports that Tandem stands in for, best first. Returns how many, or -1 with errno set. */
-int shadow_ports(struct rdma_port ports[MAX_RAILS]);
-/* Opens the vendor's device of that name, as it is now. Returns NULL with errno set. */
+struct port_list {
+	struct rdma_port *ports; /* best first; for free() */
+	unsigned int count;
+};
+
+/* Lists the ports that Tandem stands in for. Returns 0 or an errno. */
+int shadow_ports(struct port_list *list);
+
+/* Both return NULL with errno set. This opens the vendor's device of that name, as it is now. */
 struct ibv_context *shadow_open(const char *name);
+/* And this the one for which @device stands in. */
+struct ibv_context *shadow_open_vendors(struct ibv_device *device);

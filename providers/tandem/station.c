@@ -13,27 +13,54 @@
 #define LULL (20 * MILLISECOND)
 #define LONGEST_WAIT SECOND
 
-/* New rails get the next numbers, and all their places. Returns false if the device has none. */
+/*
+ * New rails get the next numbers while there are any, and all their places. The furthest NICs make
+ * way for the rails that are no NIC's. Returns false if the device has none.
+ */
 static bool number_rails(struct station *station)
 {
 	const struct host *host = &station->engine->host;
-	struct rail *ranked[MAX_RAILS], *ordered[MAX_RAILS];
+	struct rail *ranked[MAX_HOST_RAILS], *ordered[MAX_HOST_RAILS];
 	struct card *card = &station->card;
-	unsigned int count;
+	unsigned int count, place = 0, others = 0;
 
 	host_rank_rails(host, ranked);
 	count = order_rails(ranked, host->rail_count, station->device,
 			    &station->engine->config->backups, ordered);
-	for (unsigned int place = 0; place < count; place++) {
-		int number = station_rail_number(station, ordered[place]);
+	for (unsigned int i = 0; i < count; i++)
+		others += !ordered[i]->port && station_rail_number(station, ordered[i]) < 0;
+	for (unsigned int i = 0; i < count; i++) {
+		int number = station_rail_number(station, ordered[i]);
 
+		if (number < 0 &&
+		    card->rail_count + (i && ordered[i]->port ? others : 0) >= MAX_RAILS)
+			continue;
 		if (number < 0) {
 			number = card->rail_count++;
-			station->rails[number] = ordered[place];
+			station->rails[number] = ordered[i];
 		}
-		card->places[number] = place;
+		card->places[number] = place++;
 	}
 	return count;
+}
+
+/* For those from index @first on, which the host has added without an event. */
+static void ask_if_drained(struct engine *engine, unsigned int first)
+{
+	for (unsigned int i = first; i < engine->host.rail_count; i++)
+		drains_rail_appeared(engine, engine->host.rails[i]);
+}
+
+/* Until the door opens only the home is used, and no peer knows the other rails' numbers. */
+static void choose_backups(struct station *station)
+{
+	struct host *host = &station->engine->host;
+	unsigned int known = host->rail_count;
+
+	host_add_backups(host, station->device);
+	ask_if_drained(station->engine, known);
+	station->card.rail_count = 1;
+	number_rails(station);
 }
 
 static void fill_in_card(struct station *station)
@@ -87,11 +114,15 @@ bool port_is_infiniband(const struct station *station)
 
 static int start(struct station *station)
 {
-	const struct host *host = &station->engine->host;
+	struct host *host = &station->engine->host;
 	struct card *card = &station->card;
+	unsigned int known = host->rail_count;
+	int error = host_add_home(host, station->device);
 	struct rail *home;
-	int error;
 
+	if (error)
+		return error;
+	ask_if_drained(station->engine, known);
 	if (!number_rails(station))
 		return ENODEV;
 	card->public_key = *credentials_public_key();
@@ -101,9 +132,10 @@ static int start(struct station *station)
 	home = station_home(station);
 	/* Only then is its link layer known. */
 	error = home->ops->wake ? home->ops->wake(home) : 0;
-	card->address = address_make(
-		(struct address_owner){ host->guid, home->index, port_is_infiniband(station) },
-		host->doors, host->door_count);
+	card->address =
+		address_make((struct address_owner){ host->guid, host_device_number(host, home),
+						     port_is_infiniband(station) },
+			     host->doors, host->door_count);
 	return error;
 }
 
@@ -168,6 +200,7 @@ int station_open_door(struct station *station)
 		return EIO;
 	if (station_is_open(station))
 		return 0;
+	choose_backups(station);
 	for (unsigned int i = 0; i < station->card.rail_count; i++)
 		CALL_IF_OFFERED(station->rails[i], wake); /* one that cannot is down */
 	error = engine->door.port ? 0 : open_door(engine);

@@ -35,7 +35,8 @@ struct station {
 	uint32_t unusable; /* have refused one that was needed */
 };
 
-/* Finds or makes the station for the device called @name. Returns NULL with errno set. */
+/* Finds or makes the station for the device called @name. Returns NULL with errno set:
+ * EREMOTE if the process has no room for it, and leaves it to its vendor. */
 struct station *station_get(struct engine *engine, const char *name);
 void station_destroy(struct station *station);
 

@@ -1,5 +1,8 @@
 /* Which rails a NIC may use, and in what order it falls back on them. */
+#include <stdio.h>
+
 #include "common/config_value.h"
+#include "providers/tandem/backups.h"
 #include "tests/support/runner.h"
 #include "tests/support/scratch.h"
 #include "tests/units/host.h"
@@ -136,7 +139,31 @@ static void rails_name_a_port_by_device_or_by_number(void)
 	CHECK_NUMBER(rank("!*:2", "mlx5_0", 1), 0);
 }
 
+/* Two cards with twenty virtual functions each. */
+static void of_many_ports_the_best_are_chosen(void)
+{
+	static struct rdma_port ports[40];
+	const struct rdma_port *best[MAX_RAILS];
+	struct backup_map map;
+
+	for (unsigned int i = 0; i < ARRAY_SIZE(ports); i++) {
+		ports[i] = (struct rdma_port){ .number = 1, .alone = true };
+		snprintf(ports[i].device, sizeof(ports[i].device), "vf%u", i);
+		snprintf(ports[i].place, sizeof(ports[i].place),
+			 "/sys/devices/pci0000:00/0000:0%u:00.%u", i / 20, i % 20);
+	}
+	REQUIRE(parse_backups("vf19/vf3", &map));
+	CHECK_NUMBER(order_ports(ports, ARRAY_SIZE(ports), &ports[19], &map, best), MAX_RAILS);
+	CHECK_TEXT(best[0]->device, "vf19");
+	CHECK_TEXT(best[1]->device, "vf3");
+	for (unsigned int i = 2; i < MAX_RAILS; i++)
+		CHECK_TEXT(best[i]->device, formatted("vf%u", 18 + i));
+	CHECK_NUMBER(order_ports(ports, 3, &ports[2], &map, best), 3);
+	CHECK_TEXT(best[0]->device, "vf2");
+}
+
 static const struct test_case cases[] = {
+	TEST_CASE(of_many_ports_the_best_are_chosen),
 	TEST_CASE(the_same_switch_comes_first_and_then_the_same_socket),
 	TEST_CASE(a_shared_bridge_counts_for_more_than_a_near_bus),
 	TEST_CASE(another_card_comes_before_the_same_one),

@@ -53,10 +53,10 @@ static void survey_without_nics(const struct host *host, struct home *home)
 
 static void survey_with_nics(const struct host *host, struct home *home)
 {
-	for (unsigned int i = 0; i < host->rail_count; i++) {
-		const struct rdma_port *nic = host->rails[i]->port;
+	for (unsigned int i = 0; i < host->nics.count; i++) {
+		const struct rdma_port *nic = &host->nics.ports[i];
 
-		if (nic && netdev_is_on_port(home->interface->name, nic->device, nic->number)) {
+		if (netdev_is_on_port(home->interface->name, nic->device, nic->number)) {
 			settle_on(home, nic);
 			return;
 		}
@@ -74,14 +74,15 @@ static const struct home *home_of(struct homes *homes, const struct interface *i
 
 	/* What was not Tandem's may have become so, with a rail or a door that came later. */
 	if (home->kind != HOME_UNKNOWN && home->life == interface->life &&
-	    (home->kind == HOME_TANDEM || home->ways == host->rail_count + host->door_count))
+	    (home->kind == HOME_TANDEM ||
+	     home->ways == host->nics.count + host->rail_count + host->door_count))
 		return home;
 	*home = (struct home){ .interface = interface,
 			       .life = interface->life,
-			       .ways = host->rail_count + host->door_count };
+			       .ways = host->nics.count + host->rail_count + host->door_count };
 	if (interface_is_loopback(interface))
-		settle_on(home, host->rails[0]->port);
-	else if (host->rails[0]->port)
+		settle_on(home, host_has_nics(host) ? &host->best_nic : NULL);
+	else if (host_has_nics(host))
 		survey_with_nics(host, home);
 	else
 		survey_without_nics(host, home);
@@ -101,14 +102,15 @@ const struct home *home_at(struct homes *homes, in_addr_t address)
 /* Lower is better: the order of `rails`, with loopback last. */
 static unsigned int rank_of(const struct host *host, const struct home *home)
 {
-	for (unsigned int i = 0; i < host->rail_count && !interface_is_loopback(home->interface);
-	     i++) {
-		const struct rdma_port *nic = host->rails[i]->port;
-
-		if (nic ? !strcmp(nic->device, home->device) && nic->number == home->port :
-			  host->rails[i]->interface == home->interface)
+	if (interface_is_loopback(home->interface))
+		return UINT_MAX;
+	for (unsigned int i = 0; i < host->nics.count; i++)
+		if (!strcmp(host->nics.ports[i].device, home->device) &&
+		    host->nics.ports[i].number == home->port)
+			return i;
+	for (unsigned int i = 0; i < host->rail_count; i++)
+		if (host->rails[i]->interface == home->interface)
 			return host->ranks[i] * MAX_HOST_RAILS + i;
-	}
 	return UINT_MAX;
 }
 

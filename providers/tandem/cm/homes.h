@@ -16,8 +16,9 @@ enum home_kind {
 struct home {
 	enum home_kind kind;
 	const struct interface *interface;
-	uint64_t life;	   /* the interface's, */
-	unsigned int ways; /* and the host's count of rails and doors, when it was surveyed */
+	uint64_t life; /* the interface's, */
+	unsigned int
+		ways; /* and the host's count of ports, rails and doors, when it was surveyed */
 	char device[IBV_SYSFS_NAME_MAX];
 	int device_index; /* the kernel's, or -1 */
 	uint8_t port;
