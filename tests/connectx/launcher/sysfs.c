@@ -97,6 +97,16 @@ static void add_port(const char *place, const struct nic_settings *settings, uns
 		put(place, text("pkeys/%u", i), text("0x%04x", link_pkey(settings, device, i)));
 }
 
+/* An InfiniBand port has no GID for its interface, which is known by its PCI function alone. */
+static void add_ipoib(const char *card, const char *interface, unsigned int port)
+{
+	const char *place = text("/sys/devices/virtual/net/%s", interface);
+
+	make_writable(place, "dev_port");
+	put(place, "dev_port", text("%u", port - 1));
+	put_link(text("%s/device", place), card);
+}
+
 static void add_ports(const char *card, const char *place, const struct nic_settings *settings,
 		      unsigned int device, const struct ifaddrs *addresses)
 {
@@ -111,6 +121,8 @@ static void add_ports(const char *card, const char *place, const struct nic_sett
 		add_port(directory, settings, device, &link);
 		add_gids(directory, &link, interface);
 		put(card, text("net/%s/dev_port", interface), text("%u", port - 1));
+		if (settings->infiniband)
+			add_ipoib(card, interface, port);
 		/* Or what one NIC sends to another of its host would be taken for a forgery. */
 		put("/proc/sys/net/ipv4/conf", text("%s/accept_local", interface), "1");
 		if (port == 1) {
