@@ -4,21 +4,13 @@
 #include <string.h>
 #include <unistd.h>
 
-#define MAGIC "TANDEM@\n"
-
-/* A wire format. */
-struct sign {
-	char magic[8];
-	struct beacon_message message;
-};
-
 union way {
 	struct in_pktinfo ipv4;
 	struct in6_pktinfo ipv6;
 };
 
 struct envelope {
-	struct sign sign;
+	struct beacon_datagram datagram;
 	union ip_socket remote;
 	struct iovec part;
 	_Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(union way))];
@@ -26,7 +18,7 @@ struct envelope {
 
 static struct msghdr header_for(struct envelope *envelope)
 {
-	envelope->part = (struct iovec){ &envelope->sign, sizeof(envelope->sign) };
+	envelope->part = (struct iovec){ &envelope->datagram, sizeof(envelope->datagram) };
 	return (struct msghdr){
 		.msg_name = &envelope->remote,
 		.msg_namelen = sizeof(envelope->remote),
@@ -51,13 +43,13 @@ static void readable(struct source *source, UNUSED uint32_t events)
 	struct msghdr header = header_for(&envelope);
 	union way way;
 
-	if (recvmsg(source->fd, &header, MSG_TRUNC) != sizeof(envelope.sign) ||
-	    memcmp(envelope.sign.magic, MAGIC, sizeof(envelope.sign.magic)) != 0 ||
+	if (recvmsg(source->fd, &header, MSG_TRUNC) != sizeof(envelope.datagram) ||
+	    memcmp(envelope.datagram.magic, BEACON_MAGIC, sizeof(envelope.datagram.magic)) != 0 ||
 	    !CMSG_FIRSTHDR(&header))
 		return;
 	memcpy(&way, CMSG_DATA(CMSG_FIRSTHDR(&header)), sizeof(way));
 	if (ipv4 || ip_equal(way.ipv6.ipi6_addr, beacon_everybody(AF_INET6)))
-		beacon->heard(beacon, &envelope.sign.message, ip_from_socket(&envelope.remote),
+		beacon->heard(beacon, &envelope.datagram.message, ip_from_socket(&envelope.remote),
 			      ipv4 ? way.ipv4.ipi_ifindex : (int)way.ipv6.ipi6_ifindex);
 }
 
@@ -104,7 +96,7 @@ void beacon_send(const struct beacon *beacon, const struct beacon_message *messa
 {
 	bool ipv4 = ip_family(to) == AF_INET;
 	const struct source *source = ipv4 ? &beacon->ipv4.source : &beacon->ipv6.source;
-	struct envelope envelope = { .sign = { MAGIC, *message },
+	struct envelope envelope = { .datagram = { BEACON_MAGIC, *message },
 				     .remote = ip_to_socket(to, port) };
 	struct msghdr header = header_for(&envelope);
 	struct cmsghdr *control = CMSG_FIRSTHDR(&header);

@@ -9,10 +9,17 @@
 
 #include "providers/rails/greeting.h"
 
-/* Part of a wire format. */
+#define BEACON_MAGIC "TANDEM@\n"
+
 struct beacon_message {
 	struct address who;
 	struct address sought; /* zero, unless that one is asked to answer */
+};
+
+/* A wire format. */
+struct beacon_datagram {
+	char magic[8];
+	struct beacon_message message;
 };
 
 /* Zeroed, it is closed. */

@@ -138,7 +138,7 @@ static void connect_pair(struct party *party, enum pair pair)
 		.ah_attr = { .is_global = true, .port_num = 1 },
 	};
 
-	INVARIANT(!ibv_query_gid(party->context, 1, 0, &attributes.ah_attr.grh.dgid));
+	INVARIANT(!ibv_query_gid(other_than(party)->context, 1, 0, &attributes.ah_attr.grh.dgid));
 	for (int state = IBV_QPS_INIT; state <= IBV_QPS_RTS; state++) {
 		attributes.qp_state = state;
 		INVARIANT(

@@ -177,12 +177,10 @@ void tell_beacon(void)
 {
 	struct station *station = scene.victim.station;
 	struct {
-		char magic[8];
-		struct beacon_message message;
+		struct beacon_datagram datagram;
 		uint8_t excess[8];
-	} sign = { "TANDEM@\n",
-		   { scene.peer.station->card.address, station->card.address },
-		   { 0 } };
+	} sign = { .datagram = { BEACON_MAGIC,
+				 { scene.peer.station->card.address, station->card.address } } };
 	struct sockaddr_in everybody = LOOPBACK(scene.engine->door.port);
 	int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
 
@@ -191,7 +189,7 @@ void tell_beacon(void)
 	socket_set(fd, SOL_SOCKET, SO_BROADCAST, 1);
 	damage(&sign, sizeof(sign));
 	INVARIANT(!bind(fd, &LOOPBACK(0), sizeof(everybody)));
-	INVARIANT(sendto(fd, &sign, choose_size(sizeof(sign) - sizeof(sign.excess), sizeof(sign)),
-			 0, &everybody, sizeof(everybody)) >= 0);
+	INVARIANT(sendto(fd, &sign, choose_size(sizeof(sign.datagram), sizeof(sign)), 0, &everybody,
+			 sizeof(everybody)) >= 0);
 	close(fd);
 }

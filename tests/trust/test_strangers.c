@@ -1,16 +1,20 @@
 /* A third host at the doors of a running job that has no secret. The job must not notice. */
 #include <arpa/inet.h>
+#include <poll.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 #include "common/random.h"
+#include "providers/rails/beacon.h"
 #include "tests/support/scratch.h"
 #include "tests/trust/stranger.h"
 
 #define SERVERS_DESCRIPTORS 256
 #define FLOOD 600
+#define QUERIES 20
+#define EVERYBODY "255.255.255.255"
 
 static void start(void)
 {
@@ -213,6 +217,71 @@ static void a_restarted_peer_is_not_taken_for_the_old_one(void)
 	finish();
 }
 
+static int beacon_socket(unsigned int rail)
+{
+	const char *interface = testbed_interface(scenario.testbed, HOST_C, rail);
+	int fd;
+
+	EXPECT(testbed_enter(scenario.testbed, HOST_C));
+	fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+	socket_set(fd, SOL_SOCKET, SO_BROADCAST, 1);
+	EXPECT(!setsockopt(fd, SOL_SOCKET, SO_BINDTODEVICE, interface, strlen(interface)));
+	return fd;
+}
+
+/* Returns a socket on the first rail that hears the answers, which are sent to @answer_port. */
+static int ask_for(struct address sought, unsigned int rail, const char *destination,
+		   uint16_t answer_port)
+{
+	struct beacon_datagram query = { BEACON_MAGIC,
+					 { .who.port = answer_port, .sought = sought } };
+	struct sockaddr_in own = { .sin_family = AF_INET, .sin_port = htons(answer_port) };
+	struct sockaddr_in to = { .sin_family = AF_INET,
+				  .sin_port = htons(DOOR_PORT),
+				  .sin_addr.s_addr = inet_addr(destination) };
+	int listener = beacon_socket(0), sender = beacon_socket(rail);
+
+	EXPECT(!bind(listener, (struct sockaddr *)&own, sizeof(own)));
+	for (int i = 0; i < QUERIES; i++)
+		EXPECT(sendto(sender, &query, sizeof(query), 0, (struct sockaddr *)&to,
+			      sizeof(to)) > 0);
+	close(sender);
+	return listener;
+}
+
+static int count_answers(int listener)
+{
+	struct beacon_datagram answer;
+	int count = 0;
+
+	while (recv(listener, &answer, sizeof(answer), MSG_DONTWAIT) == sizeof(answer))
+		count++;
+	close(listener);
+	return count;
+}
+
+static void only_a_broadcast_on_a_rail_that_names_the_process_is_answered(void)
+{
+	struct address server, other;
+	int ignored[3], heeded;
+
+	start();
+	other = server = card_of(HOST_B).address;
+	other.gid[sizeof(other.gid) - 1]++;
+	ignored[0] = ask_for(server, TESTBED_MANAGEMENT, EVERYBODY, DOOR_PORT + 1);
+	ignored[1] =
+		ask_for(server, 0, testbed_address(scenario.testbed, HOST_B, 0), DOOR_PORT + 2);
+	ignored[2] = ask_for(other, 0, EVERYBODY, DOOR_PORT + 3);
+	heeded = ask_for(server, 1, EVERYBODY, DOOR_PORT + 4);
+	EXPECT(poll(&(struct pollfd){ .fd = heeded, .events = POLLIN }, 1, LIMIT / MILLISECOND) ==
+	       1);
+	EXPECT(makes_progress());
+	CU_ASSERT(count_answers(heeded) < QUERIES / 2);
+	for (size_t i = 0; i < ARRAY_SIZE(ignored); i++)
+		CHECK_NUMBER(count_answers(ignored[i]), 0);
+	finish();
+}
+
 static const struct test_case cases[] = {
 	TEST_CASE(nonsense_is_shut_out),
 	TEST_CASE(another_version_is_refused_in_words_once),
@@ -220,6 +289,7 @@ static const struct test_case cases[] = {
 	TEST_CASE(a_peers_card_opens_no_path),
 	TEST_CASE(a_claim_to_a_living_peers_address_does_not_unseat_it),
 	TEST_CASE(a_restarted_peer_is_not_taken_for_the_old_one),
+	TEST_CASE(only_a_broadcast_on_a_rail_that_names_the_process_is_answered),
 };
 
 int main(int argc, char **argv)
