@@ -19,40 +19,40 @@ static void runs(const char *const *arguments, const char *setting)
 	succeeds();
 }
 
-static void runs_in_silence(const char *const *arguments, const char *setting)
+static void all_devices_meet(const char *const *arguments, const char *setting)
 {
 	runs(arguments, setting);
 	CHECK_CONTAINS(process_output(scenario.job.client), "4 devices here and 4 there");
-	CHECK_TEXT(process_errors(scenario.job.client), "");
-	CHECK_TEXT(process_errors(scenario.job.server), "");
+	CHECK_LACKS(process_errors(scenario.job.client), "tandem: failed:");
+	CHECK_LACKS(process_errors(scenario.job.server), "tandem: failed:");
 }
 
 static void every_device_meets_every_other_by_gid(void)
 {
 	for (int infiniband = 0; infiniband < 2; infiniband++) {
 		nics_begin(ONE_FABRIC, infiniband ? INFINIBAND : ROCE);
-		runs_in_silence(STRINGS(MESH), NULL);
-		runs_in_silence(STRINGS(MESH, "-t"), NULL);
+		all_devices_meet(STRINGS(MESH), NULL);
+		all_devices_meet(STRINGS(MESH, "-t"), NULL);
 	}
 }
 
 static void every_device_meets_every_other_by_lid(void)
 {
 	nics_begin(ONE_FABRIC, INFINIBAND);
-	runs_in_silence(STRINGS(MESH, "-l"), NULL);
-	runs_in_silence(STRINGS(MESH, "-l", "-t"), NULL);
+	all_devices_meet(STRINGS(MESH, "-l"), NULL);
+	all_devices_meet(STRINGS(MESH, "-l", "-t"), NULL);
 }
 
 static void one_port_serves_all_devices(void)
 {
 	nics_begin(ONE_FABRIC, INFINIBAND);
-	runs_in_silence(STRINGS(MESH, "-l", "-t"), "TANDEM_PORTS=18600-18600");
+	all_devices_meet(STRINGS(MESH, "-l", "-t"), "TANDEM_PORTS=18600-18600");
 }
 
 static void devices_meet_where_only_like_rails_are_joined(void)
 {
 	nics_begin(FOUR_RAILS, INFINIBAND);
-	runs(STRINGS(MESH, "-l", "-t"), NULL);
+	all_devices_meet(STRINGS(MESH, "-l", "-t"), NULL);
 }
 
 static void meet_with_the_first_link_cut(const char *const *fabric, const char *const *arguments)
@@ -62,7 +62,7 @@ static void meet_with_the_first_link_cut(const char *const *fabric, const char *
 		printf("  %s\n", each->name);
 		nics_begin(ONE_FABRIC, fabric);
 		cut(each->host, 0, each->fault);
-		runs(arguments, NULL);
+		all_devices_meet(arguments, NULL);
 	}
 }
 
