@@ -145,7 +145,8 @@ static struct rail_path *path_greeted(struct rail *rail, const struct greeting *
 	struct station *station;
 
 	list_for_each(station, &engine->stations, node)
-		if (station->card.incarnation == greeting->to_incarnation && station_is_open(station))
+		if (station->card.incarnation == greeting->to_incarnation &&
+		    station_is_open(station))
 			remote_receive(station, &greeting->from, NO_IP);
 	return path_offered(rail, greeting->from.incarnation, greeting->to_incarnation,
 			    greeting->path, greeting->generation);
