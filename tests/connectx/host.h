@@ -11,7 +11,7 @@
 #include "common/base.h"
 
 #define NIC_HOST_FILE "/dev/connectx"
-#define NIC_MAX_DEVICES 32
+#define NIC_MAX_DEVICES 64
 #define NIC_MAX_PORTS 2
 #define NIC_MAX_COMMAND_SLOTS 32
 /* How long the driver takes to find out that firmware is dead. Until then its commands hang. */

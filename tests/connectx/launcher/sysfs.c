@@ -10,7 +10,7 @@
 #include "tests/connectx/launcher/launcher.h"
 
 #define DOMAIN "00cc"
-#define BUSES_PER_ROOT 32
+#define BUSES_PER_ROOT 16
 #define BUSES_PER_SWITCH 4
 
 static void put(const char *directory, const char *name, const char *value)
