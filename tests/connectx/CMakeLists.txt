@@ -45,3 +45,6 @@ tandem_test(connectx_contact SOURCES test_contact.c LIBRARIES nics DEPENDS mesh 
             SLOW_CASES devices_meet_where_only_like_rails_are_joined
                        a_link_is_dead_at_launch_on_roce a_link_is_dead_at_launch_on_infiniband)
 target_compile_definitions(test_connectx_contact PRIVATE MESH="$<TARGET_FILE:mesh>")
+tandem_test(connectx_loading SOURCES test_loading.c LIBRARIES nics checking
+            SLOW_CASES an_xdr_port_has_its_full_speed
+            SLOW_NEEDS conda:rdma-core-53 conda:rdma-core-65)
