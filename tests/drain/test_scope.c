@@ -244,6 +244,8 @@ static void a_user_steers_her_own_and_root_all(void)
 	/* The file that root has rewritten is still hers. */
 	ends_with(0, command_on(HOST_A, STRINGS(ADA, tandem, "drain", "a0")));
 	EXPECT(spares(HOST_A, 0, 1));
+	/* Or it would write into the run directory while that is removed. */
+	job_destroy(&scenario.job);
 }
 
 static const struct test_case cases[] = {
