@@ -149,6 +149,11 @@ void peer_receive(struct peer *peer, int path, const struct message *message, ui
 		path_heard_down(peer, message, now);
 		break;
 	case MESSAGE_STEP:
+		/* Repeats go on for as long as a path is cut the other way. */
+		if (!message->repeated)
+			probes_held_up(peer, path, now);
+		connections_receive(peer, path, message, now);
+		break;
 	case MESSAGE_GONE:
 	case MESSAGE_GONE_SEEN:
 	case MESSAGE_ABSENT:

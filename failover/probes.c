@@ -83,6 +83,13 @@ static uint64_t round_interval(const struct peer *peer, unsigned int round_trips
 	return MAX(ROUND_INTERVAL, round_trips * peer->round_trip);
 }
 
+static void forgive_misses(struct peer *peer, int index, uint64_t now)
+{
+	if (peer->paths[index].misses)
+		peer_wake(peer, now); /* a new connection may be waiting for the verdict */
+	peer->paths[index].misses = 0;
+}
+
 void probe_answered(struct peer *peer, int index, const struct message *answer, uint64_t now)
 {
 	struct path *path = &peer->paths[index];
@@ -99,9 +106,7 @@ void probe_answered(struct peer *peer, int index, const struct message *answer, 
 		path->lag = MIN(peer->round - round, MAX_LAG);
 	path->answered = true;
 	path->pending = false;
-	if (path->misses)
-		peer_wake(peer, now); /* a new connection may be waiting for the verdict */
-	path->misses = 0;
+	forgive_misses(peer, index, now);
 	peer->unanswered_since = NEVER;
 	if (path->state == PATH_JOINING)
 		path_joined(peer, index, now);
@@ -109,6 +114,14 @@ void probe_answered(struct peer *peer, int index, const struct message *answer, 
 	for (int i = 0; i < peer->path_count; i++)
 		if (peer->paths[i].pending)
 			peer_wake(peer, peer->round_at + round_interval(peer, 1));
+}
+
+/* A step has come, and when thousands of connections move, an answer waits behind all of theirs. */
+void probes_held_up(struct peer *peer, int index, uint64_t now)
+{
+	forgive_misses(peer, index, now);
+	if (peer->unanswered_since != NEVER)
+		peer->unanswered_since = now;
 }
 
 static bool another_is_up(const struct peer *peer, int index)

@@ -78,6 +78,79 @@ static void a_stopped_peer_is_not_suspected(void)
 	}
 }
 
+/* The control messages that each side has yet to get out on path 1, in order. */
+static struct outbox {
+	struct message messages[4096];
+	unsigned int first, end;
+} outboxes[2];
+static const struct actions *at_once;
+
+static void send_in_turn(struct peer *peer, int path, const struct message *message)
+{
+	struct outbox *outbox = &outboxes[process_of(peer)->side];
+
+	if (path != 1 || (outbox->first == outbox->end && message->kind != MESSAGE_STEP)) {
+		at_once->send(peer, path, message);
+	} else if (!message->repeated) {
+		REQUIRE(outbox->end < ARRAY_SIZE(outbox->messages));
+		outbox->messages[outbox->end++] = *message;
+	}
+}
+
+/* One step, and whatever waits between it and the next. */
+static void serve_outbox(struct process *process)
+{
+	struct outbox *outbox = &outboxes[process->side];
+
+	for (int steps = 0; outbox->first < outbox->end; outbox->first++) {
+		steps += outbox->messages[outbox->first].kind == MESSAGE_STEP;
+		if (steps > 1)
+			return;
+		at_once->send(&process->peer, 1, &outbox->messages[outbox->first]);
+	}
+}
+
+/* A few connections whose steps are slow stand for thousands. */
+static void move_slowly(int link_count, uint64_t step_time)
+{
+	static struct actions in_turn;
+
+	lay_out(&stream_rail, link_count);
+	for (int slot = 0; slot < MAX_SLOTS; slot++) {
+		pair_connect(leader, slot);
+		pair_connect(follower, slot);
+	}
+	processes_run(SECOND / 2);
+	at_once = leader->peer.actions;
+	in_turn = *at_once;
+	in_turn.send = send_in_turn;
+	leader->peer.actions = follower->peer.actions = &in_turn;
+	for (int slot = 0; slot < MAX_SLOTS; slot++)
+		pair_post(leader->slots[slot], 8);
+	set_link(leader, 0, CAUSE_CARRIER_LOST);
+	for (int turn = 0; turn < 100; turn++) {
+		processes_run(step_time);
+		serve_outbox(leader);
+		serve_outbox(follower);
+	}
+	CHECK_NUMBER(path_in_use(), 1);
+	CU_ASSERT(all_completed(leader));
+	for (int side = 0; side < 2; side++) {
+		CHECK_NUMBER(processes[side].peer.paths[1].cause, CAUSE_NONE);
+		CHECK_NUMBER(processes[side].reports[REPORT_OUTAGE], 0);
+	}
+}
+
+static void the_only_path_is_not_suspected_while_probes_wait_behind_steps(void)
+{
+	move_slowly(2, 80 * MILLISECOND);
+}
+
+static void nor_is_one_of_two(void)
+{
+	move_slowly(3, 2 * MILLISECOND);
+}
+
 static void a_lost_carrier_is_reported_once_with_its_cause_at_both_ends(void)
 {
 	for (int side = 0; side < 2; side++) {
@@ -337,6 +410,8 @@ static const struct test_case cases[] = {
 	TEST_CASE(a_slow_path_is_not_suspected),
 	TEST_CASE(a_full_path_is_not_suspected),
 	TEST_CASE(a_stopped_peer_is_not_suspected),
+	TEST_CASE(the_only_path_is_not_suspected_while_probes_wait_behind_steps),
+	TEST_CASE(nor_is_one_of_two),
 	TEST_CASE(a_lost_carrier_is_reported_once_with_its_cause_at_both_ends),
 	TEST_CASE(a_silent_cut_costs_a_few_rounds_of_probes),
 	TEST_CASE(a_third_path_takes_over_from_two_that_fall_silent_together),
