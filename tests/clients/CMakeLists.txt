@@ -7,10 +7,9 @@ foreach(name bandwidth latency services defaults)
               DEPENDS tandem provider TIMEOUT 300 SLOW SERIAL)
 endforeach()
 tandem_test(clients_first_contact SOURCES test_first_contact.c LIBRARIES stock_clients
-            DEPENDS tandem provider TIMEOUT 300)
-# The case that stays quick checks its data through every fault, and sleeps while it waits.
+            DEPENDS tandem provider TIMEOUT 300 SERIAL NEEDS ucx)
 tandem_test(clients_pingpong SOURCES test_pingpong.c LIBRARIES stock_clients
-            DEPENDS tandem provider TIMEOUT 300
+            DEPENDS tandem provider TIMEOUT 300 SERIAL
             SLOW_CASES by_lid by_lid_checked by_lid_with_events by_lid_checked_with_events
                        by_gid by_gid_checked by_gid_with_events)
 

@@ -42,6 +42,7 @@ add_dependencies(nics connectx checker tandem provider)
 tandem_test(connectx_bare SOURCES test_bare.c LIBRARIES nics)
 
 tandem_test(connectx_contact SOURCES test_contact.c LIBRARIES nics DEPENDS mesh TIMEOUT 300
+            NEEDS ucx
             SLOW_CASES devices_meet_where_only_like_rails_are_joined
                        a_link_is_dead_at_launch_on_roce a_link_is_dead_at_launch_on_infiniband)
 target_compile_definitions(test_connectx_contact PRIVATE MESH="$<TARGET_FILE:mesh>")

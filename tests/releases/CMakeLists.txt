@@ -2,7 +2,8 @@ add_executable(expectations expectations.c)
 target_link_libraries(expectations PRIVATE transport)
 
 tandem_test(layout SOURCES test_layout.c copy.c ${PROJECT_SOURCE_DIR}/providers/tandem/abi_table.c
-            LIBRARIES stock_clients test_installation ${CMAKE_DL_LIBS} DEPENDS tandem provider)
+            LIBRARIES stock_clients test_installation ${CMAKE_DL_LIBS} DEPENDS tandem provider
+            SERIAL)
 target_compile_definitions(test_layout PRIVATE LIBIBVERBS="${VERBS_LINK_LIBRARIES}")
 
 # libibverbs loads a provider by a name that ends in the number of its private interface.
