@@ -52,6 +52,7 @@ enum position_mode {
 	MODE_AUTOMATIC,
 	MODE_PSN,
 	MODE_COUNT,
+	MODE_STAGED,
 };
 
 /* How the port is presented to clients. */

@@ -64,6 +64,7 @@ enum message_kind {
 	MESSAGE_SPARE,	   /* @blob names a channel on @path, to be connected ahead of need */
 	MESSAGE_CARD,	   /* piece number @path of edition @serial of the sender's card */
 	MESSAGE_CARD_SEEN, /* the sender has that edition of the receiver's */
+	MESSAGE_CHANNEL,   /* @blob is from one end of a channel to the other */
 };
 
 /* The stages of a change of path. Each needs the other end to have reached the one before. */

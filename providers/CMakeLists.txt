@@ -42,6 +42,8 @@ add_library(transport STATIC
   rails/verbs/post.c
   rails/verbs/probe.c
   rails/verbs/rail.c
+  rails/verbs/receipts.c
+  rails/verbs/remote_keys.c
   rails/verbs/staged.c
   rails/verbs/stall.c
   rails/verbs/wire.c

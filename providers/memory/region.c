@@ -33,7 +33,8 @@ int region_check_memory(const struct region *region)
 
 int regions_add(struct regions *regions, struct region *region)
 {
-	while (!region->key || regions_find(regions, region->key)) {
+	while (!region->key || regions_find(regions, region->key) ||
+	       regions_key_is_held(regions, region->key)) {
 		region->key = key_source_next(&regions->keys);
 		if (!region->key)
 			return errno;
@@ -45,6 +46,29 @@ int regions_add(struct regions *regions, struct region *region)
 void regions_remove(struct regions *regions, const struct region *region)
 {
 	table_remove(&regions->by_key, region->key);
+}
+
+static void count_holders(struct regions *regions, uint32_t key, int change)
+{
+	struct table_slot *slot = table_probe(&regions->held, key);
+
+	slot->value = (void *)((uintptr_t)slot->value + change);
+}
+
+bool regions_hold_key(struct regions *regions, uint32_t key)
+{
+	if (!regions_key_is_held(regions, key))
+		return table_insert(&regions->held, key, (void *)1);
+	count_holders(regions, key, 1);
+	return true;
+}
+
+void regions_release_key(struct regions *regions, uint32_t key)
+{
+	if (table_find(&regions->held, key) == (void *)1)
+		table_remove(&regions->held, key);
+	else
+		count_holders(regions, key, -1);
 }
 
 bool regions_translate(const struct regions *regions, const struct domain *domain,

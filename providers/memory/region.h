@@ -46,6 +46,7 @@ static inline struct spot region_start(const struct region *region)
 
 struct regions {
 	struct table by_key;
+	struct table held; /* how many peers translate a key */
 	struct key_source keys;
 };
 
@@ -56,6 +57,18 @@ void regions_remove(struct regions *regions, const struct region *region);
 static inline struct region *regions_find(const struct regions *regions, uint32_t key)
 {
 	return table_find(&regions->by_key, key);
+}
+
+/*
+ * A key that a peer has a translation of is held, until that peer has forgotten it. No new region
+ * gets it meanwhile. The first returns false if memory ran out.
+ */
+bool regions_hold_key(struct regions *regions, uint32_t key);
+void regions_release_key(struct regions *regions, uint32_t key);
+
+static inline bool regions_key_is_held(const struct regions *regions, uint32_t key)
+{
+	return table_find(&regions->held, key);
 }
 
 /* Whether the CPU can use the region's memory. Returns 0 or an errno. */

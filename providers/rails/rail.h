@@ -94,6 +94,9 @@ struct rail_events {
 	void (*channel_advanced)(struct channel *channel);
 	void (*channel_fenced)(struct channel *channel, const struct token *token);
 	void (*channel_failed)(struct channel *channel, enum cause cause);
+	/* For the other end's hear_peer(), on whichever path the connection is moving to. It may be
+	 * lost, and may be called at any time. */
+	void (*tell_peer)(struct channel *channel, const struct blob *blob);
 };
 
 enum path_role {
@@ -121,7 +124,7 @@ struct path_plan {
 /*
  * Those with a namesake in struct actions do what is said there. A rail leaves out wake,
  * link_changed, collect, attach_region, detach_domain, join_path, gauge_path, path_mode,
- * update_channel, hasten_channel and push_receives if it has nothing to do for them.
+ * update_channel, hasten_channel, push_receives and hear_peer if it has nothing to do for them.
  */
 struct rail_ops {
 	bool connects_slowly; /* so a channel is kept ready on the backup */
@@ -165,7 +168,7 @@ struct rail_ops {
 
 	struct channel *(*open_channel)(struct rail_path *path, struct endpoint *endpoint);
 	bool (*name_channel)(struct channel *channel, struct blob *blob);
-	/* Until the channel starts, it may be connected anew to another. */
+	/* Until the channel starts, it may be given another; one that cannot change fails. */
 	bool (*connect_channel)(struct channel *channel, const struct blob *remote);
 	void (*start_channel)(struct channel *channel, struct position resume);
 	void (*resume_channel)(struct channel *channel);
@@ -181,6 +184,7 @@ struct rail_ops {
 	bool (*fence_channel)(struct channel *channel, struct token *token, bool wait);
 	bool (*locate)(struct channel *channel, const struct token *token,
 		       struct position *position);
+	void (*hear_peer)(struct channel *channel, const struct blob *blob);
 	void (*close_channel)(struct channel *channel);
 };
 

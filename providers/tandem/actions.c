@@ -33,6 +33,20 @@ static void summon(struct remote *remote, const struct message *step)
 		qp_summon(qp, step);
 }
 
+/* It is for a channel that has issued requests, or for one that is being fenced. */
+static void hear_channel(struct remote *remote, const struct message *message)
+{
+	struct connection *connection = remote_actions.find(&remote->peer, message->to.number);
+
+	if (!connection || message->to.life != connection->local.life ||
+	    message->from.life != connection->remote.life)
+		return;
+	if (connection->issuer)
+		CALL_IF_OFFERED(connection->issuer, hear_peer, &message->blob);
+	if (connection->channel && connection->channel != connection->issuer)
+		CALL_IF_OFFERED(connection->channel, hear_peer, &message->blob);
+}
+
 static void path_received(struct rail_path *path, const struct message *message)
 {
 	struct remote *remote = path->owner;
@@ -43,6 +57,8 @@ static void path_received(struct rail_path *path, const struct message *message)
 		summon(remote, message);
 	if (message->kind == MESSAGE_SPARE)
 		spare_offered(remote, message);
+	else if (message->kind == MESSAGE_CHANNEL)
+		hear_channel(remote, message);
 	else if (message->kind == MESSAGE_CARD || message->kind == MESSAGE_CARD_SEEN)
 		remote_hear_card(remote, message);
 	else
@@ -345,8 +361,10 @@ static void channel_failed(struct channel *channel, enum cause cause)
 	struct qp_connection *owner = channel->owner;
 	struct remote *remote = remote_of(owner->connection.peer);
 
-	/* If no spare can be had on a path, it is no backup, and must not pass for one. */
-	if (channel == owner->spare.channel) {
+	if (channel == owner->spare.channel && cause == CAUSE_CHANNEL_FAILED) {
+		spare_drop(owner); /* it is connected to one that the peer has dropped */
+	} else if (channel == owner->spare.channel) {
+		/* If no spare can be had on a path, it is no backup, and must not pass for one. */
 		int path = owner->spare.path;
 
 		if (remote->paths[path].generation == owner->spare.generation &&
@@ -358,6 +376,20 @@ static void channel_failed(struct channel *channel, enum cause cause)
 		connection_channel_failed(&owner->connection, cause, clock_now());
 	}
 	remote_schedule(remote);
+}
+
+static void tell_peer(struct channel *channel, const struct blob *blob)
+{
+	const struct connection *connection = &((struct qp_connection *)channel->owner)->connection;
+	struct peer *peer = connection->peer;
+	const struct message message = { .kind = MESSAGE_CHANNEL,
+					 .from = connection->local,
+					 .to = connection->remote,
+					 .blob = *blob };
+
+	for (int i = 0; i < peer->path_count; i++)
+		if (connection->broken || i == connection->path)
+			send_control(peer, i, &message);
 }
 
 static void unlock(struct rail *rail)
@@ -384,4 +416,5 @@ const struct rail_events rail_events = {
 	.channel_advanced = channel_advanced,
 	.channel_fenced = channel_fenced,
 	.channel_failed = channel_failed,
+	.tell_peer = tell_peer,
 };

@@ -41,7 +41,7 @@ static void narrow_to_nic(struct ibv_device_attr *limits, const struct ibv_devic
 	limits->local_ca_ack_delay = nic->local_ca_ack_delay;
 	limits->phys_port_cnt = nic->phys_port_cnt;
 	limits->max_qp = MIN(limits->max_qp, nic->max_qp);
-	/* One receive is Tandem's own: its flush ends a fence. */
+	/* One completion is Tandem's own: it ends a fence. */
 	limits->max_qp_wr = MIN(limits->max_qp_wr, MIN(nic->max_qp_wr, nic->max_cqe) - 1);
 	limits->max_sge = MIN(limits->max_sge, nic->max_sge);
 	limits->max_sge_rd = MIN(limits->max_sge_rd, nic->max_sge_rd);

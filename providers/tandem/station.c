@@ -173,6 +173,7 @@ void station_destroy(struct station *station)
 	roster_destroy(&station->roster);
 	station_remove_domain(station, &station->domain);
 	table_destroy(&station->regions.by_key);
+	table_destroy(&station->regions.held);
 	list_remove(&station->node);
 	free(station);
 }
@@ -283,6 +284,7 @@ int station_add_region(struct station *station, struct region *region)
 	struct rail *home = station_home(station);
 	int error;
 
+	region->table = &station->regions;
 	station->registering++;
 	error = home->ops->register_region(home, region) ?: station_adopt_region(station, region);
 	station->registering--;

@@ -17,7 +17,6 @@ static struct {
 	struct nic_route route;
 	struct verbs_path path;
 	struct verbs_channel channel;
-	struct ibv_mr slots_mr;
 	unsigned int events;
 } blank;
 
@@ -63,10 +62,7 @@ void nic_begin(void)
 
 	memset(&blank, 0, sizeof(blank));
 	blank.rail.rail = (struct rail){ .loop = engine_loop(scene.engine), .events = &events };
-	blank.nic = (struct nic){ .rail = &blank.rail,
-				  .verdict = VERDICT_PSN,
-				  .slots = (struct slot *)&blank,
-				  .slots_mr = &blank.slots_mr };
+	blank.nic = (struct nic){ .rail = &blank.rail, .probed = true };
 	blank.route = (struct nic_route){ .nic = &blank.nic, .handle = (struct ibv_ah *)&blank };
 	blank.path = (struct verbs_path){ .path.rail = &blank.rail.rail,
 					  .own = 1,
@@ -94,7 +90,7 @@ void nic_begin(void)
 void nic_end(void)
 {
 	timer_cancel(blank.rail.rail.loop, &blank.channel.resend);
-	table_destroy(&blank.path.keys);
+	keys_close_path(&blank.path);
 	table_destroy(&blank.rail.paths);
 	table_destroy(&blank.rail.channels);
 }

@@ -91,7 +91,7 @@ void channel_answered(struct verbs_channel *channel)
 	task_defer(channel->rail->rail.loop, &channel->push);
 }
 
-/* While a fence is under way, this timer is its time limit. */
+/* While a fence is under way, this timer is the fence's. */
 static void resend(struct timer *timer)
 {
 	struct verbs_channel *channel = container_of(timer, struct verbs_channel, resend);
@@ -169,6 +169,13 @@ static void describe(struct verbs_channel *channel, struct verbs_path *path)
 			   (struct traffic_class){ true, asked->grh.traffic_class, asked->sl });
 	channel->way.grh.flow_label = asked->is_global ? asked->grh.flow_label : 0;
 	channel->own.relayed = endpoint_is_relayed(endpoint);
+	if (!nic->traits.keeps_successes)
+		channel->own.forgetful_depth = __builtin_ctz(
+			round_up_to_power_of_two(channel->wiring.capacity.max_recv_wr));
+	channel->staged_by_nic = path->by_psn ?
+					 channel->own.forgetful_depth && channel->own.relayed :
+					 !path->counts_soundly;
+	channel->own.staged = channel->staged_by_nic;
 	channel->wiring.pd = domain_pd(channel->domain);
 }
 
@@ -234,7 +241,8 @@ bool verbs_name_channel(struct channel *base, struct blob *blob)
 	if (!channel->created)
 		return false;
 	channel->own.busy = log_busy(log);
-	channel->own.staged = domain_needs_staging(channel->domain);
+	channel->own.staged = channel->staged_by_nic || domain_needs_staging(channel->domain);
+	channel->own.bound_to = channel->wiring.remote.id;
 	channel->own.placed_before = resume.offset && log_at(log, resume.number)->operation ==
 							      OPERATION_WRITE_IMMEDIATE ?
 					     resume.offset :
@@ -243,13 +251,21 @@ bool verbs_name_channel(struct channel *base, struct blob *blob)
 	return true;
 }
 
+/* A queue pair is connected once: irdma has no way back from RESET. */
 bool verbs_connect_channel(struct channel *base, const struct blob *remote)
 {
 	struct verbs_channel *channel = verbs_channel_of(base);
+	const struct wiring *wiring = &channel->wiring;
+	struct nic_blob named;
 
-	if (channel->fault)
+	memcpy(&named, remote->bytes, sizeof(named));
+	if (wiring->remote.id && (wiring->remote.id != named.id ||
+				  wiring->staged != (channel->own.staged || named.staged)))
+		channel_fail(channel, CAUSE_CHANNEL_FAILED);
+	/* One that is connected elsewhere fails, when it hears of this one. */
+	if (channel->fault || (named.bound_to && named.bound_to != channel->own.id))
 		return false;
-	memcpy(&channel->remote, remote->bytes, sizeof(channel->remote));
+	channel->remote = named;
 	wire_pump(channel);
 	return channel->connected;
 }
@@ -269,6 +285,8 @@ void verbs_start_channel(struct channel *base, struct position resume)
 		ready = post_empty_receive(channel, LANE_STAMPS, WORK_STAMP);
 	if (!ready)
 		channel_fail(channel, CAUSE_CHANNEL_FAILED);
+	if (!receipts_create(channel))
+		channel_fail(channel, CAUSE_RESOURCES);
 
 	if (is_staged(channel))
 		staged_start(channel, resume);
@@ -343,6 +361,7 @@ void verbs_close_channel(struct channel *base)
 	struct verbs_channel *channel = verbs_channel_of(base);
 
 	channel->closed = true;
+	free(channel->receipts);
 	task_cancel(&channel->announce);
 	task_cancel(&channel->push);
 	timer_cancel(channel->rail->rail.loop, &channel->resend);

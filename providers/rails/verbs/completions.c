@@ -17,7 +17,7 @@ static bool is_clients_error(enum ibv_wc_status status)
 	       status == IBV_WC_LOC_PROT_ERR || status == IBV_WC_RNR_RETRY_EXC_ERR;
 }
 
-/* A key that was translated may have been given to another region since: ask once more. */
+/* The withdrawal of a translated key is lost if the peer has closed the path: ask once more. */
 static bool key_may_be_stale(struct verbs_channel *channel, uint64_t number)
 {
 	struct endpoint *endpoint = channel->channel.endpoint;
@@ -139,14 +139,10 @@ static void receive_failed(struct verbs_channel *channel, enum ibv_wc_status sta
 	responder_settled(endpoint);
 }
 
-static void receive_completed(struct verbs_channel *channel, struct ibv_wc *wc)
+void receive_succeeded(struct verbs_channel *channel, struct ibv_wc *wc)
 {
 	struct endpoint *endpoint = channel->channel.endpoint;
 
-	if (wc->status) {
-		receive_failed(channel, wc->status);
-		return;
-	}
 	describe_receive(channel, wc);
 	if (!responder_complete(endpoint, *wc, false))
 		endpoint->notify(endpoint, ENDPOINT_FAILED);
@@ -182,7 +178,7 @@ static void handle(struct ibv_wc *wc)
 {
 	struct verbs_channel *channel = work_channel(wc->wr_id);
 
-	if (channel->fenced)
+	if (channel->flushed)
 		return; /* its fence ran out of time, and its endpoint may be gone */
 	switch (wc->wr_id & WORK_KIND_MASK) {
 	case WORK_NEXT:
@@ -190,7 +186,10 @@ static void handle(struct ibv_wc *wc)
 		send_completed(channel, wc);
 		break;
 	case WORK_RECEIVE:
-		receive_completed(channel, wc);
+		if (wc->status)
+			receive_failed(channel, wc->status);
+		else
+			receive_succeeded(channel, wc);
 		break;
 	case WORK_PART:
 		part_completed(channel, wc);

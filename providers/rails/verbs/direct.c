@@ -29,7 +29,7 @@ static bool describe_payload(const struct verbs_channel *channel, struct request
 			     struct ibv_send_wr *wr, struct ibv_sge *room)
 {
 	if (!request->length) {
-		wr->sg_list = room;
+		wr->sg_list = NULL;
 		wr->num_sge = 0;
 		return true;
 	}
@@ -61,6 +61,7 @@ static bool add(struct verbs_channel *channel, struct ibv_send_wr *wr, struct ib
 	wr->wr.rdma.remote_addr = request->remote_address;
 	wr->wr.rdma.rkey = request->remote_key;
 	endpoint->traffic.by_nic[request->operation] += request->length;
+	channel->issued[request->operation]++;
 	direct_take_psns(channel, request, MAX(request->length, 1));
 	return true;
 }
@@ -104,7 +105,7 @@ bool direct_push_receives(struct endpoint *endpoint)
 	for (; channel->receives_pushed != queue->posted; channel->receives_pushed++) {
 		struct receive *receive = receive_queue_at(queue, channel->receives_pushed);
 
-		wr.sg_list = (struct ibv_sge *)receive->segments;
+		wr.sg_list = receive->segment_count ? (struct ibv_sge *)receive->segments : NULL;
 		wr.num_sge = receive->segment_count;
 		if (!none_is_empty(receive->segments, receive->segment_count) ||
 		    ibv_post_recv(channel->lanes[LANE_MAIN], &wr, &refused))

@@ -54,6 +54,7 @@ static inline void direct_log(struct endpoint *endpoint, const struct ibv_send_w
 	request->id = posted->wr_id;
 	request->operand = posted->imm_data;
 	endpoint->traffic.by_nic[posted->opcode] += length;
+	channel->issued[posted->opcode]++;
 	request->operation = posted->opcode;
 
 	wr->wr_id = work_id(channel, WORK_NEXT, 0);

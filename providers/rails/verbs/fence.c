@@ -7,65 +7,150 @@
 #include <string.h>
 
 #include "common/clock.h"
+#include "common/say.h"
 #include "providers/queues/relay.h"
 #include "providers/rails/verbs/nic.h"
 
 /* A NIC that has not flushed by then is taken for gone, and its position for unknown. */
 #define FENCE_TIME (2 * SECOND)
+/*
+ * What a NIC that flushes no receives is given for its last packet. Should that be too little, the
+ * other end finds that the PSN and the count of receives disagree.
+ */
+#define SETTLING_TIME MILLISECOND
+#define RECEIPTS_INTERVAL (20 * MILLISECOND)
 
 _Static_assert(sizeof(struct tally) <= OPAQUE_SIZE, "it travels in a token");
 
-static bool move_to_error(struct ibv_qp *qp)
+bool qp_stop(struct ibv_qp *qp)
 {
 	return !ibv_modify_qp(qp, &(struct ibv_qp_attr){ .qp_state = IBV_QPS_ERR }, IBV_QP_STATE);
 }
 
-/* The marker is posted in ERR, where nothing can use it. rxe flushes it only on a second move. */
-static bool begin(struct verbs_channel *channel)
+bool qp_read_psn(struct ibv_qp *qp, uint32_t *psn)
 {
-	bool begun = !channel->nic->unresponsive;
+	struct ibv_qp_init_attr init;
+	struct ibv_qp_attr now;
+
+	if (ibv_query_qp(qp, &now, IBV_QP_RQ_PSN, &init))
+		return false;
+	*psn = now.rq_psn;
+	return true;
+}
+
+static bool may_forget(const struct verbs_channel *channel)
+{
+	return !channel->nic->traits.keeps_successes && !is_staged(channel);
+}
+
+void channel_halt(struct verbs_channel *channel)
+{
+	if (channel->halted || channel->nic->unresponsive)
+		return;
+	channel->halted = true;
+	for (int lane = 0; lane < LANE_COUNT && channel->lanes[lane]; lane++)
+		channel->halted &= qp_stop(channel->lanes[lane]);
+}
+
+static void begin(struct verbs_channel *channel)
+{
+	uint64_t now;
+
+	if (may_forget(channel) && !channel->halted) {
+		channel->halted_cleanly =
+			qp_read_psn(channel->lanes[LANE_MAIN], &channel->psn_at_halt);
+		feeds_drain(channel);
+	}
+	channel_halt(channel);
+	now = clock_now();
+	channel->fence_deadline = channel->halted ? now + FENCE_TIME : 0;
+	channel->settled_at = channel->nic->traits.flushes ? now : now + SETTLING_TIME;
+}
+
+/*
+ * A marker is posted in ERR, where nothing can use it; if the queue is full, once the flush has
+ * made room. rxe flushes it only on a second move. Returns whether all are posted.
+ */
+static bool post_markers(struct verbs_channel *channel)
+{
+	bool all = true;
 
 	for (int lane = 0; lane < LANE_COUNT && channel->lanes[lane]; lane++) {
-		begun &= move_to_error(channel->lanes[lane]) &&
-			 post_empty_receive(channel, lane, WORK_MARKER);
-		channel->markers_due++;
-		move_to_error(channel->lanes[lane]);
+		if (!channel->marked[lane] && post_empty_receive(channel, lane, WORK_MARKER)) {
+			channel->marked[lane] = true;
+			channel->markers_due++;
+			qp_stop(channel->lanes[lane]);
+		}
+		all &= channel->marked[lane];
 	}
-	return begun;
+	return all;
+}
+
+static bool has_flushed(struct verbs_channel *channel, uint64_t now)
+{
+	feeds_drain(channel);
+	if (!channel->halted || now < channel->settled_at)
+		return false;
+	if (channel->nic->traits.flushes && (!post_markers(channel) || channel->markers_due))
+		return false;
+	return !sends_in_flight(channel) || channel->unsure_of_sends;
 }
 
 bool tally_update(struct verbs_channel *channel)
 {
 	const struct position *cursor = &channel->channel.endpoint->cursor.position;
-	struct ibv_qp_init_attr init;
-	struct ibv_qp_attr now;
 
 	channel->tally.next_atomic = cursor->number;
 	channel->tally.error = cursor->error;
-	if (!channel->by_psn)
-		return true;
-	if (ibv_query_qp(channel->lanes[LANE_MAIN], &now, IBV_QP_RQ_PSN, &init))
-		return false;
-	channel->tally.psn = now.rq_psn;
-	return true;
+	return !channel->by_psn || qp_read_psn(channel->lanes[LANE_MAIN], &channel->tally.psn);
 }
 
-static void check(struct verbs_channel *channel)
+static void look_again_at(struct verbs_channel *channel, uint64_t time)
 {
-	bool flushed;
+	timer_set(channel->rail->rail.loop, &channel->resend, time);
+}
 
-	feeds_drain(channel);
-	flushed = channel->fence_deadline && !channel->markers_due &&
-		  (!sends_in_flight(channel) || channel->unsure_of_sends);
-	if (!flushed && !channel->nic->unresponsive && clock_now() < channel->fence_deadline)
-		return;
+/* Returns whether the NIC has done its part, or is given up. */
+static bool await_nic(struct verbs_channel *channel, uint64_t now)
+{
+	bool flushed = has_flushed(channel, now);
+	struct nic *nic = channel->nic;
+
+	if (!flushed && !nic->unresponsive && now < channel->fence_deadline) {
+		look_again_at(channel, now < channel->settled_at ? channel->settled_at :
+								   channel->fence_deadline);
+		return false;
+	}
 	/* The other channels of such a NIC must not each wait as long again. */
-	if (!flushed && channel->fence_deadline) {
-		channel->nic->unresponsive = true;
+	if (!flushed && channel->halted && !nic->unresponsive) {
+		nic_give_up(nic, "it does not flush its queue pairs");
 		rail_review_soon(channel->rail);
 	}
 	channel->tally.known = tally_update(channel) && flushed;
+	channel->lacks_receipts =
+		channel->tally.known && may_forget(channel) &&
+		!(channel->halted_cleanly && channel->tally.psn == channel->psn_at_halt);
+	channel->fence_deadline = now + channel->rail->config->grace;
+	timer_cancel(channel->rail->rail.loop, &channel->resend);
+	return true;
+}
+
+/* Returns whether that is over, one way or the other. */
+static bool await_receipts(struct verbs_channel *channel, uint64_t now)
+{
+	if (channel->lacks_receipts && now >= channel->fence_deadline)
+		receipts_give_up(channel);
+	if (channel->lacks_receipts && !channel->resend.when) {
+		receipts_ask(channel);
+		look_again_at(channel, now + RECEIPTS_INTERVAL);
+	}
+	return !channel->lacks_receipts;
+}
+
+static void finish(struct verbs_channel *channel)
+{
 	channel->fenced = true;
+	channel->lacks_receipts = false;
 	relay_interrupt(channel->channel.endpoint);
 	domain_flush(channel->domain);
 	if (is_staged(channel))
@@ -78,25 +163,33 @@ static void check(struct verbs_channel *channel)
 	feeds_activate(channel, false);
 }
 
+/* With @wait it cannot wait for the peer, which then finds out if receives are missing. */
+static void check(struct verbs_channel *channel, bool wait)
+{
+	uint64_t now = clock_now();
+
+	channel->flushed = channel->flushed || await_nic(channel, now);
+	if (channel->flushed && (wait || await_receipts(channel, now)))
+		finish(channel);
+}
+
 bool verbs_fence_channel(struct channel *base, struct token *token, bool wait)
 {
 	struct verbs_channel *channel = verbs_channel_of(base);
-	struct loop *loop = channel->rail->rail.loop;
 
-	if (loop_abandoned(loop))
+	if (loop_abandoned(channel->rail->rail.loop))
 		return true; /* the queue pair is the parent's */
 	if (!channel->fencing) {
 		channel->fencing = true;
 		channel_set_direct(channel, false);
-		channel->fence_deadline = begin(channel) ? clock_now() + FENCE_TIME : 0;
-		timer_set(loop, &channel->resend, channel->fence_deadline ?: clock_now());
+		begin(channel);
 		feeds_set_impatient(channel, true);
 	}
 	if (!channel->fenced)
-		check(channel);
+		check(channel, wait);
 	while (wait && !channel->fenced) {
 		sched_yield();
-		check(channel);
+		check(channel, wait);
 	}
 	channel->fence_due = !channel->fenced;
 	memcpy(token->bytes, channel->token.bytes, sizeof(token->bytes));
@@ -113,6 +206,19 @@ bool tally_locate(const struct verbs_channel *channel, const struct tally *tally
 	return locate_by_count(log, tally, position);
 }
 
+/* A responder that has executed a message and not completed its receive never will. */
+static bool receives_agree(const struct verbs_channel *channel, const struct tally *tally,
+			   struct position position)
+{
+	uint32_t executed = receives_executed(channel, position);
+
+	if (tally->error || tally->receives == executed)
+		return true;
+	say("the peer's NIC on rail %s has executed %u messages of a queue pair, and completed %u receives",
+	    channel->rail->rail.card.name, executed, tally->receives);
+	return false;
+}
+
 bool verbs_locate(struct channel *base, const struct token *token, struct position *position)
 {
 	struct verbs_channel *channel = verbs_channel_of(base);
@@ -127,5 +233,6 @@ bool verbs_locate(struct channel *base, const struct token *token, struct positi
 		return true;
 	}
 	memcpy(&tally, token->bytes, sizeof(tally));
-	return tally_locate(channel, &tally, position);
+	return tally_locate(channel, &tally, position) &&
+	       receives_agree(channel, &tally, *position);
 }

@@ -1,4 +1,6 @@
 /* Choosing a port's GID by rule: its index can move after a flap, and tables have holes. */
+#include <ifaddrs.h>
+#include <net/if.h>
 #include <string.h>
 
 #include "providers/rails/verbs/nic.h"
@@ -43,6 +45,44 @@ bool gid_choose(const struct ibv_gid_entry *entries, size_t count, unsigned int 
 	return best;
 }
 
+/* A port's own link-local GID is there whether or not the interface has that address. */
+static bool is_own(const struct ibv_gid_entry *entry, const struct ifaddrs *addresses)
+{
+	char name[IF_NAMESIZE];
+	struct in6_addr address;
+
+	memcpy(&address, &entry->gid, sizeof(address));
+	if (entry->gid_type == IBV_GID_TYPE_IB)
+		return true;
+	if (IN6_IS_ADDR_LINKLOCAL(&address))
+		return if_indextoname(entry->ndev_ifindex, name) || errno != ENXIO;
+	for (const struct ifaddrs *each = addresses; each; each = each->ifa_next)
+		if (each->ifa_addr &&
+		    (each->ifa_addr->sa_family == AF_INET ||
+		     each->ifa_addr->sa_family == AF_INET6) &&
+		    ip_equal(ip_from_socket((const union ip_socket *)each->ifa_addr), address))
+			return true;
+	return false;
+}
+
+/*
+ * The kernel lists the GIDs of all network namespaces that share the NIC. If the process cannot
+ * list its own addresses just now, only @in_use is known to be one. Returns how many are left.
+ */
+static size_t keep_own(struct ibv_gid_entry *entries, size_t count,
+		       const struct ibv_gid_entry *in_use)
+{
+	struct ifaddrs *addresses = NULL;
+	bool listed = !getifaddrs(&addresses);
+	size_t kept = 0;
+
+	for (const struct ibv_gid_entry *entry = entries; entry < entries + count; entry++)
+		if (listed ? is_own(entry, addresses) : !memcmp(entry, in_use, sizeof(*entry)))
+			entries[kept++] = *entry;
+	freeifaddrs(addresses);
+	return kept;
+}
+
 bool gid_find(struct ibv_context *context, const struct rdma_port *port,
 	      const struct gid_rule *rule, struct ibv_gid_entry *chosen)
 {
@@ -50,8 +90,11 @@ bool gid_find(struct ibv_context *context, const struct rdma_port *port,
 	const size_t room = UINT16_MAX / sizeof(struct ibv_gid_entry);
 	struct ibv_gid_entry *entries = calloc(room, sizeof(*entries));
 	ssize_t count = entries ? ibv_query_gid_table(context, entries, room, 0) : -1;
-	bool found = count > 0 && gid_choose(entries, count, port->number, rule, chosen);
+	bool found;
 
+	if (count > 0 && rule->kind != GID_AT_INDEX)
+		count = keep_own(entries, count, chosen);
+	found = count > 0 && gid_choose(entries, count, port->number, rule, chosen);
 	free(entries);
 	return found;
 }

@@ -1,17 +1,16 @@
 /*
  * Regions on a NIC, and their keys. A client's key is its home NIC's real one, so the healthy path
- * translates nothing. Backups register in the background; a requester asks the peer for a key there
- * when it first needs it.
+ * translates nothing. Backups register in the background.
  */
 #include <string.h>
 
+#include "common/clock.h"
 #include "common/say.h"
 #include "providers/memory/route.h"
 #include "providers/rails/verbs/nic.h"
 
-#define MOST_REMOTE_KEYS 65536
-/* A table cannot hold NULL, and a real key may be 0. */
-#define KEY_IS_THERE (UINT64_C(1) << 32)
+/* Several round trips. */
+#define CONFIRMATION_TIME (200 * MICROSECOND)
 
 struct nic_domain {
 	struct ibv_pd *pd;
@@ -235,7 +234,37 @@ bool verbs_takes_dmabufs(struct rail *base)
 	return errno != EOPNOTSUPP && errno != EPROTONOSUPPORT;
 }
 
-/* Pinning a large region takes seconds, in which other threads and failovers must go on. */
+/*
+ * Pinning a large region takes seconds, in which other threads and failovers must go on. A key that
+ * a peer may still translate to its last region is kept aside, so that the NIC gives another.
+ */
+static struct ibv_mr *register_at_home(struct rail *base, const struct nic_domain *domain,
+				       const struct region *region)
+{
+	const struct timespec moment = clock_timespec(CONFIRMATION_TIME);
+	struct ibv_mr *mr, *other;
+	int error;
+
+	base->events->unlock(base);
+	mr = register_in(domain, region);
+	error = errno;
+	base->events->lock(base);
+	errno = error;
+	if (!mr || !regions_key_is_held(region->table, mr->rkey))
+		return mr;
+
+	base->events->unlock(base);
+	nanosleep(&moment, NULL);
+	base->events->lock(base);
+	if (!regions_key_is_held(region->table, mr->rkey))
+		return mr;
+	other = register_at_home(base, domain, region);
+	error = errno;
+	ibv_dereg_mr(mr);
+	errno = error;
+	return other;
+}
+
 int verbs_register_region(struct rail *base, struct region *region)
 {
 	struct nic *nic = verbs_rail_of(base)->nic;
@@ -246,10 +275,8 @@ int verbs_register_region(struct rail *base, struct region *region)
 
 	if (!domain)
 		return nic ? errno : region_check_memory(region);
-	base->events->unlock(base);
-	mr = register_in(domain, region);
+	mr = register_at_home(base, domain, region);
 	error = mr ? ENOMEM : errno;
-	base->events->lock(base);
 
 	if (nic != verbs_rail_of(base)->nic)
 		error = region_check_memory(region); /* it went meanwhile */
@@ -290,6 +317,7 @@ void verbs_detach_region(struct rail *base, struct region *region)
 	region->attachments[base->index] = NULL;
 	if (!job_cancel(&registration->job))
 		job_finish(&registration->job);
+	key_withdraw(verbs_rail_of(base), region);
 	if (registration->mr)
 		ibv_dereg_mr(registration->mr);
 	list_remove(&registration->node);
@@ -311,7 +339,7 @@ void keys_retire(struct nic *nic)
 }
 
 /* The NIC itself checks domain, bounds and rights. */
-static enum lookup look_up(struct verbs_channel *channel, uint32_t key, const struct ibv_mr **mr)
+enum lookup key_look_up(struct verbs_channel *channel, uint32_t key, const struct ibv_mr **mr)
 {
 	struct region *region = regions_find(channel->channel.endpoint->regions, key);
 
@@ -332,58 +360,8 @@ static enum lookup look_up(struct verbs_channel *channel, uint32_t key, const st
 enum lookup key_local(struct verbs_channel *channel, uint32_t key, uint32_t *real)
 {
 	const struct ibv_mr *mr;
-	enum lookup result = look_up(channel, key, &mr);
+	enum lookup result = key_look_up(channel, key, &mr);
 
 	*real = result == KEY_FOUND ? mr->lkey : 0;
 	return result;
-}
-
-enum lookup key_remote(struct verbs_channel *channel, uint32_t key, uint32_t *real)
-{
-	struct datagram query = { .kind = DATAGRAM_KEY_QUERY };
-	uintptr_t known;
-
-	*real = channel->remote.native ? key : 0;
-	if (channel->remote.native)
-		return KEY_FOUND;
-	if (!key || key == channel->invalid_key)
-		return KEY_INVALID;
-	known = channel->path ? (uintptr_t)table_find(&channel->path->keys, key) : 0;
-	*real = known;
-	if (known)
-		return KEY_FOUND;
-
-	if (!channel->resend.when) {
-		query.key.key = key;
-		channel_send(channel, &query);
-		channel_await_answer(channel);
-	}
-	return KEY_AWAITED;
-}
-
-void key_queried(struct verbs_channel *channel, const struct datagram *query)
-{
-	struct datagram answer = { .kind = DATAGRAM_KEY };
-	const struct ibv_mr *mr;
-	enum lookup result = look_up(channel, query->key.key, &mr);
-
-	answer.key.key = query->key.key;
-	answer.key.valid = result == KEY_FOUND;
-	answer.key.real = result == KEY_FOUND ? mr->rkey : 0;
-	if (result != KEY_AWAITED)
-		channel_send(channel, &answer);
-}
-
-void key_learnt(struct verbs_channel *channel, const struct datagram *answer)
-{
-	struct table *keys = &channel->path->keys;
-	uint32_t key = answer->key.key;
-
-	if (keys->count >= MOST_REMOTE_KEYS)
-		table_destroy(keys);
-	if (!answer->key.valid)
-		channel->invalid_key = key;
-	else if (key && !table_find(keys, key))
-		table_insert(keys, key, (void *)(uintptr_t)(KEY_IS_THERE | answer->key.real));
-	channel_answered(channel);
 }

@@ -3,8 +3,17 @@
 
 #include <fcntl.h>
 
+#include "common/say.h"
+
 #define HOP_LIMIT 255
 #define EVENTS_PER_TURN 64
+
+void nic_give_up(struct nic *nic, const char *why)
+{
+	nic->unresponsive = true;
+	say("rail %s is given up: %s; queue pairs with SENDs or WRITEs in doubt there will fail",
+	    nic->rail->rail.card.name, why);
+}
 
 static void async_event(struct source *source, uint32_t events)
 {
@@ -21,12 +30,14 @@ static void async_event(struct source *source, uint32_t events)
 	/* A queue pair's own troubles show in its completions, and in the peer's. */
 	switch (event.event_type) {
 	case IBV_EVENT_DEVICE_FATAL:
+		nic_give_up(nic, "its driver reports a fatal error, such as dead firmware");
 		rail_lose_nic(nic->rail);
 		break;
 	case IBV_EVENT_PORT_ACTIVE:
 	case IBV_EVENT_PORT_ERR:
 	case IBV_EVENT_LID_CHANGE:
 	case IBV_EVENT_GID_CHANGE:
+	case IBV_EVENT_PKEY_CHANGE:
 		if (event.element.port_num == (int)nic->rail->port.number)
 			rail_review_soon(nic->rail);
 		break;
@@ -91,9 +102,8 @@ static int furnish(struct nic *nic)
 	nic->notifier = ibv_create_comp_channel(nic->context);
 	if (!nic->notifier)
 		return errno;
-	return watch(nic, &nic->async_events, nic->context->async_fd, async_event)		?:
-		       watch(nic, &nic->completion_events, nic->notifier->fd, completion_event) ?:
-		       datagrams_create(nic);
+	return watch(nic, &nic->async_events, nic->context->async_fd, async_event) ?:
+		       watch(nic, &nic->completion_events, nic->notifier->fd, completion_event);
 }
 
 struct nic *nic_create(struct verbs_rail *rail, struct ibv_context *context)
@@ -130,7 +140,7 @@ void nic_retire(struct nic *nic)
 	list_for_each_safe(channel, &nic->channels, node)
 		channel_abandon(channel);
 	keys_retire(nic);
-	datagrams_destroy(nic);
+	datagrams_stop(nic);
 	source_close(loop_of(nic), &nic->async_events);
 	source_close(loop_of(nic), &nic->completion_events);
 	nic_put(nic);

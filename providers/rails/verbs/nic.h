@@ -15,7 +15,8 @@
  * buffers, and SENDs come in parts. Every part but the last fills its buffer; the last never does.
  *
  * While a domain has device memory that the NIC cannot register, its channels are staged: they
- * carry the frames of a software responder (framer.h), from and to such buffers.
+ * carry the frames of a software responder (framer.h), from and to such buffers. So are those of a
+ * NIC whose fence leaves no other way to be sure of what it has executed.
  */
 #pragma once
 
@@ -44,7 +45,7 @@ struct verbs_rail {
 	struct ibv_context *(*open_device)(const char *name);
 
 	bool awake;
-	bool told_staging;
+	bool told_staging, told_unusable;
 	struct nic *nic; /* NULL while the device is gone */
 	struct nic_address address;
 	struct timer review;
@@ -64,10 +65,11 @@ struct verbs_rail {
 #define RECEIVE_SLOTS 768
 #define HELLO_INTERVAL (10 * MILLISECOND)
 
-enum verdict {
-	VERDICT_PENDING,
-	VERDICT_PSN,
-	VERDICT_COUNT,
+/* What the probe has found a NIC to do. Zeroed, they promise nothing. */
+struct nic_traits {
+	bool by_psn;	      /* its PSN tells what it has executed */
+	bool keeps_successes; /* of receives, through a move to the error state */
+	bool flushes;	      /* its receives there, also one that is posted afterwards */
 };
 
 /* One opening of the device. It lasts until all that was made on it is gone. */
@@ -84,22 +86,16 @@ struct nic {
 	struct ibv_gid_entry gid;
 	bool native;		  /* the keys of the regions whose home it is are its own */
 	bool direct_keys;	  /* and so are their local keys */
-	bool unresponsive;	  /* a fence has run out of time */
+	bool unresponsive;	  /* it has died, or a fence has run out of time */
 	uint16_t partition_index; /* for Tandem's own traffic */
 	__be16 partition_key;
-	enum verdict verdict;
+	bool probed;
+	struct nic_traits traits;
 	struct probe *probe;
+	unsigned int failed_probes;
 
 	struct list feeds, active_feeds, channels, domains, registrations;
-
-	/* datagram.c */
-	struct ibv_qp *datagrams;
-	struct ibv_cq *sent, *received;
-	struct ibv_mr *slots_mr;
-	struct slot *slots;
-	struct nic_route *sending[SEND_SLOTS];
-	uint64_t send_count, sent_count;
-	bool datagrams_work;
+	struct datagram_queue *datagrams; /* NULL unless it works */
 };
 
 /* The way to a remote rail. Resolving it can block, and datagrams in flight still need it. */
@@ -112,6 +108,17 @@ struct nic_route {
 	unsigned int references;
 };
 
+/* The keys whose translations the peer of a path has been told. */
+struct told_keys {
+	struct regions *regions; /* which holds each of them */
+	struct table keys;
+	uint32_t *withdrawn; /* no longer in the table, and not yet confirmed to be forgotten */
+	uint32_t withdrawn_count, room;
+	uint64_t serial; /* of the last withdrawal */
+	struct timer reminder;
+	uint64_t interval;
+};
+
 struct verbs_path {
 	struct rail_path path;
 	enum path_role role;
@@ -122,11 +129,14 @@ struct verbs_path {
 	struct nic_address remote;
 	struct traffic_class traffic;
 	struct nic_route *route;
-	bool open, remote_by_psn, by_psn;
+	bool open, remote_by_psn, remote_counts;
+	bool by_psn, counts_soundly; /* both NICs do */
 	struct timer hello;
 	uint64_t created_at, watched_at;
 
 	struct table keys; /* the peer's, to what they are on its rail */
+	uint64_t serial_heard;
+	struct told_keys told;
 	struct list channels;
 };
 
@@ -147,10 +157,13 @@ struct nic_blob {
 	uint32_t id;
 	uint32_t qp_numbers[LANE_COUNT];
 	uint32_t first_psn;
-	uint8_t mtu, reads, native, relayed;
 	/* What the first WRITE with immediate lacks, because an earlier channel placed it. */
 	uint32_t placed_before;
-	uint8_t staged, busy, reserved[2];
+	uint32_t bound_to; /* the id that it is connected to for good, or 0 */
+	uint32_t ece;	   /* the options that its NIC offers, if that is a ConnectX; or 0 */
+	uint8_t mtu, reads;
+	uint8_t native : 1, relayed : 1, staged : 1, busy : 1;
+	uint8_t forgetful_depth; /* if it needs receipts: log2 of how many receives it may have */
 };
 
 /* A real completion queue, shared by channels that complete into one virtual one. */
@@ -184,7 +197,8 @@ struct wiring {
 	__be16 partition_key;
 	bool sending; /* in RTS, not only RTR */
 	bool staged;
-	struct nic_blob remote;
+	struct nic_blob remote; /* its id is 0 until the queue pairs are to be connected */
+	uint32_t ece;
 	int error;
 };
 
@@ -196,20 +210,31 @@ struct wiring {
 /* Larger requests are always signaled, so that a long queue shows its progress. */
 #define SIGNALED_SIZE (4 * KIB)
 
+/* What a completion would say of a message. A wire format. */
+struct receipt {
+	uint32_t length;
+	__be32 immediate;
+	uint32_t operation;
+};
+
 struct verbs_channel {
 	struct channel channel;
 	struct ibv_qp *lanes[LANE_COUNT];
 	/* Requests go to the NIC, and completions to the client, just as they are. */
 	bool direct;
 	uint8_t mtu_shift;
-	uint32_t psn;			   /* of the next request */
-	uint64_t last_posted, last_reaped; /* of whole requests */
+	uint32_t psn;			     /* of the next request */
+	uint64_t last_posted, last_reaped;   /* of whole requests */
+	uint32_t issued[OPERATION_READ + 1]; /* likewise */
 
 	struct verbs_rail *rail;
 	struct nic *nic;	 /* NULL once the queue pairs are destroyed */
 	struct verbs_path *path; /* NULL once that is closed */
 	struct list node, path_node;
 	bool by_psn;
+	/* Neither mode is sound for it: counts are not, or a bounce buffer's part has no receipt.
+	 */
+	bool staged_by_nic;
 	struct nic_blob own, remote;
 	struct nic_domain *domain;
 	struct nic_feed *feeds[FEED_USES];
@@ -226,11 +251,22 @@ struct verbs_channel {
 	bool advance_due, fault_due, fence_due; /* events */
 	struct task announce, push;
 	bool impatient;
-	unsigned int markers_due;
-	uint64_t fence_deadline;
 	struct tally tally; /* this responder's */
 	struct token token;
 	uint64_t receives_pushed;
+
+	/* fence.c */
+	bool marked[LANE_COUNT];
+	unsigned int markers_due;
+	uint64_t settled_at, fence_deadline;
+	bool halted, flushed;
+	bool halted_cleanly; /* with all polled that had arrived by @psn_at_halt */
+	uint32_t psn_at_halt;
+
+	/* receipts.c */
+	struct receipt *receipts; /* if the other end may need them */
+	uint32_t receipt_mask;
+	bool lacks_receipts;
 
 	/* bounce.c */
 	struct ibv_mr *bounce;
@@ -242,8 +278,7 @@ struct verbs_channel {
 
 	/* post.c */
 	enum lane lane;
-	uint32_t receives_used, stamps_sent; /* at the other end, by what has been issued */
-	uint32_t parts_in_flight;	     /* that do not end their request */
+	uint32_t parts_in_flight; /* that do not end their request */
 	uint64_t replay_end;
 	uint64_t refused;	   /* the request that the other end has refused, or NOTHING */
 	uint32_t invalid_key;	   /* as the peer has said */
@@ -298,6 +333,8 @@ enum datagram_kind {
 	DATAGRAM_HELLO,
 	DATAGRAM_WELCOME,
 	DATAGRAM_CONTROL,
+	DATAGRAM_FORGET,
+	DATAGRAM_FORGOTTEN,
 	/* These are for a channel. */
 	DATAGRAM_KEY_QUERY,
 	DATAGRAM_KEY,
@@ -307,6 +344,8 @@ enum datagram_kind {
 	DATAGRAM_TALLY,
 	DATAGRAM_REFUSED, /* the receiver's NIC has refused a request, and told only the sender */
 };
+
+#define WITHDRAWN_KEYS 30
 
 /* A wire format. */
 struct datagram {
@@ -321,12 +360,19 @@ struct datagram {
 			uint64_t from, to;
 			struct nic_address address;
 			uint32_t id;
-			uint8_t name, by_psn;
+			uint8_t name, by_psn, counts;
 			struct traffic_class traffic;
 		} hello;
 		struct {
 			uint32_t key, real, valid;
+			uint64_t serial; /* of the last withdrawal before it */
 		} key;
+		struct {
+			uint64_t serial;
+			uint32_t count; /* with more than there is room for, all are to be forgotten
+					 */
+			uint32_t keys[WITHDRAWN_KEYS];
+		} withdrawn;
 		struct {
 			struct incoming request;
 			uint64_t answered;
@@ -362,6 +408,12 @@ static inline struct verbs_channel *verbs_channel_of(const struct channel *chann
 	return container_of(channel, struct verbs_channel, channel);
 }
 
+/* Count mode has no second witness, so it needs every completion, and a sure end to them. */
+static inline bool nic_counts_soundly(const struct nic *nic)
+{
+	return nic->traits.keeps_successes && nic->traits.flushes;
+}
+
 static inline struct loop *loop_of(const struct nic *nic)
 {
 	return nic->rail->rail.loop;
@@ -385,6 +437,13 @@ static inline void channel_set_direct(struct verbs_channel *channel, bool direct
 static inline bool is_staged(const struct verbs_channel *channel)
 {
 	return channel->own.staged || channel->remote.staged;
+}
+
+/* At the other end, by what has been issued. */
+static inline uint32_t receives_used(const struct verbs_channel *channel)
+{
+	return channel->issued[OPERATION_SEND] + channel->issued[OPERATION_SEND_IMMEDIATE] +
+	       channel->issued[OPERATION_WRITE_IMMEDIATE];
 }
 
 static inline bool sends_in_flight(const struct verbs_channel *channel)
@@ -420,6 +479,8 @@ uint32_t rail_name(struct verbs_rail *rail, struct table *table, void *object);
 struct nic *nic_create(struct verbs_rail *rail, struct ibv_context *context);
 /* Ends all that uses the device, and drops the rail's reference. */
 void nic_retire(struct nic *nic);
+/* Nothing more is expected of it, and the operator is told @why. */
+void nic_give_up(struct nic *nic, const char *why);
 void nic_put(struct nic *nic);
 /* How to reach @remote from this port. */
 struct ibv_ah_attr nic_way_to(const struct nic *nic, const struct nic_address *remote,
@@ -428,17 +489,17 @@ struct ibv_ah_attr nic_way_to(const struct nic *nic, const struct nic_address *r
 /* gid.c: returns whether any of the @count entries will do. */
 bool gid_choose(const struct ibv_gid_entry *entries, size_t count, unsigned int port,
 		const struct gid_rule *rule, struct ibv_gid_entry *chosen);
+/* Of the process's own. @chosen comes in as the one in use, or zeroed. */
 bool gid_find(struct ibv_context *context, const struct rdma_port *port,
 	      const struct gid_rule *rule, struct ibv_gid_entry *chosen);
 
-/* probe.c: sets the NIC's verdict, now or later. */
+/* probe.c: finds the NIC's traits, now or later. */
 void probe_start(struct nic *nic);
 
 /* datagram.c */
-int datagrams_create(struct nic *nic);
-void datagrams_destroy(struct nic *nic);
-/* Also after an error; the queue pair keeps its number. */
-void datagrams_restart(struct nic *nic);
+/* Returns 0 or an errno. */
+int datagrams_start(struct nic *nic, uint32_t *qp_number);
+void datagrams_stop(struct nic *nic);
 void datagrams_receive(struct nic *nic);
 void datagrams_reap(struct nic *nic);
 /* Fills in the path's part. It may be lost, here or on the way. */
@@ -475,10 +536,18 @@ enum lookup {
 	KEY_AWAITED,
 };
 
+enum lookup key_look_up(struct verbs_channel *channel, uint32_t key, const struct ibv_mr **mr);
 enum lookup key_local(struct verbs_channel *channel, uint32_t key, uint32_t *real);
+
+/* remote_keys.c */
 enum lookup key_remote(struct verbs_channel *channel, uint32_t key, uint32_t *real);
 void key_queried(struct verbs_channel *channel, const struct datagram *query);
 void key_learnt(struct verbs_channel *channel, const struct datagram *answer);
+/* @region is leaving the rail. */
+void key_withdraw(struct verbs_rail *rail, const struct region *region);
+void keys_forget(struct verbs_path *path, const struct datagram *withdrawal);
+void keys_forgotten(struct verbs_path *path, const struct datagram *confirmation);
+void keys_close_path(struct verbs_path *path);
 
 /* feed.c */
 bool feeds_reserve(struct verbs_channel *channel);
@@ -489,7 +558,9 @@ void feeds_drain(struct verbs_channel *channel);
 void feed_drain(struct nic_feed *feed);
 void feed_notified(struct nic_feed *feed);
 
-/* completions.c: a feed's operations. */
+/* completions.c */
+void receive_succeeded(struct verbs_channel *channel, struct ibv_wc *wc);
+/* A feed's operations. */
 void completions_drain(struct feed *base);
 int completions_poll(struct feed *base, int count, struct ibv_wc *wc);
 
@@ -522,6 +593,11 @@ void channel_await_answer(struct verbs_channel *channel);
 void channel_answered(struct verbs_channel *channel);
 
 /* fence.c */
+/* Both return whether the NIC has done it. */
+bool qp_stop(struct ibv_qp *qp);
+bool qp_read_psn(struct ibv_qp *qp, uint32_t *psn);
+/* From now on the NIC executes nothing for the channel. A fence follows later. */
+void channel_halt(struct verbs_channel *channel);
 bool verbs_fence_channel(struct channel *base, struct token *token, bool wait);
 bool verbs_locate(struct channel *base, const struct token *token, struct position *position);
 
@@ -529,6 +605,17 @@ bool verbs_locate(struct channel *base, const struct token *token, struct positi
 bool tally_update(struct verbs_channel *channel);
 bool tally_locate(const struct verbs_channel *channel, const struct tally *tally,
 		  struct position *position);
+
+/* receipts.c */
+/* Returns false if memory ran out. */
+bool receipts_create(struct verbs_channel *channel);
+/* For a whole request that is about to be counted as issued. */
+void receipt_keep(struct verbs_channel *channel, const struct ibv_send_wr *wr, uint32_t size);
+/* How many receives a responder has used, if it is at @position. */
+uint32_t receives_executed(const struct verbs_channel *channel, struct position position);
+void receipts_ask(struct verbs_channel *channel);
+void receipts_give_up(struct verbs_channel *channel);
+void verbs_hear_peer(struct channel *base, const struct blob *blob);
 
 /* post.c */
 /* What was issued and never taken is, to the peer, like what was lost on the way. */

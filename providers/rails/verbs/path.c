@@ -39,7 +39,8 @@ static void say_hello(struct verbs_path *path, enum datagram_kind kind)
 	datagram.hello.address = rail_of(path)->address;
 	datagram.hello.id = path->id;
 	datagram.hello.name = path->name;
-	datagram.hello.by_psn = path->route->nic->verdict == VERDICT_PSN;
+	datagram.hello.by_psn = path->route->nic->traits.by_psn;
+	datagram.hello.counts = nic_counts_soundly(path->route->nic);
 	datagram.hello.traffic = path->traffic;
 	datagram_send(path, &datagram);
 }
@@ -47,18 +48,19 @@ static void say_hello(struct verbs_path *path, enum datagram_kind kind)
 static bool can_speak(const struct verbs_path *path)
 {
 	return path->route && !job_busy(&path->route->job) && path->route->handle &&
-	       path->route->nic->verdict != VERDICT_PENDING;
+	       path->route->nic->probed;
 }
 
 static void become_open(struct verbs_path *path)
 {
 	timer_cancel(path->path.rail->loop, &path->hello);
 	path->open = true;
-	path->by_psn = path->remote_by_psn && path->route->nic->verdict == VERDICT_PSN;
+	path->by_psn = path->remote_by_psn && path->route->nic->traits.by_psn;
+	path->counts_soundly = path->remote_counts && nic_counts_soundly(path->route->nic);
 	path->path.rail->events->opened(&path->path);
 }
 
-/* Goes on once the route and the NIC's verdict are there. */
+/* Goes on once the route and the NIC's traits are there. */
 static void greet(struct timer *timer)
 {
 	struct verbs_path *path = container_of(timer, struct verbs_path, hello);
@@ -138,7 +140,7 @@ struct rail_path *verbs_open_path(struct rail *base, const struct path_plan *pla
 	if (plan->role == PATH_LOOPS) {
 		path->remote = rail->address;
 		path->remote_id = path->id;
-		path->remote_by_psn = true;
+		path->remote_by_psn = path->remote_counts = true;
 	}
 	if (plan->role == PATH_WAITS || find_route(path))
 		return &path->path;
@@ -164,7 +166,7 @@ void verbs_close_path(struct rail_path *base)
 	}
 	timer_cancel(base->rail->loop, &path->hello);
 	table_remove(&rail_of(path)->paths, path->id);
-	table_destroy(&path->keys);
+	keys_close_path(path);
 	free(path);
 }
 
@@ -190,6 +192,7 @@ static void hear_hello(struct verbs_rail *rail, const struct datagram *datagram)
 		path->remote = datagram->hello.address;
 		path->remote_id = datagram->hello.id;
 		path->remote_by_psn = datagram->hello.by_psn;
+		path->remote_counts = datagram->hello.counts;
 		if (!path->traffic.known)
 			path->traffic = datagram->hello.traffic;
 		find_route(path);
@@ -211,9 +214,14 @@ void paths_receive(struct verbs_rail *rail, const struct datagram *datagram)
 		   can_speak(path)) {
 		path->remote_id = datagram->hello.id;
 		path->remote_by_psn = datagram->hello.by_psn;
+		path->remote_counts = datagram->hello.counts;
 		become_open(path);
 	} else if (datagram->kind == DATAGRAM_CONTROL && path->open) {
 		rail->rail.events->received(&path->path, &datagram->control);
+	} else if (datagram->kind == DATAGRAM_FORGET && path->open) {
+		keys_forget(path, datagram);
+	} else if (datagram->kind == DATAGRAM_FORGOTTEN) {
+		keys_forgotten(path, datagram);
 	} else if (channel && channel->path == path) {
 		channel_receive(channel, datagram);
 	}
@@ -264,5 +272,9 @@ bool verbs_path_idle(struct rail_path *base)
 
 const char *verbs_path_mode(const struct rail_path *base)
 {
-	return verbs_path_of(base)->by_psn ? "PSN" : "count";
+	const struct verbs_path *path = verbs_path_of(base);
+
+	if (path->by_psn)
+		return "PSN";
+	return path->counts_soundly ? "count" : "staged";
 }

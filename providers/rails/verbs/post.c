@@ -112,11 +112,11 @@ static void mark(struct verbs_channel *channel, struct request *request, struct 
 	if (channel->by_psn) {
 		request->mark = channel->psn;
 	} else if (request->operation == OPERATION_WRITE) {
-		request->mark = channel->stamps_sent++;
+		request->mark = channel->issued[OPERATION_WRITE];
 		wr->opcode = IBV_WR_RDMA_WRITE_WITH_IMM;
 		wr->imm_data = htobe32(request->mark);
 	} else if (request->operation != OPERATION_READ) {
-		request->mark = channel->receives_used++;
+		request->mark = receives_used(channel);
 	}
 }
 
@@ -177,6 +177,8 @@ static bool add_to_chain(struct verbs_channel *channel, struct chain *chain,
 	};
 	if (!describe(channel, request, size, wr))
 		return false;
+	if (!wr->num_sge)
+		wr->sg_list = NULL; /* irdma reads the first segment of any list */
 
 	if (!in_parts || !log->next_offset)
 		mark(channel, request, wr);
@@ -189,6 +191,8 @@ static bool add_to_chain(struct verbs_channel *channel, struct chain *chain,
 	if (in_parts && size == BOUNCE_SIZE) {
 		make_part(channel, chain, wr);
 	} else {
+		receipt_keep(channel, wr, size);
+		channel->issued[request->operation]++;
 		chain->last = log->next;
 		log_handed_over(log);
 	}
@@ -199,13 +203,15 @@ static bool add_to_chain(struct verbs_channel *channel, struct chain *chain,
 
 static bool may_be_direct(const struct verbs_channel *channel)
 {
-	const struct log *log = &channel->channel.endpoint->log;
+	const struct endpoint *endpoint = channel->channel.endpoint;
+	const struct log *log = &endpoint->log;
 
-	return channel->by_psn && !channel->parts_in_flight && channel->wiring.sending &&
-	       channel->own.native && channel->remote.native && channel->nic->direct_keys &&
-	       !channel->fault && !channel->errored && !log->answers_due &&
-	       log->answered >= channel->replay_end && log->limit == UINT64_MAX &&
-	       !log->failure.error;
+	return channel->by_psn && !channel->receipts &&
+	       channel->wiring.capacity.max_send_wr >= endpoint->capacity.max_send_wr &&
+	       !channel->parts_in_flight && channel->wiring.sending && channel->own.native &&
+	       channel->remote.native && channel->nic->direct_keys && !channel->fault &&
+	       !channel->errored && !log->answers_due && log->answered >= channel->replay_end &&
+	       log->limit == UINT64_MAX && !log->failure.error;
 }
 
 void verbs_push_sends(struct channel *base)
@@ -253,8 +259,7 @@ void verbs_push_receives(struct channel *base)
 	struct verbs_channel *channel = verbs_channel_of(base);
 	const struct receive_queue *queue = &base->endpoint->receives;
 	struct ibv_sge list[MAX_SEGMENTS];
-	struct ibv_recv_wr *refused,
-		wr = { .wr_id = work_id(channel, WORK_RECEIVE, 0), .sg_list = list };
+	struct ibv_recv_wr *refused, wr = { .wr_id = work_id(channel, WORK_RECEIVE, 0) };
 
 	if (channel->own.relayed || is_staged(channel)) {
 		bounce_refill(channel);
@@ -266,6 +271,7 @@ void verbs_push_receives(struct channel *base)
 		if (translate(channel, receive->segments, receive->segment_count, 0, UINT32_MAX,
 			      list, &wr.num_sge) == KEY_AWAITED)
 			return;
+		wr.sg_list = wr.num_sge ? list : NULL;
 		if (ibv_post_recv(channel->lanes[LANE_MAIN], &wr, &refused))
 			channel_fail(channel, CAUSE_CHANNEL_FAILED);
 		else

@@ -1,7 +1,11 @@
 /*
- * Whether PSN mode is sound on a NIC. Verbs does not promise that ibv_query_qp() reports the PSN
- * that a responder expects now: irdma, for one, repeats what it was given. So a queue pair writes
- * to itself, and is asked while it works and again once it is fenced.
+ * What a NIC does at a fence, which verbs does not promise. A queue pair writes to itself twice,
+ * and is fenced with the second receive not yet polled. That shows whether it
+ *
+ *   - reports the PSN that its responder expects now; irdma repeats the one that it was given;
+ *   - still delivers that receive; ionic reports it as flushed;
+ *   - flushes its other receives, and one that is posted in the error state; ionic's flush stops
+ *     once a receive has completed, and bnxt_re before rdma-core 47 refuses the post.
  */
 #include "common/clock.h"
 #include "common/say.h"
@@ -11,103 +15,190 @@
 #define PACKET_SIZE 256
 /* So that the count has to wrap, too. */
 #define FIRST_PSN ((1U << PSN_BITS) - 2)
-#define PROBE_TIME SECOND
+/* Waits are counted in naps, so that a process that is held up does not blame the NIC. */
+#define NAP (50 * MICROSECOND)
+#define NAPS_FOR_TRAFFIC 10000
+#define NAPS_FOR_FLUSH 1000
+#define ATTEMPTS 3
+
+enum receive_id {
+	POLLED,
+	UNPOLLED,
+	UNUSED_RECEIVE,
+	MARKER,
+	RECEIVES
+};
 
 struct probe {
 	struct job job;
 	struct nic *nic;
 	struct wiring wiring;
-	bool ethernet, unfenceable;
-	enum verdict verdict;
+	bool ethernet, conclusive;
+	struct nic_traits traits;
+	struct ibv_qp *qp;
+	struct ibv_mr *mr;
 	uint8_t buffer[2][PACKETS * PACKET_SIZE];
 };
 
-static bool writes_to_itself(struct probe *probe, struct ibv_qp *qp, const struct ibv_mr *mr)
+static void nap(void)
 {
-	struct ibv_sge source = { (uintptr_t)probe->buffer[0], sizeof(probe->buffer[0]), mr->lkey };
+	const struct timespec moment = clock_timespec(NAP);
+
+	nanosleep(&moment, NULL);
+}
+
+static bool await(struct ibv_cq *cq, int naps, struct ibv_wc *wc)
+{
+	int got;
+
+	while (!(got = ibv_poll_cq(cq, 1, wc)) && naps--)
+		nap();
+	return got == 1;
+}
+
+static bool succeeds(struct ibv_cq *cq)
+{
+	struct ibv_wc wc;
+
+	return await(cq, NAPS_FOR_TRAFFIC, &wc) && wc.status == IBV_WC_SUCCESS;
+}
+
+static bool post_receive(struct ibv_qp *qp, enum receive_id id)
+{
+	struct ibv_recv_wr *refused, receive = { .wr_id = id };
+
+	return !ibv_post_recv(qp, &receive, &refused);
+}
+
+static bool writes_to_itself(struct probe *probe)
+{
+	struct ibv_sge source = { (uintptr_t)probe->buffer[0], sizeof(probe->buffer[0]),
+				  probe->mr->lkey };
 	struct ibv_send_wr *refused, write = {
 		.sg_list = &source,
 		.num_sge = 1,
-		.opcode = IBV_WR_RDMA_WRITE,
+		.opcode = IBV_WR_RDMA_WRITE_WITH_IMM,
 		.send_flags = IBV_SEND_SIGNALED,
-		.wr.rdma = { .remote_addr = (uintptr_t)probe->buffer[1], .rkey = mr->rkey },
+		.wr.rdma = { .remote_addr = (uintptr_t)probe->buffer[1], .rkey = probe->mr->rkey },
 	};
-	const struct timespec moment = clock_timespec(50 * MICROSECOND);
-	uint64_t deadline = clock_now() + PROBE_TIME;
-	struct ibv_wc wc;
-	int got;
 
-	probe->wiring.remote.qp_numbers[LANE_MAIN] = qp->qp_num;
-	if (wire_connect(qp, &probe->wiring, LANE_MAIN) || ibv_post_send(qp, &write, &refused))
-		return false;
-	while (!(got = ibv_poll_cq(qp->send_cq, 1, &wc)) && clock_now() < deadline)
-		nanosleep(&moment, NULL);
-	return got == 1 && wc.status == IBV_WC_SUCCESS;
+	return !ibv_post_send(probe->qp, &write, &refused) && succeeds(probe->qp->send_cq);
 }
 
-static bool reports_live_psn(struct ibv_qp *qp)
+static bool has_executed(struct ibv_qp *qp, uint32_t packets)
 {
-	struct ibv_qp_init_attr init;
-	struct ibv_qp_attr now;
+	uint32_t psn;
 
-	return !ibv_query_qp(qp, &now, IBV_QP_RQ_PSN, &init) &&
-	       (now.rq_psn - FIRST_PSN) % (1U << PSN_BITS) == PACKETS;
+	return qp_read_psn(qp, &psn) && (psn - FIRST_PSN) % (1U << PSN_BITS) == packets;
 }
 
 /*
  * Under adaptive routing packets are placed out of order, and the PSN is only a lower bound. On
- * Ethernet a queue pair has to ask for that, which Tandem's never do. On InfiniBand the subnet
- * manager decides, so only the provider's own promise counts.
+ * InfiniBand the subnet manager decides, so only the provider's own promise counts. On Ethernet
+ * most providers promise nothing though all is in order; that it is not takes a setting of the
+ * site's, which no loopback shows and `tandem selftest` does.
  */
-static bool places_in_order(const struct probe *probe, struct ibv_qp *qp)
+static bool places_in_order(const struct probe *probe)
 {
-	return probe->ethernet || ibv_query_qp_data_in_order(qp, IBV_WR_RDMA_WRITE, 0) == 1;
+	return probe->ethernet || ibv_query_qp_data_in_order(probe->qp, IBV_WR_RDMA_WRITE, 0) == 1;
 }
 
-static enum verdict judge(struct probe *probe, struct ibv_qp *qp, const struct ibv_mr *mr)
+static void watch_fence(struct probe *probe)
 {
-	bool sound = writes_to_itself(probe, qp, mr) && reports_live_psn(qp) &&
-		     places_in_order(probe, qp);
-	struct ibv_recv_wr *refused, marker = { 0 };
+	struct ibv_qp *qp = probe->qp;
+	struct ibv_wc wc;
+	bool delivered;
 
-	sound &= !ibv_modify_qp(qp, &(struct ibv_qp_attr){ .qp_state = IBV_QPS_ERR }, IBV_QP_STATE);
-	probe->unfenceable = ibv_post_recv(qp, &marker, &refused);
-	return sound && reports_live_psn(qp) ? VERDICT_PSN : VERDICT_COUNT;
+	probe->traits.flushes = post_receive(qp, MARKER);
+	qp_stop(qp); /* rxe flushes only on a move */
+	delivered = await(qp->recv_cq, NAPS_FOR_FLUSH, &wc) && wc.wr_id == UNPOLLED;
+	probe->traits.keeps_successes = delivered && wc.status == IBV_WC_SUCCESS;
+	probe->traits.flushes &= delivered;
+	for (uint64_t id = UNUSED_RECEIVE; id < RECEIVES && probe->traits.flushes; id++)
+		probe->traits.flushes = await(qp->recv_cq, NAPS_FOR_FLUSH, &wc) && wc.wr_id == id;
+}
+
+/* Returns false if the queue pair does not get as far as the fence. */
+static bool examine(struct probe *probe)
+{
+	struct ibv_qp *qp = probe->qp;
+	bool works;
+
+	probe->wiring.remote.qp_numbers[LANE_MAIN] = qp->qp_num;
+	works = !wire_connect(qp, &probe->wiring, LANE_MAIN);
+	for (enum receive_id id = POLLED; id < MARKER; id++)
+		works = works && post_receive(qp, id);
+	if (!works || !writes_to_itself(probe) || !succeeds(qp->recv_cq) ||
+	    !writes_to_itself(probe))
+		return false;
+	probe->traits.by_psn = has_executed(qp, 2 * PACKETS) && places_in_order(probe);
+	if (!qp_stop(qp))
+		return false;
+	watch_fence(probe);
+	probe->traits.by_psn &= has_executed(qp, 2 * PACKETS);
+	return true;
+}
+
+static bool attempt(struct probe *probe)
+{
+	struct ibv_pd *pd = probe->wiring.pd;
+	struct ibv_qp_init_attr init = {
+		.send_cq = ibv_create_cq(pd->context, 1, NULL, NULL, 0),
+		.recv_cq = ibv_create_cq(pd->context, RECEIVES, NULL, NULL, 0),
+		.cap = { 1, RECEIVES, 1, 1, 0 },
+		.qp_type = IBV_QPT_RC,
+	};
+	bool conclusive;
+
+	probe->mr = ibv_reg_mr(pd, probe->buffer, sizeof(probe->buffer),
+			       IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE);
+	probe->qp = probe->mr && init.send_cq && init.recv_cq ? ibv_create_qp(pd, &init) : NULL;
+	conclusive = probe->qp && examine(probe);
+	if (probe->qp)
+		ibv_destroy_qp(probe->qp);
+	if (init.send_cq)
+		ibv_destroy_cq(init.send_cq);
+	if (init.recv_cq)
+		ibv_destroy_cq(init.recv_cq);
+	if (probe->mr)
+		ibv_dereg_mr(probe->mr);
+	return conclusive;
 }
 
 static void run(struct job *job)
 {
 	struct probe *probe = container_of(job, struct probe, job);
-	struct ibv_pd *pd = probe->wiring.pd;
-	struct ibv_mr *mr = ibv_reg_mr(pd, probe->buffer, sizeof(probe->buffer),
-				       IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE);
-	struct ibv_cq *cq = mr ? ibv_create_cq(pd->context, 2, NULL, NULL, 0) : NULL;
-	struct ibv_qp_init_attr init = {
-		.send_cq = cq, .recv_cq = cq, .cap = { 1, 1, 1, 1, 0 }, .qp_type = IBV_QPT_RC
-	};
-	struct ibv_qp *qp = cq ? ibv_create_qp(pd, &init) : NULL;
 
-	probe->verdict = qp ? judge(probe, qp, mr) : VERDICT_COUNT;
-	if (qp)
-		ibv_destroy_qp(qp);
-	if (cq)
-		ibv_destroy_cq(cq);
-	if (mr)
-		ibv_dereg_mr(mr);
+	probe->conclusive = attempt(probe);
+}
+
+/* A site that names a mode vouches for it. Of a NIC that has shown nothing, nothing is assumed. */
+static void conclude(struct nic *nic, struct nic_traits traits)
+{
+	enum position_mode mode = nic->rail->config->mode;
+
+	if (mode != MODE_AUTOMATIC)
+		traits.by_psn = mode == MODE_PSN;
+	nic->traits = traits;
+	nic->probed = true;
 }
 
 static void done(struct job *job)
 {
 	struct probe *probe = container_of(job, struct probe, job);
 	struct nic *nic = probe->nic;
+	struct verbs_rail *rail = nic->rail;
 
 	/* If the port went down meanwhile, the probe has shown nothing. */
-	if (probe->verdict == VERDICT_PSN || !nic->rail->rail.down)
-		nic->verdict = probe->verdict;
-	/* bnxt_re, before rdma-core 47. */
-	if (probe->unfenceable && !nic->rail->rail.down)
-		say("unprotected: the provider of %s takes no receive in the error state, so its queue pairs cannot be fenced; a newer rdma-core may",
-		    nic->rail->rail.card.name);
+	if (probe->conclusive) {
+		conclude(nic, probe->traits);
+	} else if (rail->nic == nic && !rail->rail.down && ++nic->failed_probes == ATTEMPTS) {
+		say("rail %s cannot write to itself, so what it does at a fence is unknown; its queue pairs are staged, which is safe and slow",
+		    rail->rail.card.name);
+		nic->probed = true;
+	} else if (rail->nic == nic) {
+		rail_review_soon(rail);
+	}
 	nic->probe = NULL;
 	free(probe);
 	nic_put(nic);
@@ -120,9 +211,9 @@ void probe_start(struct nic *nic)
 
 	if (nic->probe)
 		return;
-	probe = rail->config->mode == MODE_AUTOMATIC ? calloc(1, sizeof(*probe)) : NULL;
+	probe = rail->config->mode == MODE_STAGED ? NULL : calloc(1, sizeof(*probe));
 	if (!probe) {
-		nic->verdict = rail->config->mode == MODE_PSN ? VERDICT_PSN : VERDICT_COUNT;
+		nic->probed = true;
 		return;
 	}
 	probe->nic = nic;

@@ -58,20 +58,36 @@ static void choose_partition(struct nic *nic)
 	for (uint16_t i = 0; i < nic->attributes.pkey_tbl_len; i++) {
 		__be16 key;
 
-		if (!ibv_query_pkey(nic->context, nic->rail->port.number, i, &key) &&
-		    be16toh(key) > FULL_MEMBER) {
-			nic->partition_index = i;
-			nic->partition_key = key;
+		if (ibv_query_pkey(nic->context, nic->rail->port.number, i, &key))
 			return;
-		}
+		if (be16toh(key) <= FULL_MEMBER)
+			continue;
+		if (i != nic->partition_index || key != nic->partition_key)
+			datagrams_stop(nic);
+		nic->partition_index = i;
+		nic->partition_key = key;
+		return;
 	}
+}
+
+/* Paths lead to the old queue pair's number, so they end with it. */
+static void renew_datagrams(struct verbs_rail *rail)
+{
+	int error;
+
+	if (rail->address.qp_number)
+		set_state(rail, CAUSE_PORT_DOWN);
+	error = datagrams_start(rail->nic, &rail->address.qp_number);
+	if (error && !rail->told_unusable)
+		say("cannot use %s for now: %s", rail->rail.card.name, strerror(error));
+	rail->told_unusable = error;
 }
 
 static void review_port(struct verbs_rail *rail)
 {
 	struct nic *nic = rail->nic;
 	struct ibv_port_attr attributes;
-	struct ibv_gid_entry gid;
+	struct ibv_gid_entry gid = nic->gid;
 
 	if (ibv_query_port(nic->context, rail->port.number, &attributes)) {
 		rail_lose_nic(rail);
@@ -95,16 +111,14 @@ static void review_port(struct verbs_rail *rail)
 		return;
 	}
 
-	if (rail->rail.down || !nic->datagrams_work) {
-		choose_partition(nic);
-		datagrams_restart(nic);
-	}
+	choose_partition(nic);
+	if (!nic->datagrams)
+		renew_datagrams(rail);
 	rail->address.gid = gid.gid;
 	rail->address.lid = attributes.lid;
-	rail->address.qp_number = nic->datagrams->qp_num;
-	if (nic->verdict == VERDICT_PENDING)
+	if (!nic->probed)
 		probe_start(nic);
-	set_state(rail, nic->datagrams_work ? CAUSE_NONE : CAUSE_PORT_DOWN);
+	set_state(rail, nic->datagrams ? CAUSE_NONE : CAUSE_PORT_DOWN);
 }
 
 static void reopen(struct job *job)
@@ -309,6 +323,7 @@ static const struct rail_ops verbs_ops = {
 	.push_receives = verbs_push_receives,
 	.fence_channel = verbs_fence_channel,
 	.locate = verbs_locate,
+	.hear_peer = verbs_hear_peer,
 	.close_channel = verbs_close_channel,
 };
 

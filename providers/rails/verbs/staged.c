@@ -28,9 +28,7 @@ void staged_demand(struct verbs_channel *channel)
 		return;
 	channel_fail(channel, CAUSE_STAGING);
 	/* The NIC would refuse the new key as the client's error. Now it answers nothing. */
-	for (int lane = 0; lane < LANE_COUNT && channel->lanes[lane]; lane++)
-		ibv_modify_qp(channel->lanes[lane],
-			      &(struct ibv_qp_attr){ .qp_state = IBV_QPS_ERR }, IBV_QP_STATE);
+	channel_halt(channel);
 }
 
 static uint32_t fill(struct verbs_channel *channel, uint8_t *buffer)

@@ -13,13 +13,19 @@
 #define OWN_TIMEOUT 18
 /* Stamps and bounce buffers are back as soon as the responder's software runs: 0.16 ms. */
 #define OWN_RNR_TIMER 8
+/* Any NIC holds a send queue this deep, with as many segments as it offers. */
+#define ORDINARY_DEPTH 1024
+/* Enhanced connection establishment, as a ConnectX has it. */
+#define ECE_VENDOR 0x15b3
+#define ECE_VERSION 0xf0000000
+#define ECE_SELECTIVE_REPEAT 1
 
 static int lane_count(const struct verbs_channel *channel)
 {
 	return channel->by_psn ? 1 : LANE_COUNT;
 }
 
-static struct ibv_qp *create_lane(struct verbs_channel *channel, enum lane lane)
+static struct ibv_qp *create_at_depth(struct verbs_channel *channel, enum lane lane)
 {
 	struct ibv_qp_cap *capacity = &channel->wiring.capacity;
 	struct ibv_qp_init_attr init = {
@@ -33,15 +39,47 @@ static struct ibv_qp *create_lane(struct verbs_channel *channel, enum lane lane)
 		struct ibv_qp *qp;
 
 		init.cap = *capacity;
-
-		init.cap.max_recv_wr =
-			(lane == LANE_MAIN ? capacity->max_recv_wr : STAMP_DEPTH) + 1;
+		if (lane == LANE_STAMPS)
+			init.cap.max_recv_wr = STAMP_DEPTH;
 		qp = ibv_create_qp(channel->wiring.pd, &init);
 		if (qp)
 			capacity->max_inline_data = init.cap.max_inline_data;
 		if (qp || !capacity->max_inline_data)
 			return qp;
 	}
+}
+
+/* A NIC's limits on depth and on segments need not hold together. The log holds what it cannot. */
+static struct ibv_qp *create_lane(struct verbs_channel *channel, enum lane lane)
+{
+	struct ibv_qp_cap *capacity = &channel->wiring.capacity;
+	const uint32_t inline_size = capacity->max_inline_data;
+	struct ibv_qp *qp;
+
+	while (!(qp = create_at_depth(channel, lane)) && capacity->max_send_wr > ORDINARY_DEPTH) {
+		capacity->max_send_wr /= 2;
+		capacity->max_inline_data = inline_size;
+	}
+	return qp;
+}
+
+/* Of other vendors' options it is not known which would reorder. */
+static uint32_t ece_offered(struct ibv_qp *qp)
+{
+	struct ibv_ece ece = { 0 };
+
+	return !ibv_query_ece(qp, &ece) && ece.vendor_id == ECE_VENDOR ? ece.options : 0;
+}
+
+/* What both NICs offer, such as a congestion control; but nothing that places out of order. */
+static void agree_on_ece(struct ibv_qp *qp, const struct wiring *wiring)
+{
+	uint32_t ours = wiring->ece, theirs = wiring->remote.ece;
+	uint32_t options = MIN(ours & ECE_VERSION, theirs & ECE_VERSION) |
+			   (ours & theirs & ~(ECE_VERSION | ECE_SELECTIVE_REPEAT));
+
+	if (options)
+		ibv_set_ece(qp, &(struct ibv_ece){ .vendor_id = ECE_VENDOR, .options = options });
 }
 
 static void create(struct job *job)
@@ -53,6 +91,8 @@ static void create(struct job *job)
 		if (!channel->lanes[lane])
 			channel->wiring.error = errno ?: ENOMEM;
 	}
+	if (!channel->wiring.error)
+		channel->wiring.ece = ece_offered(channel->lanes[LANE_MAIN]);
 }
 
 /* A partition has another index on each port, and perhaps another membership. */
@@ -113,10 +153,9 @@ int wire_connect(struct ibv_qp *qp, const struct wiring *wiring, enum lane lane)
 	if (index < 0)
 		return ENOKEY;
 	attributes.pkey_index = index;
-	error = qp->state == IBV_QPS_RESET ? 0 : move(qp, &attributes, IBV_QPS_RESET, 0);
-	if (!error)
-		error = move(qp, &attributes, IBV_QPS_INIT,
-			     IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS);
+	error = move(qp, &attributes, IBV_QPS_INIT,
+		     IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS);
+	agree_on_ece(qp, wiring);
 	if (!error)
 		error = move(qp, &attributes, IBV_QPS_RTR,
 			     IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
@@ -237,6 +276,7 @@ static void built(struct job *job)
 		channel->created = channel->advance_due = true;
 		for (int lane = 0; lane < lane_count(channel); lane++)
 			channel->own.qp_numbers[lane] = channel->lanes[lane]->qp_num;
+		channel->own.ece = channel->wiring.ece;
 		channel_announce(channel);
 		wire_pump(channel);
 	}
@@ -260,10 +300,7 @@ static void submit_next(struct verbs_channel *channel)
 		return;
 	} else if (!channel->created) {
 		job_submit(&rail->builder, &channel->job, create, built);
-	} else if (channel->remote.id &&
-		   (!channel->connected || channel->wiring.remote.id != channel->remote.id ||
-		    channel->wiring.staged != is_staged(channel))) {
-		channel->connected = false;
+	} else if (channel->remote.id && !channel->wiring.remote.id) {
 		take_attributes(channel);
 		job_submit(&rail->builder, &channel->job, connect_lanes, built);
 	}
