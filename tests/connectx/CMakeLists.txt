@@ -34,9 +34,11 @@ leave_uninstrumented(connectx)
 target_compile_definitions(connectx PRIVATE CONNECTX_DEVICE="$<TARGET_FILE:connectx_device>")
 add_dependencies(connectx connectx_device)
 
-add_library(nics STATIC nics.c host.c)
+add_library(nics STATIC fabrics.c host.c nics.c storm.c)
 target_link_libraries(nics PUBLIC scenario)
 target_compile_definitions(nics PUBLIC CONNECTX="$<TARGET_FILE:connectx>")
+set(newest rdma-core-65)
+target_compile_definitions(nics PRIVATE NEWEST_RDMA_CORE="${newest}")
 add_dependencies(nics connectx checker tandem provider)
 
 tandem_test(connectx_bare SOURCES test_bare.c LIBRARIES nics)
@@ -49,3 +51,59 @@ target_compile_definitions(test_connectx_contact PRIVATE MESH="$<TARGET_FILE:mes
 tandem_test(connectx_loading SOURCES test_loading.c LIBRARIES nics checking
             SLOW_CASES an_xdr_port_has_its_full_speed
             SLOW_NEEDS conda:rdma-core-53 conda:rdma-core-65)
+
+# Declares test_NAME.c twice: as a sample, with the options that follow, and whole for the long set.
+function(sample_and_whole name)
+  cmake_parse_arguments(PARSE_ARGV 1 TEST "" "" "LIBRARIES;SAMPLE;WHOLE")
+  tandem_test(connectx_${name} SOURCES test_${name}.c LIBRARIES nics ${TEST_LIBRARIES} TIMEOUT 600
+              ${TEST_SAMPLE})
+  tandem_test(connectx_${name}_long SOURCES test_${name}.c LIBRARIES nics ${TEST_LIBRARIES}
+              TIMEOUT 3600 LONG SERIAL ${TEST_WHOLE})
+  target_compile_definitions(test_connectx_${name} PRIVATE LONG_SET=0)
+  target_compile_definitions(test_connectx_${name}_long PRIVATE LONG_SET=1)
+endfunction()
+
+sample_and_whole(storm SAMPLE SLOW SERIAL)
+sample_and_whole(stock WHOLE NEEDS conda:${newest}
+                 SAMPLE SLOW_CASES they_survive_every_fault_on_every_fabric SLOW_NEEDS conda:${newest})
+sample_and_whole(mpi LIBRARIES mpi_loads SAMPLE SLOW SERIAL NEEDS mpi conda:mpich
+                 WHOLE NEEDS mpi conda:mpich conda:openmpi)
+tandem_test(connectx_nccl SOURCES test_nccl.c LIBRARIES nics nccl_prepare DEPENDS nccl_transport
+            TIMEOUT 600 SLOW SERIAL NEEDS conda:${newest})
+tandem_test(connectx_firmware SOURCES test_firmware.c LIBRARIES nics)
+
+# Declares COMMAND as a test on a host of its own, whose two NICs have the launcher's OPTIONS.
+function(on_lone_host name)
+  cmake_parse_arguments(PARSE_ARGV 1 TEST "" "" "OPTIONS;COMMAND;DECLARED")
+  tandem_command_test(connectx_${name} ${TEST_DECLARED} ENVIRONMENT TEST_NIC=mlx5_0
+    COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/lone-host $<TARGET_FILE:connectx> ${TEST_OPTIONS} a0,a1
+            ${TEST_COMMAND})
+endfunction()
+
+set(under_tandem $<TARGET_FILE:tandem> run --)
+add_library(inside STATIC host.c inside.c)
+target_link_libraries(inside PUBLIC verbs_fixture)
+foreach(topic emulator vendor)
+  add_executable(test_connectx_${topic} test_${topic}.c)
+  target_link_libraries(test_connectx_${topic} PRIVATE inside ${CMAKE_DL_LIBS})
+endforeach()
+on_lone_host(emulator COMMAND $<TARGET_FILE:test_connectx_emulator>)
+on_lone_host(vendor COMMAND ${under_tandem} $<TARGET_FILE:test_connectx_vendor>)
+
+set(pyverbs ${PROJECT_SOURCE_DIR}/tests/pyverbs/run)
+set(declared TIMEOUT 600 SLOW SERIAL NEEDS pyverbs)
+on_lone_host(pyverbs_bare COMMAND ${pyverbs} --bare mlx5_0 DECLARED ${declared})
+on_lone_host(pyverbs_bare_infiniband OPTIONS --infiniband COMMAND ${pyverbs} --bare mlx5_0
+             DECLARED ${declared})
+on_lone_host(pyverbs COMMAND ${pyverbs} $<TARGET_FILE:tandem> mlx5_0 DECLARED ${declared})
+
+# The suite in tests/verbs: in PSN mode on RoCE; and in count mode on InfiniBand, but for the parts
+# that expect an Ethernet port.
+foreach(topic channels datagrams device extended limits operations ordering placement process
+              protection retries shared states teardown threads unreliable)
+  set(command ${under_tandem} $<TARGET_FILE:test_verbs_${topic}>)
+  on_lone_host(verbs_${topic} COMMAND ${command} DECLARED SLOW)
+  if(NOT topic MATCHES "device|states")
+    on_lone_host(verbs_${topic}_infiniband OPTIONS --infiniband COMMAND ${command} DECLARED SLOW)
+  endif()
+endforeach()

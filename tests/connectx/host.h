@@ -10,7 +10,7 @@
 
 #include "common/base.h"
 
-#define NIC_HOST_FILE "/dev/connectx"
+#define NIC_HOST_FILE "/dev/infiniband-emulator"
 #define NIC_MAX_DEVICES 64
 #define NIC_MAX_PORTS 2
 #define NIC_MAX_COMMAND_SLOTS 32

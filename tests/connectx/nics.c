@@ -119,8 +119,13 @@ struct nic_shared *nics_device(unsigned int host, unsigned int device)
 
 uint64_t nics_carried(unsigned int rail)
 {
+	uint64_t all = 0;
 	struct traffic a, b;
 
+	for (unsigned int each = 0; rail == ALL_NICS && each < scenario.rails; each++)
+		all += nics_carried(each);
+	if (rail == ALL_NICS)
+		return all;
 	REQUIRE(testbed_traffic(scenario.testbed, HOST_A, rail, &a) &&
 		testbed_traffic(scenario.testbed, HOST_B, rail, &b));
 	return a.received + b.received;

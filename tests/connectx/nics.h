@@ -54,6 +54,9 @@ struct process *nics_run(unsigned int host, const struct nic_side *side);
 /* What the processes of @host share of a device: its counters, and its firmware's death. */
 struct nic_shared *nics_device(unsigned int host, unsigned int device);
 
+/* In place of a rail's number. */
+#define ALL_NICS (TESTBED_MANAGEMENT + 1)
+
 /* The bytes that have reached hosts a and b on @rail. */
 uint64_t nics_carried(unsigned int rail);
 /* Waits until @bytes more have. False if the job or LIMIT ends first. */

@@ -24,7 +24,7 @@ static struct {
 	struct testbed *testbed;
 	struct process *launcher;
 	const char *directory;
-	unsigned int hosts;
+	struct testbed_layout layout;
 	bool disturbed;
 	unsigned int rail; /* in use */
 	unsigned int cuts;
@@ -111,7 +111,7 @@ static int launch(void *argument)
 {
 	const struct order *order = argument;
 
-	if (!unshare(CLONE_NEWNS) && hosts_publish(job.testbed, job.hosts, job.directory) &&
+	if (!unshare(CLONE_NEWNS) && hosts_publish(job.testbed, job.layout.hosts, job.directory) &&
 	    !chdir(job.directory) && set_environment(order->settings))
 		execlp("unshare", "unshare", "--pid", "--kill-child", "--mount-proc", ON_HOST,
 		       host_name(HOST_A), "sh", "-c", order->command, NULL);
@@ -119,13 +119,28 @@ static int launch(void *argument)
 	return EXIT_FAILURE;
 }
 
+void cluster_give_nics(struct testbed_layout layout, const char *launcher)
+{
+	job.layout = layout;
+	for (unsigned int host = 0; host < layout.hosts; host++) {
+		const char *name = host_name(host), *interfaces = "";
+
+		for (unsigned int rail = 0; rail < layout.rails; rail++)
+			interfaces = formatted("%s,%c%u", interfaces, 'a' + host, rail);
+		write_text(cluster_file(formatted("nics-%s", name)),
+			   formatted("%s --host %s %s\n", launcher,
+				     cluster_file(formatted("shared-%s", name)), interfaces + 1));
+	}
+}
+
 void cluster_start_on(unsigned int hosts, const char *command, const char *const *settings)
 {
 	struct order order = { command, settings };
 
 	REQUIRE(!job.testbed);
-	job.testbed = testbed_create((struct testbed_layout){ .hosts = hosts, .rails = RAILS });
-	job.hosts = hosts;
+	job.layout.hosts = hosts;
+	job.layout.rails = job.layout.rails ?: RAILS;
+	job.testbed = testbed_create(job.layout);
 	REQUIRE(job.testbed);
 	job.directory = cluster_file(".");
 	job.start = clock_now();
@@ -144,14 +159,24 @@ struct testbed *cluster_testbed(void)
 	return job.testbed;
 }
 
+static uint64_t arrived(unsigned int host, unsigned int rail)
+{
+	struct traffic traffic;
+
+	REQUIRE(testbed_traffic(job.testbed, host, rail, &traffic));
+	return traffic.received;
+}
+
 /* What has arrived, at host a or b. */
 static uint64_t carried(unsigned int rail)
 {
-	struct traffic a, b;
+	uint64_t all = 0;
 
-	REQUIRE(testbed_traffic(job.testbed, HOST_A, rail, &a) &&
-		testbed_traffic(job.testbed, HOST_B, rail, &b));
-	return a.received + b.received;
+	if (rail != CLUSTER_ALL_RAILS)
+		return arrived(HOST_A, rail) + arrived(HOST_B, rail);
+	for (unsigned int each = 0; each < job.layout.rails; each++)
+		all += carried(each);
+	return all;
 }
 
 /* Returns the job's status once it has ended, or PROCESS_RUNNING once the rail has reached @goal.
@@ -202,6 +227,24 @@ void cluster_cut(unsigned int count, uint64_t stride)
 	await_traffic(stride);
 }
 
+void cluster_cut_busiest(const struct named_fault *fault, uint64_t stride)
+{
+	uint64_t bytes[TESTBED_MAX_RAILS] = { 0 };
+	unsigned int busiest = 0;
+
+	cluster_await(CLUSTER_ALL_RAILS, stride);
+	for (unsigned int rail = 0; rail < job.layout.rails; rail++)
+		bytes[rail] = arrived(fault->host, rail);
+	await_traffic(stride);
+	for (unsigned int rail = 0; rail < job.layout.rails; rail++) {
+		bytes[rail] = arrived(fault->host, rail) - bytes[rail];
+		busiest = bytes[rail] > bytes[busiest] ? rail : busiest;
+	}
+	CLUSTER_EXPECT(testbed_cut(job.testbed, fault->host, busiest, fault->fault));
+	job.cuts++;
+	await_traffic(stride);
+}
+
 const char *cluster_finish(uint64_t payload)
 {
 	const char *output;
@@ -212,7 +255,7 @@ const char *cluster_finish(uint64_t payload)
 	       ", on management %" PRIu64 "\n",
 	       job.cuts, (double)(clock_now() - job.start) / SECOND, carried(0) / KIB,
 	       carried(1) / KIB, carried(TESTBED_MANAGEMENT) / KIB);
-	CLUSTER_EXPECT(carried(0) + carried(1) >= payload);
+	CLUSTER_EXPECT(carried(CLUSTER_ALL_RAILS) >= payload);
 	CLUSTER_EXPECT(carried(TESTBED_MANAGEMENT) < LAUNCHER_BYTES);
 	CLUSTER_EXPECT(occurrences(output, "tandem: failover:") >= (int)job.cuts);
 	CLUSTER_EXPECT(!strstr(output, job.cuts || job.disturbed ? "tandem: failed:" : "tandem:"));
@@ -228,7 +271,7 @@ const char *cluster_fail(void)
 	const char *output = job_output();
 
 	CLUSTER_EXPECT(status != 0);
-	CLUSTER_EXPECT(carried(0) + carried(1) < LAUNCHER_BYTES);
+	CLUSTER_EXPECT(carried(CLUSTER_ALL_RAILS) < LAUNCHER_BYTES);
 	end_job();
 	return output;
 }

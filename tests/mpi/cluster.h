@@ -21,6 +21,12 @@ void cluster_start(const char *command, const char *const *settings);
 /* The same with more than two. */
 void cluster_start_on(unsigned int hosts, const char *command, const char *const *settings);
 
+/*
+ * The next job's hosts have @layout, and an emulated NIC on each rail. @launcher is the emulator's,
+ * with its options.
+ */
+void cluster_give_nics(struct testbed_layout layout, const char *launcher);
+
 /* The path of @name in that directory, for the next job too. */
 const char *cluster_file(const char *name);
 
@@ -34,6 +40,8 @@ void cluster_abandon(const char *file, int line, const char *condition) __attrib
 /* For those who disturb the job in their own way; Tandem may then have something to say. */
 struct testbed *cluster_testbed(void);
 
+#define CLUSTER_ALL_RAILS (TESTBED_MANAGEMENT + 1)
+
 /* Returns when @bytes more have reached hosts a and b on @rail, which is then the one in use. */
 void cluster_await(unsigned int rail, uint64_t bytes);
 
@@ -42,6 +50,9 @@ void cluster_await(unsigned int rail, uint64_t bytes);
  * bytes. Returns when as many have taken the other rail; the last cut stays.
  */
 void cluster_cut(unsigned int count, uint64_t stride);
+
+/* Makes @fault, for good, on the rail that carries most of its host's next @stride bytes. */
+void cluster_cut_busiest(const struct named_fault *fault, uint64_t stride);
 
 /*
  * Waits for the job to succeed, and returns what it printed on both streams. The rails must have

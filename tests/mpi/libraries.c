@@ -47,6 +47,7 @@ static const struct forcing {
 			     "-x FI_PROVIDER='verbs;ofi_rxm'",
 			     "-genv MPIR_CVAR_NOLOCAL 1 -genv MPIR_CVAR_CH4_NETMOD ofi "
 			     "-genv FI_PROVIDER 'verbs;ofi_rxm'" },
+	[AS_UCX_CHOOSES] = { "--mca pml ucx --mca osc ucx", "" },
 	[AS_IT_CHOOSES] = { "", "" },
 };
 

@@ -35,7 +35,8 @@ enum transport {
 	OVER_UCX_DATAGRAMS,
 	OVER_OPENIB,
 	OVER_LIBFABRIC,
-	AS_IT_CHOOSES, /* nothing is forced */
+	AS_UCX_CHOOSES, /* UCX is asked for, and none of its transports */
+	AS_IT_CHOOSES,	/* nothing is forced */
 };
 
 enum placement {

@@ -3,6 +3,7 @@
 #include <linux/netlink.h>
 #include <rdma/rdma_user_ioctl_cmds.h>
 #include <stdarg.h>
+#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -63,23 +64,33 @@ EXPORTED int socket(int domain, int type, int protocol)
 	return NEXT(socket)(domain, type, protocol);
 }
 
-static bool is_for_kernel(int fd, const struct msghdr *message)
+static bool stands_for_rdma_netlink(int fd)
 {
-	const struct sockaddr_nl *to = message->msg_name;
 	socklen_t size = sizeof(int);
-	int protocol;
+	int domain, protocol;
 
-	return to && message->msg_namelen == sizeof(*to) && to->nl_family == AF_NETLINK &&
-	       !to->nl_pid && !getsockopt(fd, SOL_SOCKET, SO_PROTOCOL, &protocol, &size) &&
+	return !getsockopt(fd, SOL_SOCKET, SO_DOMAIN, &domain, &size) && domain == AF_NETLINK &&
+	       !getsockopt(fd, SOL_SOCKET, SO_PROTOCOL, &protocol, &size) &&
 	       protocol == NETLINK_USERSOCK && nic_present();
 }
 
+/* What is meant for the kernel is refused there. */
 EXPORTED ssize_t sendmsg(int fd, const struct msghdr *message, int flags)
 {
-	if (!is_for_kernel(fd, message))
-		return NEXT(sendmsg)(fd, message, flags);
-	netlink_answer(fd, message->msg_iov->iov_base);
-	return message->msg_iov->iov_len;
+	ssize_t size = NEXT(sendmsg)(fd, message, flags);
+	_Alignas(struct nlmsghdr) char request[256] = "";
+
+	if (size >= 0 || errno != ECONNREFUSED || !stands_for_rdma_netlink(fd))
+		return size;
+	size = 0;
+	for (size_t i = 0; i < message->msg_iovlen; i++) {
+		size_t part = MIN(message->msg_iov[i].iov_len, sizeof(request) - size);
+
+		memcpy(request + size, message->msg_iov[i].iov_base, part);
+		size += part;
+	}
+	netlink_answer(fd, request);
+	return size;
 }
 
 static void rescue(void *start, size_t length)

@@ -66,15 +66,20 @@ static uint32_t asked(const struct nlmsghdr *request, uint16_t type)
 	return UINT32_MAX;
 }
 
+static void describe(struct reply *reply, unsigned int device)
+{
+	PUT(reply, RDMA_NLDEV_ATTR_DEV_INDEX, uint32_t, device);
+	put_name(reply, RDMA_NLDEV_ATTR_DEV_NAME, "mlx5_", device);
+	PUT(reply, RDMA_NLDEV_ATTR_DEV_NODE_TYPE, uint8_t, IBV_NODE_CA);
+	PUT(reply, RDMA_NLDEV_ATTR_NODE_GUID, uint64_t, nic.devices[device].ports[0].link.guid);
+	PUT(reply, RDMA_NLDEV_ATTR_PORT_INDEX, uint32_t, nic.settings->ports);
+}
+
 static void list_devices(struct reply *reply)
 {
 	for (unsigned int i = 0; i < nic.settings->devices; i++) {
 		begin(reply, reply->request->nlmsg_type, NLM_F_MULTI);
-		PUT(reply, RDMA_NLDEV_ATTR_DEV_INDEX, uint32_t, i);
-		put_name(reply, RDMA_NLDEV_ATTR_DEV_NAME, "mlx5_", i);
-		PUT(reply, RDMA_NLDEV_ATTR_DEV_NODE_TYPE, uint8_t, IBV_NODE_CA);
-		PUT(reply, RDMA_NLDEV_ATTR_NODE_GUID, uint64_t, nic.devices[i].ports[0].link.guid);
-		PUT(reply, RDMA_NLDEV_ATTR_PORT_INDEX, uint32_t, nic.settings->ports);
+		describe(reply, i);
 	}
 	begin(reply, NLMSG_DONE, NLM_F_MULTI);
 	append(reply, &(int){ 0 }, sizeof(int));
@@ -88,7 +93,7 @@ static bool answer(struct reply *reply)
 	uint32_t device = asked(request, RDMA_NLDEV_ATTR_DEV_INDEX);
 	const struct port *port;
 
-	if (operation == RDMA_NLDEV_CMD_GET) {
+	if (operation == RDMA_NLDEV_CMD_GET && request->nlmsg_flags & NLM_F_DUMP) {
 		list_devices(reply);
 		return true;
 	}
@@ -99,6 +104,10 @@ static bool answer(struct reply *reply)
 	}
 	if (device >= nic.settings->devices)
 		return false;
+	if (operation == RDMA_NLDEV_CMD_GET) {
+		describe(reply, device);
+		return true;
+	}
 	put_name(reply, RDMA_NLDEV_ATTR_DEV_NAME, "mlx5_", device);
 	if (operation == RDMA_NLDEV_CMD_GET_CHARDEV) {
 		put_name(reply, RDMA_NLDEV_ATTR_CHARDEV_NAME, "uverbs", device);

@@ -130,7 +130,10 @@ int create_qp_ex(struct command *command)
 {
 	const struct ib_uverbs_ex_create_qp *request = command->in;
 
-	return request->comp_mask || request->create_flags ? EOPNOTSUPP : create(command, request);
+	/* There is no multicast to block. */
+	return request->comp_mask || request->create_flags & ~IBV_QP_CREATE_BLOCK_SELF_MCAST_LB ?
+		       EOPNOTSUPP :
+		       create(command, request);
 }
 
 int destroy_qp(struct command *command)

@@ -1,0 +1,65 @@
+/* A NIC whose firmware is dead flushes nothing, and cannot say what it has executed. */
+#include <string.h>
+
+#include "common/clock.h"
+#include "tests/connectx/nics.h"
+
+#define UNKNOWN "it cannot be known which requests were executed"
+
+static bool either_has(const char *text)
+{
+	return strstr(process_errors(scenario.job.client), text) ||
+	       strstr(process_errors(scenario.job.server), text);
+}
+
+/* Host a sends WRITEs and SENDs all the time, so some are in doubt. */
+static void requests_in_doubt_fail_with_the_cause(void)
+{
+	for (const char *const *options = STRINGS("--ports=1", "--infiniband"); *options;
+	     options++) {
+		nics_begin(FOUR_RAILS, STRINGS(*options));
+		nics_start_load(NIC_LOAD("--mix=write,send,write-immediate"), NULL);
+		nics_device(HOST_B, 0)->died_at = clock_now();
+		EXPECT(job_wait(&scenario.job, LIMIT) > 0);
+		EXPECT(process_wait(scenario.job.client, LIMIT) > 0);
+		EXPECT(process_wait(scenario.job.server, LIMIT) > 0);
+		CHECK_CONTAINS(process_errors(scenario.job.client), "tandem: failed: ");
+		CHECK_CONTAINS(process_errors(scenario.job.client), UNKNOWN);
+		CHECK_CONTAINS(process_output(scenario.job.client), "retry counter exceeded");
+		EXPECT(either_has("rail mlx5_0 is given up"));
+	}
+}
+
+/* A READ can simply be run again. */
+static void reads_go_on_elsewhere(void)
+{
+	nics_begin(FOUR_RAILS, ROCE);
+	nics_start_load(NIC_LOAD("--mix=read"), NULL);
+	nics_device(HOST_B, 0)->died_at = clock_now();
+	EXPECT(makes_progress());
+	EXPECT(both_say("failover", 1));
+	EXPECT(settles());
+}
+
+static void a_dead_backup_is_passed_over(void)
+{
+	nics_begin(FOUR_RAILS, STRINGS("--quirk=dead-firmware"));
+	nics_start_load(NIC_LOAD("--device=mlx5_1"), NULL);
+	EXPECT(both_mention("cannot use mlx5_0"));
+	nics_device(HOST_A, 2)->died_at = clock_now();
+	EXPECT(lasts(2 * NIC_HEALTH_TIME));
+	cut(HOST_A, 1, FAULT_CARRIER_LOSS);
+	EXPECT(moves_to(HOST_A, 3));
+	EXPECT(settles());
+}
+
+static const struct test_case cases[] = {
+	TEST_CASE(requests_in_doubt_fail_with_the_cause),
+	TEST_CASE(reads_go_on_elsewhere),
+	TEST_CASE(a_dead_backup_is_passed_over),
+};
+
+int main(int argc, char **argv)
+{
+	return test_main(argc, argv, cases, ARRAY_SIZE(cases));
+}

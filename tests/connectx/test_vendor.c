@@ -1,0 +1,249 @@
+/* What Tandem asks of the vendor's provider and of the NIC, seen from inside the job. */
+#include <dlfcn.h>
+#include <stdatomic.h>
+#include <sys/mman.h>
+
+#include "tests/connectx/inside.h"
+
+#define EXPORTED __attribute__((visibility("default")))
+#define MELLANOX 0x02c9
+#define SIZE (4 * KIB)
+
+static struct pair pair;
+
+/* Of the vendor's contexts and queue pairs. */
+static struct {
+	struct ibv_context_ops ops;
+	atomic_uint empty_requests, empty_with_list;
+	atomic_uint deepest_receive_queue;
+} vendor;
+
+static void note(int count, const struct ibv_sge *list)
+{
+	vendor.empty_requests += !count;
+	vendor.empty_with_list += !count && list;
+}
+
+static int watch_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **refused)
+{
+	for (const struct ibv_send_wr *each = wr; each; each = each->next)
+		note(each->num_sge, each->sg_list);
+	return vendor.ops.post_send(qp, wr, refused);
+}
+
+static int watch_receive(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **refused)
+{
+	for (const struct ibv_recv_wr *each = wr; each; each = each->next)
+		note(each->num_sge, each->sg_list);
+	return vendor.ops.post_recv(qp, wr, refused);
+}
+
+/* The provider's calls of these two come here first. */
+EXPORTED struct ibv_context *ibv_open_device(struct ibv_device *device)
+{
+	struct ibv_context *context =
+		((typeof(ibv_open_device) *)dlsym(RTLD_NEXT, __func__))(device);
+	struct ibv_device_attr attributes;
+
+	if (context && !ibv_query_device(context, &attributes) &&
+	    attributes.vendor_id == MELLANOX) {
+		if (!vendor.ops.post_send)
+			vendor.ops = context->ops;
+		context->ops.post_send = watch_send;
+		context->ops.post_recv = watch_receive;
+	}
+	return context;
+}
+
+EXPORTED struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *qp_init_attr)
+{
+	struct ibv_qp *qp = ((typeof(ibv_create_qp) *)dlsym(RTLD_NEXT, __func__))(pd, qp_init_attr);
+
+	if (qp && qp->qp_type == IBV_QPT_RC && pd->context->ops.post_send == watch_send)
+		vendor.deepest_receive_queue =
+			MAX(vendor.deepest_receive_queue, qp_init_attr->cap.max_recv_wr);
+	return qp;
+}
+
+/* Returns once the pair runs on mlx5_1. */
+static void leave_home(void)
+{
+	inside_plug(0, false);
+	EXPECT_WORKING(&pair.requester);
+}
+
+static void send_nothing(enum ibv_wr_opcode opcode, int segments)
+{
+	struct request request;
+
+	request_init(&request, &pair.requester, opcode, 1, 0, 0);
+	request.send.num_sge = request.receive.num_sge = segments;
+	CARRY_OUT(&request);
+}
+
+/* irdma reads the first segment of any list that it is given. */
+static void an_empty_request_has_no_list(void)
+{
+	inside_begin(0);
+	pair_open(&pair, &defaults);
+	for (int rail = 0; rail < 2; rail++) {
+		unsigned int before = vendor.empty_requests;
+
+		EXPECT_WORKING(&pair.requester);
+		for (int segments = 0; segments < 2; segments++) {
+			send_nothing(IBV_WR_RDMA_WRITE, segments);
+			send_nothing(IBV_WR_RDMA_WRITE_WITH_IMM, segments);
+			send_nothing(IBV_WR_SEND, segments);
+		}
+		REQUIRE_THAT(vendor.empty_requests >= before + 10);
+		leave_home();
+	}
+	REQUIRE_EQUAL(vendor.empty_with_list, 0);
+	pair_close(&pair);
+}
+
+/* The fence's marker has to find room all the same. */
+static void a_full_receive_queue_is_no_larger_than_asked(void)
+{
+	struct options options = defaults;
+
+	inside_begin(0);
+	vendor.deepest_receive_queue = 0;
+	options.cap.max_recv_wr = 512;
+	pair_open(&pair, &options);
+	EXPECT_WORKING(&pair.requester);
+	for (uint32_t i = 0; i < options.cap.max_recv_wr; i++)
+		post_receive(&pair.responder, i, 8);
+	inside_plug(0, false);
+	for (uint32_t i = 0; i < options.cap.max_recv_wr; i++) {
+		post_send(&pair.requester, IBV_WR_SEND, i, 0);
+		EXPECT_SEND(&pair.requester, i, IBV_WC_SUCCESS);
+		EXPECT_RECEIVE(&pair.responder, i, IBV_WC_SUCCESS);
+	}
+	REQUIRE_EQUAL(vendor.deepest_receive_queue, options.cap.max_recv_wr);
+	pair_close(&pair);
+}
+
+/* mlx5 has room for 2,048 requests of that size. */
+static void a_send_queue_may_be_deeper_than_the_nics(void)
+{
+	struct options options = defaults;
+	struct request request;
+
+	inside_begin(0)->settings.delay = MILLISECOND;
+	options.cap = (struct ibv_qp_cap){ 16384, 1, 30, 1, 512 };
+	pair_open(&pair, &options);
+	EXPECT_WORKING(&pair.requester);
+	for (uint32_t i = 0; i < options.cap.max_send_wr; i++) {
+		request_init(&request, &pair.requester, IBV_WR_RDMA_WRITE, i, 4 * i, 4);
+		request_post(&request);
+		request_model(&request);
+	}
+	for (uint32_t i = 0; i < options.cap.max_send_wr; i++)
+		EXPECT_SEND(&pair.requester, i, IBV_WC_SUCCESS);
+	pair_close(&pair);
+}
+
+static void ece_is_agreed_on_without_selective_repeat(void)
+{
+	struct nic_host *host = inside_begin(0);
+
+	host->devices[0].last_ece = host->devices[1].last_ece = 0;
+	pair_open(&pair, &defaults);
+	EXPECT_WORKING(&pair.requester);
+	leave_home();
+	for (int device = 0; device < 2; device++)
+		REQUIRE_EQUAL(host->devices[device].last_ece,
+			      NIC_ECE_OFFERED & ~NIC_ECE_SELECTIVE_REPEAT);
+	pair_close(&pair);
+}
+
+/* At address 0, so that a key that is taken for another's finds memory there too. */
+static struct region zero_based(void)
+{
+	struct region region = { .size = SIZE };
+
+	region.bytes = mmap(NULL, SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	REQUIRE(region.bytes != MAP_FAILED);
+	region.mr = ibv_reg_mr_iova2(pair.responder.pd, region.bytes, SIZE, 0, FULL_ACCESS);
+	REQUIRE(region.mr);
+	return region;
+}
+
+static void write_to(const struct region *region)
+{
+	struct request request;
+
+	end_refill(&pair.requester, 0, SIZE);
+	request_init(&request, &pair.requester, IBV_WR_RDMA_WRITE, 1, 0, SIZE);
+	request_aim(&request, (struct ibv_sge){ 0, SIZE, region->mr->rkey });
+	request_post(&request);
+	EXPECT_SEND(&pair.requester, 1, IBV_WC_SUCCESS);
+	REQUIRE_OK(memcmp(region->bytes, pair.requester.memory.bytes, SIZE));
+}
+
+/*
+ * The home NIC gives the first region's key to the last one, and the backup gives its own key for
+ * the first to the bystander. With a long wire, the withdrawal is still on its way by then.
+ */
+static void a_key_that_is_given_out_again_reaches_its_new_region(void)
+{
+	struct nic_host *host = inside_begin(QUIRK(REUSED_KEYS));
+
+	pair_open(&pair, &defaults);
+	leave_home();
+	for (int in_time = 0; in_time < 2; in_time++) {
+		struct region first = zero_based(), passing, bystander, last;
+		uint32_t key = first.mr->rkey;
+
+		write_to(&first);
+		host->settings.delay = in_time ? 0 : 100 * MILLISECOND;
+		region_close(&first);
+		if (in_time)
+			EXPECT_WORKING(&pair.requester);
+		passing = zero_based();
+		bystander = zero_based();
+		region_close(&passing);
+		last = zero_based();
+		host->settings.delay = 0;
+		if (in_time)
+			REQUIRE_EQUAL(last.mr->rkey, key);
+		write_to(&bystander);
+		memset(bystander.bytes, 0, SIZE);
+		write_to(&last);
+		REQUIRE_THAT(is_all(bystander.bytes, SIZE, 0));
+		region_close(&last);
+		region_close(&bystander);
+	}
+	pair_close(&pair);
+}
+
+/* The last case: nothing revives it. */
+static void an_idle_queue_pair_outlives_its_firmware(void)
+{
+	struct nic_host *host = inside_begin(0);
+	uint64_t completions;
+
+	pair_open(&pair, &defaults);
+	EXPECT_WORKING(&pair.requester);
+	host->devices[0].died_at = clock_now();
+	nanosleep(&(struct timespec){ .tv_sec = 2 * NIC_HEALTH_TIME / SECOND }, NULL);
+	completions = host->devices[1].completions;
+	EXPECT_WORKING(&pair.requester);
+	REQUIRE_THAT(host->devices[1].completions > completions);
+	pair_close(&pair);
+}
+
+static const struct test_case cases[] = {
+	TEST_CASE(an_empty_request_has_no_list),
+	TEST_CASE(a_full_receive_queue_is_no_larger_than_asked),
+	TEST_CASE(a_send_queue_may_be_deeper_than_the_nics),
+	TEST_CASE(ece_is_agreed_on_without_selective_repeat),
+	TEST_CASE(a_key_that_is_given_out_again_reaches_its_new_region),
+	TEST_CASE(an_idle_queue_pair_outlives_its_firmware),
+};
+
+int main(int argc, char **argv)
+{
+	return verbs_main(argc, argv, cases, ARRAY_SIZE(cases));
+}
