@@ -17,5 +17,5 @@ tandem_test(client_settings SOURCES test_client_settings.c LIBRARIES test_instal
             SLOW_CASES the_provider_turns_off_ucxs_route_test SLOW_NEEDS conda:mpich)
 tandem_test(topo SOURCES test_topo.c LIBRARIES test_installation DEPENDS tandem)
 tandem_test(host SOURCES test_host.c LIBRARIES test_installation ${CMAKE_DL_LIBS}
-            DEPENDS tandem provider rdma_netlink NEEDS ucx)
+            DEPENDS tandem provider rdma_netlink)
 target_compile_definitions(test_host PRIVATE RDMA_NETLINK="$<TARGET_FILE:rdma_netlink>")

@@ -12,7 +12,8 @@ foreach(topic channels datagrams device extended limits operations ordering proc
 endforeach()
 
 # Its reader sees a misplaced store only while it runs at the same time as the writer.
-tandem_test(verbs_placement SOURCES test_placement.c LIBRARIES verbs_fixture UNDER_TANDEM SERIAL)
+tandem_test(verbs_placement SOURCES test_placement.c LIBRARIES verbs_fixture UNDER_TANDEM
+            SLOW SERIAL)
 add_dependencies(verbs_suite test_verbs_placement)
 
 # Within one process all of that takes the local rail. Between hosts it is tcp.
