@@ -7,6 +7,7 @@ add_executable(tandem-doctor
   loading.c
   main.c
   patient.c
+  placement.c
   rails.c
   replica.c
   routing.c

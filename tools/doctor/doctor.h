@@ -69,6 +69,7 @@ void check_gpudirect(const struct patient *patient);
 void check_rails(const struct patient *patient);
 void check_shared_ports(const struct patient *patient);
 void check_mtu(const struct patient *patient);
+void check_placement(const struct patient *patient);
 void check_routes(const struct patient *patient);
 void check_arp(const struct patient *patient);
 void check_reverse_paths(const struct patient *patient);

@@ -29,6 +29,7 @@ static const struct check of_network[] = {
 	{ "arp", check_arp },
 	{ "reverse-path", check_reverse_paths },
 	{ "mtu", check_mtu },
+	{ "placement", check_placement },
 	{ "port-range", check_port_range },
 	{ "firewall", check_firewall },
 	{ 0 },
