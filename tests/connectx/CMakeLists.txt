@@ -107,3 +107,4 @@ foreach(topic channels datagrams device extended limits operations ordering plac
     on_lone_host(verbs_${topic}_infiniband OPTIONS --infiniband COMMAND ${command} DECLARED SLOW)
   endif()
 endforeach()
+tandem_test(connectx_reordering SOURCES test_reordering.c LIBRARIES nics)

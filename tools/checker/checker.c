@@ -116,7 +116,8 @@ static uint32_t target_window(const struct checker *checker)
 	return 2 * checker->peer_workload.depth;
 }
 
-static bool open_connection(struct checker *checker, unsigned int index, bool lenient)
+static bool open_connection(struct checker *checker, unsigned int index,
+			    const struct checker_options *options)
 {
 	const struct workload *sent = &checker->workload, *received = &checker->peer_workload;
 	const struct endpoint *endpoint = &checker->endpoint;
@@ -144,7 +145,8 @@ static bool open_connection(struct checker *checker, unsigned int index, bool le
 		.board = (struct board *)board,
 		.lkey = endpoint->mr->lkey,
 		.shift = endpoint->address - (uintptr_t)endpoint->memory,
-		.lenient = lenient,
+		.lenient = options->lenient,
+		.reordered = options->reordered,
 	};
 	if (received->operations && received->mix & 1U << OPERATION_READ)
 		pattern_fill(connection->target.board->text,
@@ -178,7 +180,7 @@ static bool open_connections(struct checker *checker, const struct checker_optio
 	if (!checker->connections)
 		return fail(&checker->failure, "out of memory");
 	while (checker->count < options->queue_pairs)
-		if (!open_connection(checker, checker->count++, options->lenient))
+		if (!open_connection(checker, checker->count++, options))
 			return fail(&checker->failure, "out of memory");
 	return true;
 }

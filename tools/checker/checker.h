@@ -49,6 +49,11 @@ struct checker_options {
 	 * store bytes twice with no fault at all, as the kernel's rxe does.
 	 */
 	bool lenient;
+	/*
+	 * For a fabric that places WRITEs out of order. Only a receive's completion, or the
+	 * sender's, is taken as a sign that a WRITE has landed.
+	 */
+	bool reordered;
 	bool shared;	 /* receives are posted to shared receive queues */
 	bool unreliable; /* UC, on both sides: the mix must suit it, and no receive be late */
 	struct memory_supply *supply; /* see endpoint.h; NULL for the heap */

@@ -64,6 +64,8 @@ static bool shows(const struct target *target, const struct operation *operation
 
 	if (operation->received)
 		return true;
+	if (target->reordered && operation_carries_payload(operation))
+		return false;
 	if (fills_ring(operation))
 		return last_byte_landed(target, operation);
 	return holds_news(&ledger->counter, operation->before.counter, operation->after.counter) ||

@@ -17,7 +17,7 @@ struct target {
 	struct board *board;
 	uint32_t lkey;
 	uint64_t shift; /* from a pointer into the memory to its address in work requests */
-	bool lenient;
+	bool lenient, reordered;
 	uint64_t peer_completed; /* the peer has seen the operations below this number complete */
 
 	uint64_t next_to_post, next_to_receive; /* operation numbers */

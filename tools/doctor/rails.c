@@ -36,6 +36,10 @@ void check_rails(const struct patient *patient)
 		fix(patient->found.nics ?
 			    "have `rails` take in a second RDMA port, or add an interface to it as a last resort over TCP" :
 			    "give two interfaces addresses; unless those are private, name both in `rails`");
+	if (patient->found.left_out) {
+		finding(LEVEL_UNSEEN, "only the first %d are checked", MAX_TESTED_RAILS);
+		fix("name the others in TANDEM_RAILS, and run the doctor again");
+	}
 	finding(LEVEL_OK, "%s", working);
 }
 

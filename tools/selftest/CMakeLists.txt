@@ -4,6 +4,7 @@ add_library(selftest_parts OBJECT
   load.c
   main.c
   meeting.c
+  order.c
   rails.c
   survey.c
   switches.c

@@ -7,6 +7,7 @@
 #include "tools/checker/checker.h"
 #include "tools/checker/endpoint.h"
 #include "tools/command.h"
+#include "tools/selftest/order.h"
 
 /* As ib_write_bw's defaults, which fill any link. */
 #define WRITE_SIZE (64 * KIB)
@@ -14,6 +15,8 @@
 #define RXE_WRITE_DEPTH 16
 /* 17 s. rxe goes wrong when it resends. */
 #define RXE_TIMEOUT 22
+
+_Static_assert(ORDER_DEPTH <= RXE_WRITE_DEPTH, "one queue serves both kinds of WRITEs");
 
 static bool post_write(const struct endpoint *endpoint, struct failure *failure)
 {
@@ -30,11 +33,27 @@ static bool post_write(const struct endpoint *endpoint, struct failure *failure)
 	       fail(failure, "cannot post a WRITE");
 }
 
+int load_poll_writes(struct load *load, struct ibv_cq *cq)
+{
+	struct ibv_wc completions[16];
+	int count = ibv_poll_cq(cq, ARRAY_SIZE(completions), completions);
+
+	if (count < 0)
+		failure_set(&load->failure, "cannot poll a completion queue");
+	for (int i = 0; i < count; i++)
+		if (completions[i].status != IBV_WC_SUCCESS)
+			failure_set(&load->failure, "a WRITE failed: %s",
+				    ibv_wc_status_str(completions[i].status));
+	if (failed(&load->failure))
+		return -1;
+	load->operations += count;
+	return count;
+}
+
 /* The clock starts when a first WRITE has completed, so that connecting is not timed. */
 static bool write_until_stopped(struct load *load, const struct endpoint *endpoint,
 				unsigned int depth)
 {
-	struct ibv_wc completions[16];
 	unsigned int outstanding = 0;
 	uint64_t start = 0;
 
@@ -45,16 +64,10 @@ static bool write_until_stopped(struct load *load, const struct endpoint *endpoi
 			if (!post_write(endpoint, &load->failure))
 				return false;
 		do {
-			count = ibv_poll_cq(endpoint->send_cq, ARRAY_SIZE(completions),
-					    completions);
+			count = load_poll_writes(load, endpoint->send_cq);
 			if (count < 0)
-				return fail(&load->failure, "cannot poll a completion queue");
-			for (int i = 0; i < count; i++)
-				if (completions[i].status != IBV_WC_SUCCESS)
-					return fail(&load->failure, "a WRITE failed: %s",
-						    ibv_wc_status_str(completions[i].status));
+				return false;
 			outstanding -= count;
-			load->operations += count;
 		} while (outstanding && (!count || load->stop));
 		if (!start) {
 			start = clock_now();
@@ -69,7 +82,7 @@ static bool write_until_stopped(struct load *load, const struct endpoint *endpoi
 
 static bool measure(struct load *load)
 {
-	bool bare = load->kind == LOAD_BARE_WRITES, passed;
+	bool bare = load_is_bare(load->kind), ordering = load->kind == LOAD_BARE_ORDER, passed;
 	const struct endpoint_options options = {
 		.device = load->home.device,
 		.port = load->home.port,
@@ -81,13 +94,15 @@ static bool measure(struct load *load)
 			      .max_recv_wr = 1,
 			      .max_send_sge = 1,
 			      .max_recv_sge = 1 },
-		.memory_size = WRITE_SIZE,
+		.memory_size = ordering ? ORDER_MEMORY_SIZE : WRITE_SIZE,
 	};
 	struct endpoint endpoint;
 	uint64_t done = 0;
 
 	passed = endpoint_open(&endpoint, &options, load->socket, &load->failure);
-	if (passed && load->caller)
+	if (passed && ordering)
+		passed = order_watch(load, &endpoint);
+	else if (passed && load->caller)
 		passed = write_until_stopped(load, &endpoint, options.capacity.max_send_wr);
 	else
 		load->running = passed;
@@ -103,6 +118,7 @@ static bool check(struct load *load)
 	enum checker_state state;
 
 	options.device = load->home.device;
+	options.reordered = load->reordered;
 	options.workload.seed = clock_now();
 	options.workload.max_size = MIB;
 	if (load->rxe) {

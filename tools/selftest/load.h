@@ -14,6 +14,7 @@
 
 enum load_kind {
 	LOAD_BARE_WRITES,
+	LOAD_BARE_ORDER,
 	LOAD_WRITES,
 	LOAD_CHECKER,
 };
@@ -23,7 +24,7 @@ struct load {
 	/* The parent's, before the child starts. */
 	enum load_kind kind;
 	struct tested_rail home;
-	bool caller, rxe;
+	bool caller, rxe, reordered;
 	int socket;
 
 	atomic_bool running; /* the child: requests complete */
@@ -32,8 +33,16 @@ struct load {
 	/* The child's, to be read once it has ended. */
 	bool passed;
 	struct failure failure;
-	uint64_t operations, bits_per_second;
+	uint64_t operations, bits_per_second, gaps;
 };
+
+static inline bool load_is_bare(enum load_kind kind)
+{
+	return kind == LOAD_BARE_WRITES || kind == LOAD_BARE_ORDER;
+}
+
+/* Counts the WRITEs that have completed. Returns how many; or -1, with a failure. */
+int load_poll_writes(struct load *load, struct ibv_cq *cq);
 
 /* The child's main function. */
 int load_main(void);

@@ -98,8 +98,11 @@ static bool prepare(struct config *config, struct rail_list *rails)
 
 static int announce(const struct verdict *verdict)
 {
-	if (failed(&verdict->failed)) {
-		printf("\nVerdict: FAILED: %s.\n", verdict->failed.text);
+	const struct failure *failure =
+		failed(&verdict->failed) ? &verdict->failed : &verdict->weakened;
+
+	if (failed(failure)) {
+		printf("\nVerdict: FAILED: %s.\n", failure->text);
 		return EXIT_FAILURE;
 	}
 	if (failed(&verdict->incomplete)) {
@@ -128,7 +131,7 @@ int main(int argc, char **argv)
 	setvbuf(stdout, NULL, _IOLBF, 0);
 	signal(SIGCHLD, SIG_DFL); /* if it were ignored, a child's status would be lost */
 	if (meeting_open(&meeting, options.host, options.port, options.wait, &verdict.incomplete))
-		survey_run(&meeting, &rails, options.duration, config.grace, &verdict);
+		survey_run(&meeting, &rails, options.duration, &config, &verdict);
 	meeting_close(&meeting);
 	return announce(&verdict);
 }

@@ -12,7 +12,7 @@
 #include "tools/checker/endpoint.h"
 
 #define GREETING UINT64_C(0x73656c6674657374) /* "selftest" */
-#define VERSION 1
+#define VERSION 2
 #define CALL_INTERVAL (100 * MILLISECOND)
 #define ANSWER_LIMIT (5 * SECOND)
 /* The longest that one side is behind the other, once they have met. */

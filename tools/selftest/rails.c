@@ -10,52 +10,49 @@
 
 #define RXE_VENDOR 0xffffff
 
-_Static_assert(MAX_TESTED_RAILS == MAX_RAILS, "every rail of the provider must fit");
-
-static struct tested_rail *append(struct rail_list *list, const char *name)
-{
-	struct tested_rail *rail = &list->rails[list->count];
-
-	if (list->count == MAX_RAILS) {
-		say("leaving out %s: a process uses %d rails at most", name, MAX_RAILS);
-		return NULL;
-	}
-	list->count++;
-	snprintf(rail->name, sizeof(rail->name), "%s", name);
-	return rail;
-}
-
-static void add_port(struct rail_list *list, struct ibv_context *context,
-		     const struct ibv_device_attr *device, uint8_t port,
-		     const struct gid_rule *rule)
-{
-	char name[CONFIG_PATTERN_SIZE];
-	struct ibv_port_attr attributes = { 0 };
-	struct ibv_gid_entry gid = { 0 };
-	struct tested_rail *rail;
-
-	if (device->phys_port_cnt == 1)
-		snprintf(name, sizeof(name), "%s", context->device->name);
-	else
-		snprintf(name, sizeof(name), "%s:%u", context->device->name, port);
-	rail = append(list, name);
-	if (!rail)
-		return;
-	memcpy(rail->device, context->device->name, sizeof(rail->device));
-	rail->port = port;
-	rail->rxe = device->vendor_id == RXE_VENDOR;
-	rail->down = ibv_query_port(context, port, &attributes) ||
-		     attributes.state != IBV_PORT_ACTIVE ||
-		     !gid_find(context, &(struct rdma_port){ .number = port }, rule, &gid);
-	rail->infiniband = attributes.link_layer == IBV_LINK_LAYER_INFINIBAND;
-	rail->gid_index = gid.gid_index;
-}
+_Static_assert(MAX_TESTED_RAILS == MAX_RAILS, "every rail of a device must fit");
 
 static int by_preference(const void *one, const void *other, void *rails)
 {
 	const struct tested_rail *a = one, *b = other;
 
 	return compare_ports(rails, a->device, a->port, b->device, b->port);
+}
+
+/* The list stays sorted. In a full one, a port takes the place of a worse. */
+static void keep_best(struct rail_list *list, const struct tested_rail *rail,
+		      const struct config *config)
+{
+	struct tested_rail *worst = &list->rails[MAX_TESTED_RAILS - 1];
+	void *rails = (void *)&config->rails;
+
+	list->left_out |= list->count == MAX_TESTED_RAILS;
+	if (!list->left_out)
+		list->rails[list->count++] = *rail;
+	else if (by_preference(rail, worst, rails) < 0)
+		*worst = *rail;
+	qsort_r(list->rails, list->count, sizeof(*list->rails), by_preference, rails);
+}
+
+static void add_port(struct rail_list *list, struct ibv_context *context,
+		     const struct ibv_device_attr *device, uint8_t port,
+		     const struct config *config)
+{
+	struct tested_rail rail = { .port = port, .rxe = device->vendor_id == RXE_VENDOR };
+	struct ibv_port_attr attributes = { 0 };
+	struct ibv_gid_entry gid = { 0 };
+
+	if (device->phys_port_cnt == 1)
+		snprintf(rail.name, sizeof(rail.name), "%s", context->device->name);
+	else
+		snprintf(rail.name, sizeof(rail.name), "%s:%u", context->device->name, port);
+	memcpy(rail.device, context->device->name, sizeof(rail.device));
+	rail.down = ibv_query_port(context, port, &attributes) ||
+		    attributes.state != IBV_PORT_ACTIVE ||
+		    !gid_find(context, &(struct rdma_port){ .number = port }, &config->gid, &gid);
+	rail.infiniband = attributes.link_layer == IBV_LINK_LAYER_INFINIBAND;
+	rail.gid_index = gid.gid_index;
+	keep_best(list, &rail, config);
 }
 
 static bool add_device(struct rail_list *list, struct ibv_device *device,
@@ -70,7 +67,7 @@ static bool add_device(struct rail_list *list, struct ibv_device *device,
 		say("cannot open %s: %s", device->name, strerror(errno));
 	for (unsigned int port = 1; known && port <= attributes.phys_port_cnt; port++)
 		if (config_port_rank(&config->rails, device->name, port) >= 0)
-			add_port(list, context, &attributes, port, &config->gid);
+			add_port(list, context, &attributes, port, config);
 	if (context)
 		ibv_close_device(context);
 	return known || !wanted;
@@ -88,9 +85,6 @@ static bool add_nics(struct rail_list *list, const struct config *config)
 			complete = add_device(list, *device, config);
 	if (devices)
 		ibv_free_device_list(devices);
-
-	qsort_r(list->rails, list->count, sizeof(*list->rails), by_preference,
-		(void *)&config->rails);
 	list->nics = list->count;
 	return complete;
 }
@@ -99,8 +93,8 @@ static void add_interfaces(struct rail_list *list, const struct links *links,
 			   const struct config *config)
 {
 	const struct interface *chosen[MAX_RAILS];
-	unsigned int count = choose_interfaces(links, &config->rails, list->nics, chosen,
-					       MAX_RAILS - list->count);
+	unsigned int count =
+		choose_interfaces(links, &config->rails, list->nics, chosen, MAX_RAILS);
 
 	for (unsigned int i = 0; i < count; i++) {
 		struct tested_rail *rail;
@@ -109,9 +103,11 @@ static void add_interfaces(struct rail_list *list, const struct links *links,
 		if (config_rail_rank(&config->rails, chosen[i]->name,
 				     !interface_is_loopback(chosen[i])) < 0)
 			continue;
-		rail = append(list, chosen[i]->name);
-		if (!rail)
+		list->left_out |= list->count == MAX_TESTED_RAILS;
+		if (list->left_out)
 			break;
+		rail = &list->rails[list->count++];
+		snprintf(rail->name, sizeof(rail->name), "%s", chosen[i]->name);
 		memcpy(rail->device, HOST_DEVICE_NAME, sizeof(HOST_DEVICE_NAME));
 		rail->down = chosen[i]->state != LINK_UP;
 	}

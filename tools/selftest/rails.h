@@ -5,7 +5,7 @@
 
 #include "common/config.h"
 
-/* As many as a process of the provider uses. */
+/* As many as one device of the provider uses. */
 #define MAX_TESTED_RAILS 16
 
 /* It travels to the peer, so every member is made of bytes. */
@@ -19,6 +19,7 @@ struct tested_rail {
 struct rail_list {
 	struct tested_rail rails[MAX_TESTED_RAILS]; /* NICs first */
 	uint8_t count, nics;
+	uint8_t left_out; /* whether there are more, which come after these */
 };
 
 /* The caller's libibverbs must show the vendors' own devices. Returns false after a message. */

@@ -16,7 +16,7 @@
 struct match {
 	const struct tested_rail *here, *there;
 	char name[2 * CONFIG_PATTERN_SIZE + 2];
-	bool rxe, broken;
+	bool rxe, broken, reordered;
 	bool last_resort; /* TCP beside NICs, which is no queue pair's home */
 };
 
@@ -24,6 +24,7 @@ struct survey {
 	const struct meeting *meeting;
 	struct verdict *verdict;
 	uint64_t duration, grace;
+	bool staged; /* on both hosts */
 	struct rail_list peers;
 	struct match matches[MAX_TESTED_RAILS];
 	unsigned int count;
@@ -33,16 +34,17 @@ struct survey {
 
 static bool agree(struct survey *survey, const struct rail_list *rails)
 {
-	uint64_t times[] = { survey->duration, survey->grace };
+	uint64_t words[] = { survey->duration, survey->grace, survey->staged };
 	int control = survey->meeting->control;
 
 	survey->peers = *rails;
-	if (!exchange_words(control, times, sizeof(times), &survey->trouble) ||
+	if (!exchange_words(control, words, sizeof(words), &survey->trouble) ||
 	    !exchange_bytes(control, &survey->peers, sizeof(survey->peers), &survey->trouble))
 		return false;
 	rails_sanitize(&survey->peers);
-	survey->duration = MAX(survey->duration, times[0]) ?: DEFAULT_DURATION;
-	survey->grace = MIN(survey->grace, times[1]);
+	survey->duration = MAX(survey->duration, words[0]) ?: DEFAULT_DURATION;
+	survey->grace = MIN(survey->grace, words[1]);
+	survey->staged = survey->staged && words[2];
 	return true;
 }
 
@@ -80,6 +82,12 @@ static void match_rails(struct survey *survey, const struct rail_list *own)
 	match_in_order(survey, own->rails + own->nics, own->count - own->nics,
 		       peers->rails + peers->nics, peers->count - peers->nics,
 		       own->nics || peers->nics);
+	if (own->left_out || peers->left_out) {
+		printf("Not tested: any rail after the first %d.\n", MAX_TESTED_RAILS);
+		failure_set(&survey->verdict->incomplete,
+			    "there are more than %d rails; name some at a time in TANDEM_RAILS",
+			    MAX_TESTED_RAILS);
+	}
 	for (unsigned int i = 0; i < survey->count; i++)
 		rxe |= survey->matches[i].rxe;
 	if (rxe)
@@ -95,6 +103,7 @@ static bool try(struct survey *survey, enum load_kind kind, const struct match *
 		.kind = kind,
 		.rails = { home->here, backup ? backup->here : NULL },
 		.rxe = rxe,
+		.reordered = backup && !survey->staged && (home->reordered || backup->reordered),
 		.duration = backup ? survey->duration : MIN(survey->duration, LONGEST_MEASUREMENT),
 		.grace = MIN(survey->grace, rxe ? LONGEST_RXE_GRACE : LONGEST_GRACE),
 	};
@@ -161,14 +170,74 @@ static void measure_rail(struct survey *survey, struct match *match)
 			match->here->name, match->there->name);
 }
 
+/* On the bare device: the question is about the fabric, whatever Tandem makes of it. */
+static void watch_order(struct survey *survey, struct match *match)
+{
+	struct outcome outcome;
+
+	if (match->broken || match->last_resort ||
+	    !try(survey, LOAD_BARE_ORDER, match, NULL, &outcome))
+		return;
+	match->reordered = outcome.figures.gaps;
+	printf("%-*s  %s\n", survey->width, match->name,
+	       match->reordered		? "OUT OF ORDER" :
+	       outcome_failed(&outcome) ? "not seen" :
+					  "in order");
+	print_failures("the bare device", &outcome);
+}
+
+static void explain_reordering(struct survey *survey, const struct match *match)
+{
+	if (survey->staged) {
+		puts("With `mode = staged`, software places every WRITE, so that does no harm.");
+		return;
+	}
+	puts("\nThis fabric places WRITEs out of order, as adaptive routing does. Here Tandem still\n"
+	     "promises that receives complete exactly once and in order, with all that came before\n"
+	     "them in place, and the checker below tests no more than that. But a WRITE that had\n"
+	     "landed beyond a gap may be placed again after a fault, which harms programs that poll\n"
+	     "memory and reuse it. `mode = staged` on both hosts keeps the whole promise, at a cost\n"
+	     "in CPU: all requests then cross in bounce buffers, and software executes them.");
+	failure_set(
+		&survey->verdict->weakened,
+		"%s places WRITEs out of order, so after a fault one may land twice; set `mode = staged`",
+		match->name);
+}
+
+static void watch_orders(struct survey *survey)
+{
+	struct match *end = survey->matches + survey->count;
+
+	if (!survey->count || !survey->matches[0].here->port)
+		return;
+	printf("\n%-*s  WRITEs land\n", survey->width, "rail");
+	for (struct match *match = survey->matches; match < end && !failed(&survey->trouble);
+	     match++)
+		watch_order(survey, match);
+	for (const struct match *match = survey->matches; match < end; match++) {
+		if (match->reordered) {
+			explain_reordering(survey, match);
+			return;
+		}
+	}
+}
+
 static const char *mode_text(const struct match *match, uint64_t seen)
 {
-	static const char *const texts[] = {
-		"-", [SEEN_PSN_MODE] = "PSN", [SEEN_COUNT_MODE] = "count",
-		[SEEN_PSN_MODE | SEEN_COUNT_MODE] = "both"
-	};
-
-	return match->here->port ? texts[seen % ARRAY_SIZE(texts)] : "TCP";
+	if (!match->here->port)
+		return "TCP";
+	switch (seen) {
+	case 0:
+		return "-";
+	case SEEN_PSN_MODE:
+		return "PSN";
+	case SEEN_COUNT_MODE:
+		return "count";
+	case SEEN_STAGED_MODE:
+		return "staged";
+	default:
+		return "both";
+	}
 }
 
 static void check_pair(struct survey *survey, const struct match *home, const struct match *backup)
@@ -191,7 +260,7 @@ static void check_pair(struct survey *survey, const struct match *home, const st
 	switched = figures->switches[ROLE_HOME] && figures->switches[ROLE_BACKUP];
 	snprintf(modes, sizeof(modes), "%s/%s", mode_text(home, figures->modes[ROLE_HOME]),
 		 mode_text(backup, figures->modes[ROLE_BACKUP]));
-	printf("%-*s  %-*s  %-11s  %10" PRIu64 "  %8" PRIu64, survey->width, home->name,
+	printf("%-*s  %-*s  %-13s  %10" PRIu64 "  %8" PRIu64, survey->width, home->name,
 	       survey->width, backup->name, modes, figures->operations,
 	       figures->switches[ROLE_HOME] + figures->switches[ROLE_BACKUP]);
 	if (switched)
@@ -219,6 +288,8 @@ static void run_trials(struct survey *survey)
 	for (struct match *match = survey->matches; match < end && !failed(&survey->trouble);
 	     match++)
 		measure_rail(survey, match);
+	if (!failed(&survey->trouble))
+		watch_orders(survey);
 	if (failed(&survey->trouble))
 		return;
 	if (survey->count < 2 || survey->matches[0].last_resort) {
@@ -228,7 +299,7 @@ static void run_trials(struct survey *survey)
 		return;
 	}
 
-	printf("\n%-*s  %-*s  %-11s  %10s  %8s  %12s  %10s  result\n", survey->width, "home",
+	printf("\n%-*s  %-*s  %-13s  %10s  %8s  %12s  %10s  result\n", survey->width, "home",
 	       survey->width, "backup", "modes", "operations", "switches", "median pause",
 	       "longest");
 	for (const struct match *home = survey->matches; home < end && !home->last_resort; home++)
@@ -238,12 +309,13 @@ static void run_trials(struct survey *survey)
 }
 
 void survey_run(const struct meeting *meeting, const struct rail_list *rails, uint64_t duration,
-		uint64_t grace, struct verdict *verdict)
+		const struct config *config, struct verdict *verdict)
 {
 	struct survey survey = { .meeting = meeting,
 				 .verdict = verdict,
 				 .duration = duration,
-				 .grace = grace,
+				 .grace = config->grace,
+				 .staged = config->mode == MODE_STAGED,
 				 .width = strlen("backup") };
 
 	if (agree(&survey, rails)) {

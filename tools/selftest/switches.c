@@ -41,6 +41,8 @@ bool switches_read(struct switches *switches, const char *line)
 			switches->modes[role] |= SEEN_PSN_MODE;
 		if (strstr(line, "(count mode)"))
 			switches->modes[role] |= SEEN_COUNT_MODE;
+		if (strstr(line, "(staged mode)"))
+			switches->modes[role] |= SEEN_STAGED_MODE;
 		add_pause(switches, strtod(pause + strlen(", pause "), NULL) * MILLISECOND);
 		return !strcmp(kind, "back") || strstr(line, cause_text(CAUSE_REHEARSAL));
 	}

@@ -12,6 +12,7 @@ enum role {
 enum {
 	SEEN_PSN_MODE = 1,
 	SEEN_COUNT_MODE = 2,
+	SEEN_STAGED_MODE = 4,
 };
 
 struct switches {

@@ -40,7 +40,7 @@ static bool set_environment(const struct trial *trial)
 	const struct tested_rail *backup = trial->rails[ROLE_BACKUP];
 	char rails[2 * CONFIG_PATTERN_SIZE], grace[32];
 	const char *const settings[][2] = {
-		{ "TANDEM_DISABLE", trial->kind == LOAD_BARE_WRITES ? "1" : "0" },
+		{ "TANDEM_DISABLE", load_is_bare(trial->kind) ? "1" : "0" },
 		{ "TANDEM_RAILS", rails },
 		{ "TANDEM_BACKUPS", "auto" },
 		{ "TANDEM_MESSAGES", "all" }, /* they are counted */
@@ -192,6 +192,7 @@ static void finish(struct child *child, struct outcome *outcome)
 
 	figures->operations = load->operations;
 	figures->bits_per_second = load->bits_per_second;
+	figures->gaps = load->gaps;
 	memcpy(figures->switches, child->switches.count, sizeof(figures->switches));
 	memcpy(figures->modes, child->switches.modes, sizeof(figures->modes));
 	switches_finish(&child->switches, &figures->median_pause, &figures->longest_pause);
@@ -209,6 +210,7 @@ static bool share(struct outcome *outcome, int control, struct failure *trouble)
 	text_sanitize(outcome->there.text, sizeof(outcome->there.text));
 	own->operations += peers.operations;
 	own->bits_per_second += peers.bits_per_second;
+	own->gaps += peers.gaps;
 	own->median_pause = MAX(own->median_pause, peers.median_pause);
 	own->longest_pause = MAX(own->longest_pause, peers.longest_pause);
 	for (enum role role = 0; role < ROLES; role++) {
@@ -226,6 +228,7 @@ bool trial_run(const struct trial *trial, const struct meeting *meeting, struct 
 				   .home = *trial->rails[ROLE_HOME],
 				   .caller = meeting_is_caller(meeting),
 				   .rxe = trial->rxe,
+				   .reordered = trial->reordered,
 				   .socket = meeting_connect(meeting, trouble) };
 	bool started;
 
