@@ -222,10 +222,11 @@ void host_add_backups(struct host *host, const char *device)
 				    MAX_HOST_RAILS :
 				    MAX_HOST_RAILS - count_free_numbers(host);
 	const struct rdma_port *home = home_of(host, device), *best[MAX_RAILS];
-	unsigned int count = home ? order_ports(host->nics.ports, host->nics.count, home,
-						&host->config->backups, best) :
-				    0;
+	unsigned int count;
 
+	if (!home)
+		return;
+	count = order_ports(host->nics.ports, host->nics.count, home, &host->config->backups, best);
 	count = MIN(count, MAX_RAILS - count_other_rails(host));
 	for (unsigned int i = 0; i < count && host->rail_count < room; i++)
 		if (!rail_of(host, best[i]))
