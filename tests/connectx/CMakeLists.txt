@@ -48,8 +48,13 @@ tandem_test(connectx_contact SOURCES test_contact.c LIBRARIES nics DEPENDS mesh 
             SLOW_CASES devices_meet_where_only_like_rails_are_joined
                        a_link_is_dead_at_launch_on_roce a_link_is_dead_at_launch_on_infiniband)
 target_compile_definitions(test_connectx_contact PRIVATE MESH="$<TARGET_FILE:mesh>")
+tandem_test(connectx_reordering SOURCES test_reordering.c LIBRARIES nics
+            SLOW_CASES a_sound_fabric_raises_no_alarm nor_does_one_that_loses_packets
+                       staged_on_both_hosts_it_passes)
 tandem_test(connectx_loading SOURCES test_loading.c LIBRARIES nics checking
-            SLOW_CASES an_xdr_port_has_its_full_speed
+            SLOW_CASES an_xdr_port_has_its_full_speed among_many_devices_a_rail_can_be_drained
+                       among_many_devices_an_address_leads_to_its_own
+                       among_many_devices_an_interface_is_still_the_last_resort
             SLOW_NEEDS conda:rdma-core-53 conda:rdma-core-65)
 
 # Declares test_NAME.c twice: as a sample, with the options that follow, and whole for the long set.
@@ -107,4 +112,3 @@ foreach(topic channels datagrams device extended limits operations ordering plac
     on_lone_host(verbs_${topic}_infiniband OPTIONS --infiniband COMMAND ${command} DECLARED SLOW)
   endif()
 endforeach()
-tandem_test(connectx_reordering SOURCES test_reordering.c LIBRARIES nics)
