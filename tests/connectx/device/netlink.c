@@ -133,7 +133,7 @@ void netlink_answer(int fd, const void *request)
 	socklen_t size = sizeof(client);
 
 	nic_lock();
-	ports_review(true);
+	ports_review(!nic.running); /* or else the hardware is told of changes */
 	if (!answer(&reply)) {
 		reply.size = 0;
 		begin(&reply, NLMSG_ERROR, 0);
