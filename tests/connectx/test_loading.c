@@ -176,7 +176,10 @@ static void an_xdr_port_has_its_full_speed(void)
 	check_speeds(65, "--rate=200000", "50.0 Gbps (64)", "200.0 Gbps");
 }
 
-/* Gives @host @count devices: the last two are on the rails, and the others lead nowhere. */
+/*
+ * Gives @host @count devices: the last two are on the rails, and the others lead nowhere. Those get
+ * no IPv6 address, which would come under the job and stall the emulated hardware while it looks.
+ */
 static const char *add_devices(unsigned int host, unsigned int count)
 {
 	const char *interfaces = "", *script = "";
@@ -185,8 +188,9 @@ static const char *add_devices(unsigned int host, unsigned int count)
 		if (i % 2 == 0)
 			script = formatted("%slink add vf%u type veth peer name vf%u\n", script, i,
 					   i + 1);
-		script = formatted("%slink set vf%u up\naddress add 198.19.%u.%u/32 dev vf%u\n",
-				   script, i, host, i + 1, i);
+		script = formatted(
+			"%slink set vf%u addrgenmode none up\naddress add 198.19.%u.%u/32 dev vf%u\n",
+			script, i, host, i + 1, i);
 		interfaces = formatted("%svf%u,", interfaces, i);
 	}
 	run_on(host, STRINGS("ip", "-batch", write_text(scratch_path("links"), script)));
