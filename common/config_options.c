@@ -14,7 +14,7 @@ const struct config_option config_options[] = {
 	  "auto, or up to 32 interface names or globs with commas between, where !NAME excludes" },
 	{ FIELD(gid, config_gid), "TANDEM_GID", "auto",
 	  "auto, an index from 0 to 255, or a network such as 10.1.0.0/16 or fd00::/8" },
-	{ FIELD(mode, config_choice), "TANDEM_MODE", "auto", "auto, psn or count",
+	{ FIELD(mode, config_choice), "TANDEM_MODE", "auto", "auto, psn, count or staged",
 	  .words = { [MODE_AUTOMATIC] = "auto",
 		     [MODE_PSN] = "psn",
 		     [MODE_COUNT] = "count",

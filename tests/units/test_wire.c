@@ -41,6 +41,11 @@ int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, UNUSED int attr_m
 	return 0;
 }
 
+int ibv_query_ece(UNUSED struct ibv_qp *qp, UNUSED struct ibv_ece *ece)
+{
+	return EOPNOTSUPP;
+}
+
 static void obstruct(UNUSED struct job *job)
 {
 	sem_post(&entered);
