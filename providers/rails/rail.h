@@ -95,8 +95,8 @@ struct rail_events {
 	void (*channel_fenced)(struct channel *channel, const struct token *token);
 	void (*channel_failed)(struct channel *channel, enum cause cause);
 	/* For the other end's hear_peer(), on whichever path the connection is moving to. It may be
-	 * lost, and may be called at any time. */
-	void (*tell_peer)(struct channel *channel, const struct blob *blob);
+	 * lost, and may be called at any time. Returns false if the connection has ended. */
+	bool (*tell_peer)(struct channel *channel, const struct blob *blob);
 };
 
 enum path_role {

@@ -378,7 +378,7 @@ static void channel_failed(struct channel *channel, enum cause cause)
 	remote_schedule(remote);
 }
 
-static void tell_peer(struct channel *channel, const struct blob *blob)
+static bool tell_peer(struct channel *channel, const struct blob *blob)
 {
 	const struct connection *connection = &((struct qp_connection *)channel->owner)->connection;
 	struct peer *peer = connection->peer;
@@ -390,6 +390,7 @@ static void tell_peer(struct channel *channel, const struct blob *blob)
 	for (int i = 0; i < peer->path_count; i++)
 		if (connection->broken || i == connection->path)
 			send_control(peer, i, &message);
+	return connection->state == CONNECTION_ACTIVE;
 }
 
 static void unlock(struct rail *rail)

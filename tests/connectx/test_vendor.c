@@ -1,13 +1,17 @@
 /* What Tandem asks of the vendor's provider and of the NIC, seen from inside the job. */
 #include <dlfcn.h>
+#include <errno.h>
 #include <stdatomic.h>
+#include <stdlib.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "tests/connectx/inside.h"
 
 #define EXPORTED __attribute__((visibility("default")))
 #define MELLANOX 0x02c9
 #define SIZE (4 * KIB)
+#define LARGE (3 * MIB)
 
 static struct pair pair;
 
@@ -16,6 +20,9 @@ static struct {
 	struct ibv_context_ops ops;
 	atomic_uint empty_requests, empty_with_list;
 	atomic_uint deepest_receive_queue;
+	atomic_uint large_registrations;
+	atomic_bool backup_is_full;
+	atomic_uint refused_queue_pairs;
 } vendor;
 
 static void note(int count, const struct ibv_sge *list)
@@ -38,7 +45,7 @@ static int watch_receive(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_r
 	return vendor.ops.post_recv(qp, wr, refused);
 }
 
-/* The provider's calls of these two come here first. */
+/* The provider's calls of these three come here first. */
 EXPORTED struct ibv_context *ibv_open_device(struct ibv_device *device)
 {
 	struct ibv_context *context =
@@ -55,10 +62,30 @@ EXPORTED struct ibv_context *ibv_open_device(struct ibv_device *device)
 	return context;
 }
 
+static bool is_vendors(const struct ibv_pd *pd, const char *device)
+{
+	return pd->context->ops.post_send == watch_send &&
+	       !strcmp(pd->context->device->name, device);
+}
+
+EXPORTED struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length,
+					 uint64_t iova, unsigned int access)
+{
+	vendor.large_registrations += length == LARGE && is_vendors(pd, "mlx5_0");
+	return ((typeof(ibv_reg_mr_iova2) *)dlsym(RTLD_NEXT, __func__))(pd, addr, length, iova,
+									access);
+}
+
 EXPORTED struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *qp_init_attr)
 {
-	struct ibv_qp *qp = ((typeof(ibv_create_qp) *)dlsym(RTLD_NEXT, __func__))(pd, qp_init_attr);
+	struct ibv_qp *qp;
 
+	if (vendor.backup_is_full && is_vendors(pd, "mlx5_1")) {
+		vendor.refused_queue_pairs++;
+		errno = ENOMEM;
+		return NULL;
+	}
+	qp = ((typeof(ibv_create_qp) *)dlsym(RTLD_NEXT, __func__))(pd, qp_init_attr);
 	if (qp && qp->qp_type == IBV_QPT_RC && pd->context->ops.post_send == watch_send)
 		vendor.deepest_receive_queue =
 			MAX(vendor.deepest_receive_queue, qp_init_attr->cap.max_recv_wr);
@@ -218,6 +245,90 @@ static void a_key_that_is_given_out_again_reaches_its_new_region(void)
 	pair_close(&pair);
 }
 
+static void a_region_is_pinned_twice_at_most_while_keys_are_held(void)
+{
+	struct nic_host *host = inside_begin(QUIRK(REUSED_KEYS));
+	struct region regions[20], large;
+
+	pair_open(&pair, &defaults);
+	leave_home();
+	for (size_t i = 0; i < ARRAY_SIZE(regions); i++) {
+		regions[i] = zero_based();
+		write_to(&regions[i]);
+	}
+	host->settings.delay = 200 * MILLISECOND;
+	for (size_t i = 0; i < ARRAY_SIZE(regions); i++)
+		region_close(&regions[i]);
+	large = region_open(pair.responder.pd, LARGE, FULL_ACCESS);
+	host->settings.delay = 0;
+	REQUIRE_THAT(vendor.large_registrations >= 1 && vendor.large_registrations <= 2);
+	region_close(&large);
+	pair_close(&pair);
+}
+
+/* Registering it halts the domain's channels, ahead of their fence. */
+static struct ibv_mr *memory_that_the_nic_cannot_reach(void)
+{
+	int fd = memfd_create("device", MFD_CLOEXEC);
+	struct ibv_mr *mr =
+		ftruncate(fd, 1) ? NULL : ibv_reg_dmabuf_mr(pair.responder.pd, 0, 1, 0, fd, 0);
+
+	REQUIRE(mr && !close(fd));
+	return mr;
+}
+
+static void a_halt_forgets_no_receive_whose_sender_then_leaves(void)
+{
+	struct ibv_mr *mr;
+
+	inside_begin(QUIRK(LOST_SUCCESSES));
+	pair_open(&pair, &defaults);
+	EXPECT_WORKING(&pair.requester);
+	post_receive(&pair.responder, 1, 8);
+	post_send(&pair.requester, IBV_WR_SEND, 1, 0);
+	EXPECT_SEND(&pair.requester, 1, IBV_WC_SUCCESS);
+	mr = memory_that_the_nic_cannot_reach();
+	end_destroy_qp(&pair.requester);
+	EXPECT_RECEIVE(&pair.responder, 1, IBV_WC_SUCCESS);
+	REQUIRE_OK(ibv_dereg_mr(mr));
+	pair_close(&pair);
+}
+
+static void a_halt_at_any_moment_of_connecting_needs_no_receipt(void)
+{
+	struct nic_host *host = inside_begin(QUIRK(LOST_SUCCESSES));
+
+	for (uint64_t time = 0; time < 30 * MILLISECOND; time += 3 * MILLISECOND) {
+		const struct timespec pause = clock_timespec(time);
+		struct ibv_mr *mr;
+
+		pair_create(&pair, &defaults);
+		host->settings.command_time = 2 * MILLISECOND;
+		ends_connect(&pair.requester, &pair.responder);
+		nanosleep(&pause, NULL);
+		mr = memory_that_the_nic_cannot_reach();
+		EXPECT_WORKING(&pair.requester);
+		host->settings.command_time = 0;
+		REQUIRE_OK(ibv_dereg_mr(mr));
+		pair_close(&pair);
+	}
+}
+
+static void a_backup_that_is_out_of_queue_pairs_is_not_pestered(void)
+{
+	uint64_t start = clock_now();
+
+	inside_begin(0);
+	vendor.backup_is_full = true;
+	pair_open(&pair, &defaults);
+	EXPECT_WORKING(&pair.requester);
+	nanosleep(&(struct timespec){ .tv_nsec = 500 * MILLISECOND }, NULL);
+	vendor.backup_is_full = false;
+	REQUIRE_THAT(vendor.refused_queue_pairs);
+	REQUIRE_THAT(vendor.refused_queue_pairs < (clock_now() - start) / (20 * MILLISECOND));
+	pair_close(&pair);
+}
+
 /* The last case: nothing revives it. */
 static void an_idle_queue_pair_outlives_its_firmware(void)
 {
@@ -240,10 +351,15 @@ static const struct test_case cases[] = {
 	TEST_CASE(a_send_queue_may_be_deeper_than_the_nics),
 	TEST_CASE(ece_is_agreed_on_without_selective_repeat),
 	TEST_CASE(a_key_that_is_given_out_again_reaches_its_new_region),
+	TEST_CASE(a_region_is_pinned_twice_at_most_while_keys_are_held),
+	TEST_CASE(a_halt_forgets_no_receive_whose_sender_then_leaves),
+	TEST_CASE(a_halt_at_any_moment_of_connecting_needs_no_receipt),
+	TEST_CASE(a_backup_that_is_out_of_queue_pairs_is_not_pestered),
 	TEST_CASE(an_idle_queue_pair_outlives_its_firmware),
 };
 
 int main(int argc, char **argv)
 {
+	setenv("TANDEM_P2P", "off", true); /* no NIC is offered device memory */
 	return verbs_main(argc, argv, cases, ARRAY_SIZE(cases));
 }

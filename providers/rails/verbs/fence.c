@@ -47,6 +47,11 @@ void channel_halt(struct verbs_channel *channel)
 {
 	if (channel->halted || channel->nic->unresponsive)
 		return;
+	if (may_forget(channel)) {
+		channel->halted_cleanly =
+			qp_read_psn(channel->lanes[LANE_MAIN], &channel->psn_at_halt);
+		feeds_drain(channel);
+	}
 	channel->halted = true;
 	for (int lane = 0; lane < LANE_COUNT && channel->lanes[lane]; lane++)
 		channel->halted &= qp_stop(channel->lanes[lane]);
@@ -56,11 +61,6 @@ static void begin(struct verbs_channel *channel)
 {
 	uint64_t now;
 
-	if (may_forget(channel) && !channel->halted) {
-		channel->halted_cleanly =
-			qp_read_psn(channel->lanes[LANE_MAIN], &channel->psn_at_halt);
-		feeds_drain(channel);
-	}
 	channel_halt(channel);
 	now = clock_now();
 	channel->fence_deadline = channel->halted ? now + FENCE_TIME : 0;
@@ -130,16 +130,13 @@ static bool await_nic(struct verbs_channel *channel, uint64_t now)
 	channel->lacks_receipts =
 		channel->tally.known && may_forget(channel) &&
 		!(channel->halted_cleanly && channel->tally.psn == channel->psn_at_halt);
-	channel->fence_deadline = now + channel->rail->config->grace;
 	timer_cancel(channel->rail->rail.loop, &channel->resend);
 	return true;
 }
 
-/* Returns whether that is over, one way or the other. */
+/* Returns whether that is over. The connection bounds the wait, as it does for any step. */
 static bool await_receipts(struct verbs_channel *channel, uint64_t now)
 {
-	if (channel->lacks_receipts && now >= channel->fence_deadline)
-		receipts_give_up(channel);
 	if (channel->lacks_receipts && !channel->resend.when) {
 		receipts_ask(channel);
 		look_again_at(channel, now + RECEIPTS_INTERVAL);

@@ -234,35 +234,79 @@ bool verbs_takes_dmabufs(struct rail *base)
 	return errno != EOPNOTSUPP && errno != EPROTONOSUPPORT;
 }
 
-/*
- * Pinning a large region takes seconds, in which other threads and failovers must go on. A key that
- * a peer may still translate to its last region is kept aside, so that the NIC gives another.
- */
+/* Pinning a large region takes seconds, in which other threads and failovers must go on. */
+static struct ibv_mr *register_unlocked(const struct nic_domain *domain,
+					const struct region *region)
+{
+	struct rail *rail = &domain->nic->rail->rail;
+	struct ibv_mr *mr;
+	int error;
+
+	rail->events->unlock(rail);
+	mr = register_in(domain, region);
+	error = errno;
+	rail->events->lock(rail);
+	errno = error;
+	return mr;
+}
+
+/* Whether a peer may still translate @mr's key to its last region, even after a moment. */
+static bool key_stays_held(struct rail *rail, const struct regions *regions,
+			   const struct ibv_mr *mr)
+{
+	const struct timespec moment = clock_timespec(CONFIRMATION_TIME);
+
+	if (!regions_key_is_held(regions, mr->rkey))
+		return false;
+	rail->events->unlock(rail);
+	nanosleep(&moment, NULL);
+	rail->events->lock(rail);
+	return regions_key_is_held(regions, mr->rkey);
+}
+
+/* Takes keys for @placeholders until the NIC offers one that is not held. Returns 0 or an errno. */
+static int occupy_held_keys(const struct nic_domain *domain, const struct regions *regions,
+			    struct table *placeholders)
+{
+	static uint8_t byte;
+	const struct region tiny = { .memory = &byte, .length = 1, .iova = (uintptr_t)&byte };
+	struct ibv_mr *mr;
+
+	while ((mr = register_unlocked(domain, &tiny))) {
+		bool held = regions_key_is_held(regions, mr->rkey);
+
+		if (!held || !table_insert(placeholders, mr->rkey, mr)) {
+			ibv_dereg_mr(mr);
+			return held ? ENOMEM : 0;
+		}
+	}
+	return errno;
+}
+
+/* Under a key that no peer can take for an earlier region's. */
 static struct ibv_mr *register_at_home(struct rail *base, const struct nic_domain *domain,
 				       const struct region *region)
 {
-	const struct timespec moment = clock_timespec(CONFIRMATION_TIME);
-	struct ibv_mr *mr, *other;
-	int error;
+	struct table placeholders = { 0 };
+	struct ibv_mr *mr = NULL;
+	int error = 0;
 
-	base->events->unlock(base);
-	mr = register_in(domain, region);
-	error = errno;
-	base->events->lock(base);
+	while (!mr && !error) {
+		mr = register_unlocked(domain, region);
+		if (!mr) {
+			error = errno;
+		} else if (key_stays_held(base, region->table, mr)) {
+			ibv_dereg_mr(mr);
+			mr = NULL;
+			error = occupy_held_keys(domain, region->table, &placeholders);
+		}
+	}
+	for (uint32_t i = 0; placeholders.slots && i <= placeholders.mask; i++)
+		if (placeholders.slots[i].value)
+			ibv_dereg_mr(placeholders.slots[i].value);
+	table_destroy(&placeholders);
 	errno = error;
-	if (!mr || !regions_key_is_held(region->table, mr->rkey))
-		return mr;
-
-	base->events->unlock(base);
-	nanosleep(&moment, NULL);
-	base->events->lock(base);
-	if (!regions_key_is_held(region->table, mr->rkey))
-		return mr;
-	other = register_at_home(base, domain, region);
-	error = errno;
-	ibv_dereg_mr(mr);
-	errno = error;
-	return other;
+	return mr;
 }
 
 int verbs_register_region(struct rail *base, struct region *region)

@@ -613,8 +613,8 @@ bool receipts_create(struct verbs_channel *channel);
 void receipt_keep(struct verbs_channel *channel, const struct ibv_send_wr *wr, uint32_t size);
 /* How many receives a responder has used, if it is at @position. */
 uint32_t receives_executed(const struct verbs_channel *channel, struct position position);
+/* Fails the queue pair, aloud, if nobody is left to answer. */
 void receipts_ask(struct verbs_channel *channel);
-void receipts_give_up(struct verbs_channel *channel);
 void verbs_hear_peer(struct channel *base, const struct blob *blob);
 
 /* post.c */

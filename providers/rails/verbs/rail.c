@@ -116,7 +116,7 @@ static void review_port(struct verbs_rail *rail)
 		renew_datagrams(rail);
 	rail->address.gid = gid.gid;
 	rail->address.lid = attributes.lid;
-	if (!nic->probed)
+	if (!nic->probed && nic->datagrams)
 		probe_start(nic);
 	set_state(rail, nic->datagrams ? CAUSE_NONE : CAUSE_PORT_DOWN);
 }

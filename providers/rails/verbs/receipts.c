@@ -17,7 +17,7 @@
 /* A wire format. */
 struct receipt_message {
 	uint32_t channel; /* the receiver's id */
-	uint8_t is_answer, ends_burst, reserved[2];
+	uint8_t is_answer, ends_burst, is_refusal, reserved;
 	uint32_t psn;	   /* a question's: where the responder stopped */
 	uint32_t number;   /* of the first receipt that is missing; or of this one */
 	uint32_t executed; /* an answer's: how many there are. With no more, it has no receipt */
@@ -56,19 +56,30 @@ uint32_t receives_executed(const struct verbs_channel *channel, struct position 
 	return count;
 }
 
-static void tell(struct verbs_channel *channel, struct receipt_message message)
+static bool tell(struct verbs_channel *channel, struct receipt_message message)
 {
 	struct blob blob = { 0 };
 
 	message.channel = channel->remote.id;
 	memcpy(blob.bytes, &message, sizeof(message));
-	channel->rail->rail.events->tell_peer(&channel->channel, &blob);
+	return channel->rail->rail.events->tell_peer(&channel->channel, &blob);
+}
+
+static void give_up(struct verbs_channel *channel)
+{
+	struct endpoint *endpoint = channel->channel.endpoint;
+
+	say("failed: rail %s may have lost the completions of receives at a fence, and the peer no longer says what it had sent",
+	    channel->rail->rail.card.name);
+	channel->lacks_receipts = false;
+	endpoint->notify(endpoint, ENDPOINT_FAILED);
 }
 
 void receipts_ask(struct verbs_channel *channel)
 {
-	tell(channel, (struct receipt_message){ .psn = channel->tally.psn,
-						.number = channel->tally.receives });
+	if (!tell(channel, (struct receipt_message){ .psn = channel->tally.psn,
+						     .number = channel->tally.receives }))
+		give_up(channel);
 }
 
 static void answer(struct verbs_channel *channel, const struct receipt_message *question)
@@ -78,8 +89,11 @@ static void answer(struct verbs_channel *channel, const struct receipt_message *
 	struct position position;
 
 	if (!channel->receipts || !tally_locate(channel, &tally, &position) ||
-	    receives_used(channel) - question->number > channel->receipt_mask + 1)
+	    receives_used(channel) - question->number > channel->receipt_mask + 1) {
+		reply.is_refusal = true;
+		tell(channel, reply);
 		return;
+	}
 	reply.executed = receives_executed(channel, position);
 	for (int i = 1; !reply.ends_burst; i++, reply.number++) {
 		reply.receipt = channel->receipts[reply.number & channel->receipt_mask];
@@ -107,14 +121,16 @@ static void take(struct verbs_channel *channel, const struct receipt_message *re
 {
 	if (!channel->lacks_receipts || reply->number != channel->tally.receives)
 		return;
-	if (reply->number != reply->executed)
+	if (reply->is_refusal)
+		give_up(channel);
+	else if (reply->number != reply->executed)
 		complete(channel, &reply->receipt);
-	if (channel->tally.receives == reply->executed) {
+	if (channel->tally.receives == reply->executed)
 		channel->lacks_receipts = false;
-		channel_announce(channel);
-	} else if (reply->ends_burst) {
+	if (channel->lacks_receipts && reply->ends_burst)
 		receipts_ask(channel);
-	}
+	if (!channel->lacks_receipts)
+		channel_announce(channel);
 }
 
 void verbs_hear_peer(struct channel *base, const struct blob *blob)
@@ -129,14 +145,4 @@ void verbs_hear_peer(struct channel *base, const struct blob *blob)
 		take(channel, &message);
 	else
 		answer(channel, &message);
-}
-
-void receipts_give_up(struct verbs_channel *channel)
-{
-	struct endpoint *endpoint = channel->channel.endpoint;
-
-	say("failed: rail %s may have lost the completions of receives at a fence, and the peer no longer says what it had sent",
-	    channel->rail->rail.card.name);
-	channel->lacks_receipts = false;
-	endpoint->notify(endpoint, ENDPOINT_FAILED);
 }
