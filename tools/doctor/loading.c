@@ -144,5 +144,5 @@ void check_provider(const struct patient *patient)
 		fix("mend that; `ldd %s` must find every library",
 		    for_shell(installed(PROVIDER_STEM PROVIDER_SUFFIX)));
 	else
-		fix("`rails` must take in an RDMA device, ibv_devinfo must show it (install ibverbs-providers), and `rdma link` too (Linux 5.2)");
+		fix("`rails` must take in an RDMA device, and ibv_devinfo must show it (install ibverbs-providers)");
 }
