@@ -60,6 +60,11 @@ struct nic_shared {
 struct nic_host {
 	struct nic_settings settings;
 	struct nic_shared devices[NIC_MAX_DEVICES];
+
+	/* For a host's only process to run in step with its hardware, which waits while held. */
+	_Atomic bool held, waiting;
+	_Atomic uint64_t idle_steps; /* in which it found nothing to do */
+	_Atomic uint64_t unpolled;   /* in each queue pair's two CQs, when it began to wait */
 };
 
 /* Returns NULL with errno set. */

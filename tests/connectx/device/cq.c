@@ -88,7 +88,7 @@ static uint32_t since(const struct cq *cq, uint32_t index)
 	return (cq->produced - index) & INDEX_MASK;
 }
 
-static uint32_t unpolled(const struct cq *cq)
+uint32_t cq_unpolled(const struct cq *cq)
 {
 	return since(cq, read_doorbell(&cq->doorbells[CONSUMER_RECORD]));
 }
@@ -104,7 +104,7 @@ void cq_add(struct cq *cq, const struct qp *qp, struct mlx5_cqe64 entry, const v
 {
 	struct mlx5_cqe64 *place = entry_at(cq, cq->produced);
 
-	if (!cq->overrun && unpolled(cq) >= cq->size) {
+	if (!cq->overrun && cq_unpolled(cq) >= cq->size) {
 		cq->overrun = true;
 		object_raise(&cq->object, IBV_EVENT_CQ_ERR);
 	}
@@ -139,7 +139,7 @@ void cq_add_error(struct cq *cq, const struct qp *qp, uint8_t opcode, uint16_t i
 
 void cq_spoil_receives(struct cq *cq, const struct qp *qp)
 {
-	for (uint32_t index = cq->produced - unpolled(cq); index != cq->produced; index++) {
+	for (uint32_t index = cq->produced - cq_unpolled(cq); index != cq->produced; index++) {
 		struct mlx5_cqe64 *entry = entry_at(cq, index);
 		uint8_t opcode = mlx5dv_get_cqe_opcode(entry);
 

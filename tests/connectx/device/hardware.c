@@ -75,7 +75,8 @@ static void forked(void)
 	objects_forget();
 	list_init(&nic.contexts);
 	list_init(&nic.channels);
-	for_each_port(port) wire_unplug(port);
+	for_each_port(port)
+		wire_unplug(port);
 	if (nic.running) {
 		close(nic.claim);
 		close(nic.link_watch);
@@ -122,8 +123,7 @@ static void list_descriptors(struct watch *watch)
 
 	watch->fds[0] = (struct pollfd){ .fd = nic.link_watch, .events = POLLIN };
 	watch->count = 1;
-	for_each_port(port)
-	{
+	for_each_port(port) {
 		for (int i = 0; i < 2; i++) {
 			const struct intake *intake = &port->intakes[i];
 
@@ -141,8 +141,7 @@ static bool receive(const struct watch *watch)
 	bool worked = false;
 	struct port *port;
 
-	for_each_port(port)
-	{
+	for_each_port(port) {
 		firmware_check_health(port->device);
 		for (int i = 0; i < 2; i++, fd++)
 			worked |= port->bound_to &&
@@ -207,6 +206,22 @@ static void sleep_on(struct watch *watch, unsigned int count, uint64_t time)
 	ppoll(watch->fds, count, &timeout, NULL);
 }
 
+static void wait_for_release(struct watch *watch)
+{
+	uint64_t unpolled = 0;
+	struct qp *qp;
+
+	nic_lock();
+	list_for_each(qp, &nic.qps, node)
+		unpolled += cq_unpolled(qp->send_cq) + cq_unpolled(qp->receive_cq);
+	nic_unlock();
+	nic.host->unpolled = unpolled;
+	nic.host->waiting = true;
+	while (nic.host->held)
+		sleep_on(watch, 0, SHORTEST_NAP);
+	nic.host->waiting = false;
+}
+
 static void *run(UNUSED void *argument)
 {
 	uint64_t worked_at = 0, rested_at = 0;
@@ -216,9 +231,13 @@ static void *run(UNUSED void *argument)
 	for (;;) {
 		uint64_t now, nap;
 
+		if (nic.host->held)
+			wait_for_release(&watch);
 		nic_lock();
 		if (step(&watch))
 			worked_at = nic.wake_at = nic.now;
+		else
+			nic.host->idle_steps++;
 		now = nic.now;
 		nap = MIN(SHORTEST_NAP + (now - worked_at) / NAP_SHARE, LONGEST_NAP);
 		nap = MIN(nap, nic.wake_at - MIN(nic.wake_at, now));

@@ -375,6 +375,7 @@ void cq_add_error(struct cq *cq, const struct qp *qp, uint8_t opcode, uint16_t i
 		  uint8_t syndrome);
 /* Turns the successes of @qp's receives that have not been polled into flushes. */
 void cq_spoil_receives(struct cq *cq, const struct qp *qp);
+uint32_t cq_unpolled(const struct cq *cq);
 void cq_notify(struct cq *cq);
 
 /* srq.c */
