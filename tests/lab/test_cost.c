@@ -3,15 +3,14 @@
  * the same program on the bare device.
  */
 #include <stdio.h>
-#include <string.h>
 
 #include "tests/lab/lab.h"
+#include "tests/support/callgrind.h"
 #include "tests/support/program.h"
 #include "tests/support/scratch.h"
 
 #define MOST_INSTRUCTIONS 150
 #define LEAST_SAMPLES 16
-#define MOST_SAMPLES 64
 
 /*
  * Under valgrind in an emulator, the home path may miss its first attempt to open. The queue pair
@@ -19,41 +18,13 @@
  */
 #define AT_HOME "'" TANDEM_COMMAND "' status | grep -Eq ' rxe_a0->rxe_a0 +rxe_a1->rxe_a1 '"
 
-struct cost {
-	long instructions, system_calls;
-	bool allocates;
-};
-
-static int compare(const void *one, const void *other)
-{
-	const struct cost *a = one, *b = other;
-
-	return (int)(a->instructions - b->instructions ?: a->system_calls - b->system_calls);
-}
-
 /* All zeros if this kind has no such step. */
 static struct cost median(const char *dumps, const char *kind, const char *step)
 {
-	const char *heading = formatted("Client Request: %s %s\n", kind, step), *end;
-	struct cost samples[MOST_SAMPLES] = { 0 };
-	size_t count = 0;
+	struct cost cost = callgrind_median(dumps, formatted("%s %s", kind, step));
 
-	while ((dumps = strstr(dumps, heading)) && (end = strstr(dumps, "\ntotals: "))) {
-		char *rest;
-		long instructions = strtol(end + strlen("\ntotals: "), &rest, 10);
-
-		REQUIRE(count < MOST_SAMPLES);
-		/* The dumps of the other threads are empty. */
-		if (instructions)
-			samples[count++] =
-				(struct cost){ instructions,
-					       *rest == ' ' ? strtol(rest, NULL, 10) : 0,
-					       memmem(dumps, end - dumps, "alloc\n", 6) };
-		dumps = end;
-	}
-	REQUIRE(!count || count >= LEAST_SAMPLES);
-	qsort(samples, count, sizeof(*samples), compare);
-	return samples[count / 2];
+	REQUIRE(!cost.samples || cost.samples >= LEAST_SAMPLES);
+	return cost;
 }
 
 /* Returns the dumps. */
@@ -61,12 +32,9 @@ static const char *measure(const char *setting, const char *ready, const char *k
 {
 	const char *file = scratch_path("dumps");
 	struct program program = {
-		.arguments = STRINGS(
-			"sh", "-c", formatted("exec \"$@\" %s", kinds), "sh", TANDEM_COMMAND, "run",
-			"valgrind", "--tool=callgrind", "--fair-sched=yes", "--instr-atstart=no",
-			"--collect-atstart=no", "--collect-systime=yes", "--combine-dumps=yes",
-			"--compress-strings=no", formatted("--callgrind-out-file=%s", file),
-			ONE_REQUEST, "rxe_a0", ready),
+		.arguments = STRINGS("sh", "-c", formatted("exec \"$@\" %s", kinds), "sh",
+				     TANDEM_COMMAND, "run", CALLGRIND_WORDS(file), ONE_REQUEST,
+				     "rxe_a0", ready),
 		.environment =
 			STRINGS("TANDEM_CONFIG=/dev/null", "TANDEM_RAILS=rxe_a0,rxe_a1",
 				"TANDEM_CONTACT=a2", "TANDEM_HOLD_DOWN=0", LAB_PATIENT, setting),
@@ -105,13 +73,7 @@ static void expect_added(const char *bare, const char *tandem, const char *kind,
 
 static void begin(void)
 {
-#ifndef __OPTIMIZE__
-	test_skip("this build is not optimised");
-#elif defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-	test_skip("valgrind cannot run a build with sanitizers");
-#elif defined(COUNTS_LINES)
-	test_skip("gcov's counters would be counted too");
-#endif
+	callgrind_require();
 	lab_begin();
 	scratch_run_directory();
 }
