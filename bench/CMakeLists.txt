@@ -46,4 +46,15 @@ target_compile_definitions(bench_rxe PRIVATE SET_UP="$<TARGET_FILE:set_up>"
 add_dependencies(bench_rxe set_up checker tandem provider)
 lab_set(bench 1200 $<TARGET_FILE:bench_rxe> LONG)
 
+add_executable(nic_requests nic/gate.c nic/requests.c nic/shapes.c nic/side.c
+               ${PROJECT_SOURCE_DIR}/tests/connectx/host.c)
+target_link_libraries(nic_requests PRIVATE PkgConfig::VERBS Threads::Threads ${CMAKE_DL_LIBS})
+add_executable(nic_load nic/load.c ${PROJECT_SOURCE_DIR}/tests/connectx/host.c)
+target_link_libraries(nic_load PRIVATE checking common figures Threads::Threads)
+add_executable(nic nic/counted.c nic/main.c nic/shapes.c nic/timed.c)
+target_link_libraries(nic PRIVATE figures nics)
+target_compile_definitions(nic PRIVATE NIC_REQUESTS="$<TARGET_FILE:nic_requests>"
+                           NIC_LOAD_PROGRAM="$<TARGET_FILE:nic_load>")
+add_dependencies(nic nic_load nic_requests)
+
 add_subdirectory(peers)

@@ -1,0 +1,167 @@
+/* The rows that are timed, which want a machine with nothing else to do. */
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "bench/figures.h"
+#include "bench/nic/nic.h"
+#include "common/clock.h"
+#include "tests/connectx/nics.h"
+
+#define USUAL_ROUNDS 5
+#define JOB_LIMIT MINUTE
+
+struct series {
+	double values[MOST_ROUNDS];
+	size_t count;
+};
+
+struct row {
+	const char *name;
+	void (*measure)(const struct row *row);
+	unsigned int number;
+};
+
+static unsigned int rounds(void)
+{
+	return options.rounds ?: USUAL_ROUNDS;
+}
+
+static void add(struct series *series, double value)
+{
+	series->values[series->count++] = value;
+}
+
+/* The median, and the range. */
+static void print_series(const char *label, struct series *series)
+{
+	double median = sort_for_median(series->values, series->count);
+
+	printf("  %-44s %8.2f (%.2f to %.2f)\n", label, median, series->values[0],
+	       series->values[series->count - 1]);
+}
+
+static void start(enum setup setup, const char *const *nic_options, const char *load,
+		  unsigned int number)
+{
+	nics_begin(TWO_RAILS, nic_options);
+	scratch_run_directory();
+	nics_start(&(struct nic_side){
+		.arguments = STRINGS(NIC_LOAD_PROGRAM, load, formatted("%u", number)),
+		.settings = settings_of(setup),
+		.bare = setup == SETUP_BARE });
+}
+
+static double number_after(const char *text, const char *label)
+{
+	text = strstr(text, label);
+	EXPECT(text);
+	return strtod(text + strlen(label), NULL);
+}
+
+/* Waits for the job's end. */
+static double figure(const char *label)
+{
+	EXPECT(job_wait(&scenario.job, JOB_LIMIT) == 0);
+	return number_after(process_output(scenario.job.client), label);
+}
+
+static void measure_pause(const struct row *row)
+{
+	struct series first = { 0 }, all = { 0 }, reported = { 0 };
+
+	for (unsigned int round = 0; round < rounds(); round++) {
+		uint64_t deadline = clock_now() + JOB_LIMIT;
+
+		start(SETUP_PSN, STRINGS("--command-time=500", "--command-slots=8"), "pause",
+		      row->number);
+		while (!strstr(process_output(scenario.job.client), "running"))
+			EXPECT(lasts(20 * MILLISECOND) && clock_now() < deadline);
+		EXPECT(!strstr(process_errors(scenario.job.client), "failover"));
+		process_signal(scenario.job.client, SIGUSR1);
+		cut(HOST_A, 0, FAULT_CARRIER_LOSS);
+		process_signal(scenario.job.client, SIGUSR2);
+		add(&first, figure("first "));
+		add(&all, figure("all "));
+		add(&reported, number_after(process_errors(scenario.job.client), " pause "));
+	}
+	printf("%s: %u busy queue pairs lose their carrier\n", row->name, row->number);
+	print_series("ms until the first runs again", &first);
+	print_series("ms until all do", &all);
+	print_series("ms of pause that the job reports", &reported);
+}
+
+static void measure_threads(const struct row *row)
+{
+	static const char *const tasks[][2] = { { "posts", "posts" },
+						{ "polls", "polls that find one" },
+						{ "empty", "empty polls" } };
+	struct series scaling[ARRAY_SIZE(tasks)][2] = { 0 }, ratios[ARRAY_SIZE(tasks)] = { 0 };
+
+	for (unsigned int round = 0; round < rounds(); round++) {
+		for (enum setup setup = SETUP_BARE; setup <= SETUP_PSN; setup++) {
+			start(setup, ROCE, "threads", row->number);
+			for (size_t i = 0; i < ARRAY_SIZE(tasks); i++)
+				add(&scaling[i][setup],
+				    figure(formatted("%s by 2: ", tasks[i][0])) /
+					    figure(formatted("%s by 1: ", tasks[i][0])));
+		}
+		for (size_t i = 0; i < ARRAY_SIZE(tasks); i++)
+			add(&ratios[i], scaling[i][SETUP_PSN].values[round] /
+						scaling[i][SETUP_BARE].values[round]);
+	}
+	printf("%s: the calls of two threads, as a multiple of one's\n", row->name);
+	for (size_t i = 0; i < ARRAY_SIZE(tasks); i++) {
+		print_series(formatted("%s, bare", tasks[i][1]), &scaling[i][SETUP_BARE]);
+		print_series(formatted("%s, Tandem", tasks[i][1]), &scaling[i][SETUP_PSN]);
+		print_series(formatted("%s, Tandem / bare", tasks[i][1]), &ratios[i]);
+	}
+}
+
+static double nccl_rate(enum setup setup, unsigned int size)
+{
+	start(setup, STRINGS("--delay=50"), "nccl", size);
+	return figure("messages ") / 1000;
+}
+
+static void measure_pipeline(const struct row *row)
+{
+	struct series bare = { 0 }, psn = { 0 }, count = { 0 }, ratios = { 0 };
+
+	for (unsigned int round = 0; round < rounds(); round++) {
+		add(&bare, nccl_rate(SETUP_BARE, row->number));
+		add(&psn, nccl_rate(SETUP_PSN, row->number));
+		add(&count, nccl_rate(SETUP_COUNT, row->number));
+		add(&ratios, count.values[round] / psn.values[round]);
+	}
+	printf("%s: a WRITE of %u bytes and one with immediate, on a wire of 50 us\n", row->name,
+	       row->number);
+	print_series("messages a ms, bare", &bare);
+	print_series("messages a ms, PSN mode", &psn);
+	print_series("messages a ms, count mode", &count);
+	print_series("count mode / PSN mode", &ratios);
+}
+
+static const struct row rows[] = {
+	{ "threads", measure_threads, 21 },
+	{ "pause-64", measure_pause, 64 },
+	{ "pause-256", measure_pause, 256 },
+	{ "pipeline-1k", measure_pipeline, KIB },
+	{ "pipeline-16k", measure_pipeline, 16 * KIB },
+};
+
+void list_timed(void)
+{
+	printf("  timed:");
+	for (size_t i = 0; i < ARRAY_SIZE(rows); i++)
+		printf(" %s", rows[i].name);
+	putchar('\n');
+}
+
+void measure_timed(void)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(rows); i++)
+		if (is_wanted("timed", rows[i].name))
+			rows[i].measure(&rows[i]);
+	job_destroy(&scenario.job);
+}
