@@ -56,5 +56,8 @@ target_link_libraries(nic PRIVATE figures nics)
 target_compile_definitions(nic PRIVATE NIC_REQUESTS="$<TARGET_FILE:nic_requests>"
                            NIC_LOAD_PROGRAM="$<TARGET_FILE:nic_load>")
 add_dependencies(nic nic_load nic_requests)
+tandem_test(bench_nic SOURCES nic/test_nic.c DEPENDS nic TIMEOUT 600
+            SLOW_CASES every_counted_row_has_figures the_timed_rows_have_figures)
+target_compile_definitions(test_bench_nic PRIVATE NIC="$<TARGET_FILE:nic>")
 
 add_subdirectory(peers)

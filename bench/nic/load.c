@@ -121,7 +121,6 @@ static void pause_load(unsigned int queue_pairs)
 {
 	static uint64_t posted_at[MOST_QUEUE_PAIRS], resumed_at[MOST_QUEUE_PAIRS];
 	uint64_t latest = 0, stall_start = 0, stall_end = 0, first = 0, last = 0;
-	uint64_t ready_at = NEVER;
 	struct endpoint endpoint;
 	unsigned int resumed = 0, started = 0;
 
@@ -153,7 +152,7 @@ static void pause_load(unsigned int queue_pairs)
 			unsigned int index = wc[i].wr_id;
 
 			if (!posted_at[index] && ++started == queue_pairs)
-				ready_at = now + WARM_UP;
+				puts("running");
 			if (stall_end && posted_at[index] >= stall_end &&
 			    resumed_at[index] < stall_end) {
 				resumed_at[index] = last = now;
@@ -161,10 +160,6 @@ static void pause_load(unsigned int queue_pairs)
 			}
 			posted_at[index] = now;
 			post_write(&endpoint, index, PAUSE_SIZE, NULL);
-		}
-		if (now > ready_at) {
-			puts("running");
-			ready_at = NEVER;
 		}
 	}
 	/* Tandem writes its line about the move a little later. */

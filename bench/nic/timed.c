@@ -10,6 +10,7 @@
 
 #define USUAL_ROUNDS 5
 #define JOB_LIMIT MINUTE
+#define QUIET_TIME (200 * MILLISECOND)
 
 struct series {
 	double values[MOST_ROUNDS];
@@ -66,18 +67,36 @@ static double figure(const char *label)
 	return number_after(process_output(scenario.job.client), label);
 }
 
+static uint64_t commands(void)
+{
+	uint64_t sum = 0;
+
+	for (unsigned int host = HOST_A; host <= HOST_B; host++)
+		for (unsigned int device = 0; device < scenario.rails; device++)
+			sum += nics_device(host, device)->commands;
+	return sum;
+}
+
+/* Tandem makes the backups' queue pairs in the background, which is no part of a pause. */
+static void await_steady_load(void)
+{
+	uint64_t deadline = clock_now() + JOB_LIMIT, before;
+
+	do {
+		before = commands();
+		EXPECT(lasts(QUIET_TIME) && clock_now() < deadline);
+	} while (commands() != before || !strstr(process_output(scenario.job.client), "running"));
+	EXPECT(!strstr(process_errors(scenario.job.client), "failover"));
+}
+
 static void measure_pause(const struct row *row)
 {
 	struct series first = { 0 }, all = { 0 }, reported = { 0 };
 
 	for (unsigned int round = 0; round < rounds(); round++) {
-		uint64_t deadline = clock_now() + JOB_LIMIT;
-
 		start(SETUP_PSN, STRINGS("--command-time=500", "--command-slots=8"), "pause",
 		      row->number);
-		while (!strstr(process_output(scenario.job.client), "running"))
-			EXPECT(lasts(20 * MILLISECOND) && clock_now() < deadline);
-		EXPECT(!strstr(process_errors(scenario.job.client), "failover"));
+		await_steady_load();
 		process_signal(scenario.job.client, SIGUSR1);
 		cut(HOST_A, 0, FAULT_CARRIER_LOSS);
 		process_signal(scenario.job.client, SIGUSR2);
