@@ -4,6 +4,8 @@
 
 #include "common/ring.h"
 
+#define NO_QP UINT32_MAX
+
 bool completion_queue_create(struct completion_queue *queue, uint32_t size,
 			     void (*notify)(struct completion_queue *, enum completion_event))
 {
@@ -19,7 +21,45 @@ bool completion_queue_create(struct completion_queue *queue, uint32_t size,
 
 void completion_queue_destroy(struct completion_queue *queue)
 {
+	table_destroy(&queue->purges.ends);
 	ring_destroy(queue->ring);
+}
+
+/* Whether the completion that has just been taken from the ring is void. */
+static inline bool is_void(struct purges *purges, const struct completion *completion)
+{
+	bool purged;
+
+	if (!purges->last_end)
+		return false;
+	purged = purges->next < (uintptr_t)table_find(&purges->ends, completion->wc.qp_num);
+	if (++purges->next == purges->last_end) {
+		table_destroy(&purges->ends);
+		*purges = (struct purges){ 0 };
+	}
+	return purged;
+}
+
+/* Needs both locks. Drops the void completions, and those of @qp_number, which may be NO_QP. */
+static void sweep(struct completion_queue *queue, uint32_t qp_number)
+{
+	struct completion completion;
+
+	for (uint32_t left = ring_count(queue->ring); left; left--)
+		if (ring_take(queue->ring, &completion, sizeof(completion), 1) &&
+		    !is_void(&queue->purges, &completion) && completion.wc.qp_num != qp_number)
+			ring_put(queue->ring, &completion, sizeof(completion));
+}
+
+static void drop_void(struct completion_queue *queue)
+{
+	if (!queue->purged)
+		return;
+	lock_take(&queue->taking);
+	if (queue->purges.last_end)
+		sweep(queue, NO_QP);
+	queue->purged = false;
+	lock_release(&queue->taking);
 }
 
 /* The number of the next completion to be polled. */
@@ -47,6 +87,7 @@ void completion_queue_arm(struct completion_queue *queue, enum arming arming)
 
 	queue->sole = NULL;
 	queue->arming = MAX(queue->arming, arming);
+	drop_void(queue); /* which are owed no event, and may stand before one that is */
 	if (owes_event(queue)) {
 		completion_queue_wake(queue);
 		return;
@@ -64,13 +105,20 @@ void completion_queue_wake(struct completion_queue *queue)
 	queue->notify(queue, COMPLETION_ARRIVED);
 }
 
+static bool put_after_sweep(struct completion_queue *queue, const struct completion *completion)
+{
+	drop_void(queue);
+	return ring_put(queue->ring, completion, sizeof(*completion));
+}
+
 bool completion_queue_add(struct completion_queue *queue, const struct completion *completion,
 			  bool solicited)
 {
 	queue->sole = NULL;
 	if (queue->overrun)
 		return false;
-	if (!ring_put(queue->ring, completion, sizeof(*completion))) {
+	if (!ring_put(queue->ring, completion, sizeof(*completion)) &&
+	    !put_after_sweep(queue, completion)) {
 		queue->overrun = true;
 		queue->notify(queue, COMPLETION_OVERRUN);
 		return false;
@@ -98,6 +146,8 @@ int completion_queue_take(struct completion_queue *queue, struct ibv_wc *wc, int
 		return 0;
 	lock_take(&queue->taking);
 	while (taken < count && ring_take(queue->ring, &completion, sizeof(completion), 1)) {
+		if (is_void(&queue->purges, &completion))
+			continue;
 		wc[taken++] = completion.wc;
 		/* Pairs with the load in post_send(), which then writes to the slots. */
 		if (completion.retired)
@@ -108,14 +158,27 @@ int completion_queue_take(struct completion_queue *queue, struct ibv_wc *wc, int
 	return taken;
 }
 
+static bool note_purge(struct purges *purges, uint32_t qp_number, uint32_t waiting)
+{
+	uintptr_t end = purges->next + waiting;
+
+	if (table_find(&purges->ends, qp_number))
+		table_remove(&purges->ends, qp_number);
+	if (!table_insert(&purges->ends, qp_number, (void *)end))
+		return false;
+	purges->last_end = end;
+	return true;
+}
+
 void completion_queue_purge(struct completion_queue *queue, uint32_t qp_number)
 {
-	struct completion completion;
+	uint32_t waiting;
 
 	lock_take(&queue->taking);
-	for (uint32_t left = ring_count(queue->ring); left; left--)
-		if (ring_take(queue->ring, &completion, sizeof(completion), 1) &&
-		    completion.wc.qp_num != qp_number)
-			ring_put(queue->ring, &completion, sizeof(completion));
+	waiting = ring_count(queue->ring);
+	if (waiting && note_purge(&queue->purges, qp_number, waiting))
+		queue->purged = true;
+	else
+		sweep(queue, qp_number);
 	lock_release(&queue->taking);
 }

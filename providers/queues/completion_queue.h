@@ -8,6 +8,7 @@
 
 #include "common/list.h"
 #include "common/lock.h"
+#include "common/table.h"
 
 struct completion {
 	struct ibv_wc wc;
@@ -43,10 +44,22 @@ struct feed {
 	void (*arm)(struct feed *feed);
 };
 
+/*
+ * Purged completions stay in the ring until a poll reaches them, or their room is needed: to take
+ * them out at once would cost a pass over the ring for each queue pair. Positions count from the
+ * completion that was the oldest at the first of these purges.
+ */
+struct purges {
+	struct table ends; /* by queue pair number: its completions before this position are void */
+	uintptr_t next;	   /* of the oldest completion in the ring */
+	uintptr_t last_end; /* 0 if there are no purges */
+};
+
 struct completion_queue {
 	struct rte_ring *ring;
 
-	struct lock taking; /* the ring has one consumer at a time; inside the engine's lock */
+	struct lock taking;   /* the ring has one consumer at a time; inside the engine's lock */
+	struct purges purges; /* under that lock */
 	/* Under the engine's lock: */
 	struct list feeds;
 	/* The only feed, while the queue is clear and not armed. Whoever changes that forgets it.
@@ -54,6 +67,7 @@ struct completion_queue {
 	struct feed *sole;
 	enum arming arming;
 	bool overrun;
+	bool purged; /* since the last sweep */
 	/* Completions are numbered from 0 as they enter the ring. An end is one past a number: */
 	uint64_t added;
 	uint64_t solicited_end; /* of the last that was solicited, or failed */
