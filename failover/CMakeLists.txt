@@ -4,6 +4,7 @@ add_library(failover STATIC
   connection.c
   cursor.c
   handshake.c
+  leaving.c
   locate.c
   log.c
   message.c

@@ -121,6 +121,7 @@ void connection_fail(struct connection *connection, enum cause cause, uint64_t n
 static void release(struct connection *connection)
 {
 	unlink_connection(connection);
+	leaving_remove(connection);
 	connection->peer->actions->release(connection);
 }
 
@@ -156,6 +157,7 @@ void connection_leave(struct connection *connection, uint64_t now)
 	set_state(connection, CONNECTION_LEAVING, now);
 	unlink_connection(connection);
 	list_append(&peer->leaving, &connection->node);
+	leaving_add(connection);
 	connection->log = NULL;
 	connection->gone_at = now;
 	connection->resend_at = connection->resend_interval = 0;
@@ -334,19 +336,16 @@ static void remote_ended(struct connection *connection, const struct message *me
 /* Returns whether the message was for a connection that is leaving. */
 static bool receive_while_leaving(struct peer *peer, const struct message *message, uint64_t now)
 {
-	struct connection *connection;
+	struct connection *connection = leaving_find(peer, &message->to);
 
-	list_for_each(connection, &peer->leaving, node) {
-		if (!message->to.life || !is_for(connection, message))
-			continue;
-		if (message->kind == MESSAGE_STEP)
-			connection->resend_at = now;
-		else
-			connection->remote.life = 0; /* it knows, or is gone itself */
-		go_on_leaving(connection, now);
-		return true;
-	}
-	return false;
+	if (!connection || !is_for(connection, message))
+		return false;
+	if (message->kind == MESSAGE_STEP)
+		connection->resend_at = now;
+	else
+		connection->remote.life = 0; /* it knows, or is gone itself */
+	go_on_leaving(connection, now);
+	return true;
 }
 
 /*

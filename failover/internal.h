@@ -145,3 +145,8 @@ void report_move_ended(struct connection *connection, uint64_t now);
 void report_move(struct peer *peer);
 void report_failure(struct peer *peer, enum cause cause, uint64_t now);
 void reports_tend(struct peer *peer, uint64_t now);
+
+/* leaving.c. No two connections have the same local end. */
+void leaving_add(struct connection *connection);
+struct connection *leaving_find(struct peer *peer, const struct end *local);
+void leaving_remove(struct connection *connection);

@@ -12,6 +12,7 @@ add_library(simulation STATIC
 )
 target_link_libraries(simulation PUBLIC failover)
 
+tandem_test(leaving SOURCES test_leaving.c LIBRARIES failover)
 tandem_test(log SOURCES test_log.c LIBRARIES failover)
 tandem_test(locate SOURCES test_locate.c LIBRARIES failover)
 tandem_test(pace SOURCES test_pace.c LIBRARIES failover)
