@@ -218,7 +218,8 @@ void connection_channel_failed(struct connection *connection, enum cause cause, 
 	/* A channel whose epoch is over fails because the other end has fenced its own. */
 	if (connection->broken || connection->channel_epoch != connection->epoch)
 		return;
-	if (cause == CAUSE_CHANNEL_FAILED || cause == CAUSE_STALE_KEY || cause == CAUSE_STAGING) {
+	if (cause == CAUSE_CHANNEL_FAILED || cause == CAUSE_STALE_KEY || cause == CAUSE_STAGING ||
+	    cause == CAUSE_SHARED_QUEUE) {
 		handshake_break(connection, cause, now);
 		handshake_advance(connection, now);
 	} else {

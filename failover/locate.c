@@ -47,8 +47,7 @@ bool locate_by_psn(const struct log *log, const struct tally *tally, uint32_t ne
 	for (; position->number < log->next; position->number++, position->offset = 0) {
 		const struct request *request = log_at(log, position->number);
 		int32_t arrived = psn_distance(request->mark, tally->psn);
-		int32_t packets = packet_count(request->length - position->offset, mtu_shift) +
-				  !!(request->flags & REQUEST_EMPTY_TAIL);
+		int32_t packets = packet_count(request->length - position->offset, mtu_shift);
 
 		if (arrived >= packets)
 			continue;

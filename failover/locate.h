@@ -4,7 +4,6 @@
  * counters tell them apart.
  *
  * A rail marks each request that it hands to a NIC with the counter at which the request starts.
- * It flags a SEND that it has sent in parts, the last of them empty: that takes one more packet.
  * Atomics are executed in software, and are never in flight together with anything else.
  */
 #pragma once
@@ -23,7 +22,9 @@ struct tally {
 	uint32_t receives;    /* completed on this channel */
 	uint32_t stamps;      /* likewise: in count mode each plain WRITE carries one */
 	uint8_t known;	      /* 0 if the NIC is gone, and with it the last three */
-	uint8_t reserved[7];
+	uint8_t withheld;     /* its shared queue has receives that this channel may not have been
+				 offered */
+	uint8_t reserved[6];
 };
 
 /* One PSN for each packet of a request, or of a READ's answer; and one for an empty request. */

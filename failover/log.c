@@ -108,12 +108,6 @@ void log_handed_over(struct log *log)
 	seek(log, log->next + 1);
 }
 
-void log_part_handed_over(struct log *log, uint32_t bytes)
-{
-	log->begun = MAX(log->begun, log->next + 1);
-	log->next_offset += bytes;
-}
-
 void log_finished(struct log *log, uint64_t number)
 {
 	log->answered = number + 1;

@@ -60,8 +60,7 @@ enum request_flags {
 	REQUEST_FENCE = 1 << 0,
 	REQUEST_SIGNALED = 1 << 1,
 	REQUEST_SOLICITED = 1 << 2,
-	REQUEST_INLINE = 1 << 3,     /* the payload itself stands in place of the segments */
-	REQUEST_EMPTY_TAIL = 1 << 7, /* the rail's: see locate.h */
+	REQUEST_INLINE = 1 << 3, /* the payload itself stands in place of the segments */
 };
 
 /* Laid out like struct ibv_sge. */
@@ -155,8 +154,6 @@ const struct request *log_next(struct log *log);
 void log_issued(struct log *log, uint32_t bytes);
 /* Or all the rest of it has been handed to a NIC, which paces READs and honours FENCE itself. */
 void log_handed_over(struct log *log);
-/* Or only @bytes more, and the request goes on, if only with an empty part. */
-void log_part_handed_over(struct log *log, uint32_t bytes);
 /* That NIC has finished request @number, and so all before it. */
 void log_finished(struct log *log, uint64_t number);
 /* For a NIC, which cannot go on with a SEND in its middle. */

@@ -31,6 +31,7 @@ static const struct {
 	[CAUSE_CHANNEL_FAILED] = { .text = "the NIC's queue pair failed" },
 	[CAUSE_STALE_KEY] = { .text = "a remote key may have changed" },
 	[CAUSE_STAGING] = { .text = "the NIC cannot reach device memory" },
+	[CAUSE_SHARED_QUEUE] = { .text = "a shared receive queue is rearranged" },
 	[CAUSE_DRAINED] = { "drained", CAUSE_REMOTE_DRAINED },
 	[CAUSE_REMOTE_DRAINED] = { "drained at the peer", CAUSE_DRAINED },
 	[CAUSE_LOSSY] = { .text = "losing packets" },

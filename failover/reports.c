@@ -7,7 +7,8 @@
 
 static bool is_fault(enum cause cause)
 {
-	return cause != CAUSE_NONE && cause != CAUSE_FAILBACK && cause != CAUSE_STAGING;
+	return cause != CAUSE_NONE && cause != CAUSE_FAILBACK && cause != CAUSE_STAGING &&
+	       cause != CAUSE_SHARED_QUEUE;
 }
 
 /* Whether the old channel works until its fence. */

@@ -3,9 +3,9 @@ add_subdirectory(memory)
 
 add_library(transport STATIC
   queues/completion_queue.c
-  queues/relay.c
   queues/requester.c
   queues/responder.c
+  queues/shared_queue.c
   rails/beacon.c
   rails/call.c
   rails/challenge.c
@@ -33,6 +33,7 @@ add_library(transport STATIC
   rails/verbs/completions.c
   rails/verbs/datagram.c
   rails/verbs/direct.c
+  rails/verbs/drawer.c
   rails/verbs/feed.c
   rails/verbs/fence.c
   rails/verbs/gid.c
@@ -44,6 +45,7 @@ add_library(transport STATIC
   rails/verbs/rail.c
   rails/verbs/receipts.c
   rails/verbs/remote_keys.c
+  rails/verbs/srq.c
   rails/verbs/staged.c
   rails/verbs/stall.c
   rails/verbs/wire.c

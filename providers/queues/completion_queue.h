@@ -31,9 +31,6 @@ enum completion_event {
 /* A source of completions that has to be polled: a NIC's own completion queue. */
 struct feed {
 	struct list node;
-	/* Its channels that relay messages. With any it must be drained: a part is no completion
-	 * yet. */
-	unsigned int relayed;
 	bool polled; /* by the client, since its rail last looked */
 	/* Puts up to @count completions straight into @wc, and returns how many. Later ones may be
 	 * added to the queue. */

@@ -11,14 +11,16 @@
 #include "providers/queues/shared_queue.h"
 
 #define MAX_MESSAGE_SIZE GIB
+#define MAX_QUEUE_DEPTH 32768
 #define RNR_RETRY_FOR_EVER 7
+/* With an RNR timer: the client has posted receives, so this refusal uses up no retry. */
+#define RNR_WITHHELD 0x80
 
 enum endpoint_event {
 	ENDPOINT_FAILED,  /* it must go to the error state, once the caller has returned */
 	ENDPOINT_DRAINED, /* everything below the log's limit has completed */
 	ENDPOINT_FIRST_REQUEST,
-	ENDPOINT_REQUEST,  /* the first since @noticed was cleared */
-	ENDPOINT_UNPARKED, /* so its channel can take more */
+	ENDPOINT_REQUEST, /* the first since @noticed was cleared */
 };
 
 /* A request as its responder sees it. This is a wire format. */
@@ -43,14 +45,6 @@ struct answer {
 	uint64_t value;	       /* an atomic's */
 	uint32_t offset;
 	bool atomic;
-};
-
-/* See relay.h. */
-struct relay {
-	uint32_t placed; /* of the message under way */
-	bool dropping;	 /* it */
-	struct list parked, starved_node;
-	unsigned int parked_count;
 };
 
 /* Bytes of payload, since they were last collected. */
@@ -98,10 +92,11 @@ struct endpoint {
 
 	/* The responder. */
 	struct cursor cursor;
-	struct receive_queue receives; /* with @shared, only the one in use */
-	struct shared_queue *shared;   /* or NULL */
+	struct receive_queue receives;	/* unless it has @shared */
+	struct shared_queue *shared;	/* or NULL */
+	struct shared_receive *claimed; /* from that, by the message under way */
 	struct completion_queue *receive_completions;
-	struct relay relay;
+	bool peer_stages; /* so a NIC's queue pair on the shared queue would be of no use */
 	bool reached, noticed;
 	struct incoming current;
 	enum ibv_wc_status receive_error; /* of the receive at the head, if it caused the failure */

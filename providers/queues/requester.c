@@ -169,7 +169,7 @@ uint64_t requester_not_ready(struct endpoint *endpoint, unsigned int timer)
 	if (endpoint->rnr_number != number)
 		endpoint->rnr_count = 0;
 	endpoint->rnr_number = number;
-	if (endpoint->attributes.rnr_retry != RNR_RETRY_FOR_EVER &&
+	if (endpoint->attributes.rnr_retry != RNR_RETRY_FOR_EVER && !(timer & RNR_WITHHELD) &&
 	    endpoint->rnr_count++ >= endpoint->attributes.rnr_retry)
 		log_fail(&endpoint->log, number, IBV_WC_RNR_RETRY_EXC_ERR);
 	requester_complete(endpoint);

@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include "providers/memory/route.h"
-#include "providers/queues/relay.h"
 
 /* An unreliable responder passes over the request, and nobody learns of it. */
 static bool fail(struct endpoint *endpoint, enum ibv_wc_status status)
@@ -26,31 +25,33 @@ static bool fail_receive(struct endpoint *endpoint, enum ibv_wc_status here,
 	return false;
 }
 
+static const struct receive *current_receive(const struct endpoint *endpoint)
+{
+	return endpoint->claimed ? &endpoint->claimed->receive :
+				   receive_queue_head(&endpoint->receives);
+}
+
 const struct receive *responder_claim(struct endpoint *endpoint)
 {
-	const struct receive *receive = receive_queue_head(&endpoint->receives);
-	struct shared_queue *shared = endpoint->shared;
+	if (endpoint->shared && !endpoint->claimed)
+		endpoint->claimed = shared_queue_claim(endpoint->shared);
+	return current_receive(endpoint);
+}
 
-	if (receive || !shared)
-		return receive;
-	receive = receive_queue_head(&shared->receives);
-	if (!receive)
-		return NULL;
-	memcpy(receive_queue_tail(&endpoint->receives), receive,
-	       sizeof(*receive) + receive->segment_count * sizeof(struct segment));
-	receive_queue_post(&endpoint->receives);
-	receive_queue_pop(&shared->receives);
-	if (receive_queue_count(&shared->receives) < shared->limit) {
-		shared->limit = 0;
-		shared->limit_reached(shared);
-	}
-	return receive_queue_head(&endpoint->receives);
+void responder_disclaim(struct endpoint *endpoint)
+{
+	struct shared_receive *loan = endpoint->claimed;
+
+	if (!loan || endpoint->receive_error)
+		return;
+	endpoint->claimed = NULL;
+	shared_queue_repay(endpoint->shared, loan);
 }
 
 static bool receive_span(const struct endpoint *endpoint, uint32_t offset, uint32_t size,
 			 struct span *span)
 {
-	const struct receive *receive = receive_queue_head(&endpoint->receives);
+	const struct receive *receive = current_receive(endpoint);
 
 	return regions_span(endpoint->regions,
 			    endpoint->shared ? endpoint->shared->domain : endpoint->domain,
@@ -64,8 +65,7 @@ bool responder_fill(struct endpoint *endpoint, uint32_t offset, const void *byte
 
 	target.ordered = false;
 
-	if ((uint64_t)offset + size >
-	    MIN(receive_queue_head(&endpoint->receives)->length, MAX_MESSAGE_SIZE))
+	if ((uint64_t)offset + size > MIN(current_receive(endpoint)->length, MAX_MESSAGE_SIZE))
 		return fail_receive(endpoint, IBV_WC_LOC_LEN_ERR, IBV_WC_REM_INV_REQ_ERR);
 	if (!receive_span(endpoint, offset, size, &target.span) ||
 	    target_fill(&target, bytes, size) != size)
@@ -80,7 +80,7 @@ bool responder_fill_warily(struct endpoint *endpoint, uint32_t offset, const voi
 	struct span span;
 	ssize_t copied;
 
-	if ((uint64_t)offset + size <= receive_queue_head(&endpoint->receives)->length &&
+	if ((uint64_t)offset + size <= current_receive(endpoint)->length &&
 	    receive_span(endpoint, offset, size, &span) && !span.on_device) {
 		copied = process_vm_writev(gettid(), &source, 1, span.pieces, span.count, 0);
 		/* Any other error is a sandbox's, which forbids the call. */
@@ -239,8 +239,7 @@ enum reception responder_begin(struct endpoint *endpoint, const struct incoming 
 	}
 
 	if (operation_uses_receive(header->operation)) {
-		/* What a NIC left parked comes first. */
-		receive = endpoint->relay.parked_count ? NULL : responder_claim(endpoint);
+		receive = responder_claim(endpoint);
 		if (!receive && !endpoint->unreliable)
 			return RECEPTION_NOT_READY;
 		if (!receive) {
@@ -339,8 +338,7 @@ void responder_settled(struct endpoint *endpoint)
 
 void responder_flush(struct endpoint *endpoint)
 {
-	relay_reset(endpoint);
-	while (receive_queue_head(&endpoint->receives)) {
+	while (current_receive(endpoint)) {
 		struct ibv_wc wc = {
 			.status = endpoint->receive_error ?: IBV_WC_WR_FLUSH_ERR,
 			.opcode = IBV_WC_RECV,
@@ -353,9 +351,8 @@ void responder_flush(struct endpoint *endpoint)
 
 void responder_reset(struct endpoint *endpoint)
 {
-	relay_reset(endpoint);
-	while (receive_queue_head(&endpoint->receives))
-		receive_queue_pop(&endpoint->receives);
+	while (current_receive(endpoint))
+		responder_use_receive(endpoint, &(struct ibv_wc){ 0 });
 	cursor_reset(&endpoint->cursor, 0);
 	endpoint->receive_error = IBV_WC_SUCCESS;
 	endpoint->answer_count = 0;

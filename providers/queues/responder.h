@@ -44,6 +44,8 @@ static inline void responder_reached(struct endpoint *endpoint)
 
 /* The receive for the message that is arriving, from the shared queue if need be; or NULL. */
 const struct receive *responder_claim(struct endpoint *endpoint);
+/* That message will start over, or has failed. Unless the receive is why, another may have it. */
+void responder_disclaim(struct endpoint *endpoint);
 /* Copies @size bytes into that receive, at @offset. If it cannot take them, the responder fails. */
 bool responder_fill(struct endpoint *endpoint, uint32_t offset, const void *bytes, uint32_t size);
 /*
@@ -56,10 +58,16 @@ bool responder_fill_warily(struct endpoint *endpoint, uint32_t offset, const voi
 /* Takes the oldest receive, and makes @wc its completion. */
 static inline void responder_use_receive(struct endpoint *endpoint, struct ibv_wc *wc)
 {
-	wc->wr_id = receive_queue_head(&endpoint->receives)->id;
 	wc->qp_num = endpoint->number;
 	wc->src_qp = wc->src_qp ?: endpoint->remote_number;
-	receive_queue_pop(&endpoint->receives);
+	if (endpoint->claimed) {
+		wc->wr_id = endpoint->claimed->receive.id;
+		shared_queue_consume(endpoint->shared, endpoint->claimed);
+		endpoint->claimed = NULL;
+	} else {
+		wc->wr_id = receive_queue_head(&endpoint->receives)->id;
+		receive_queue_pop(&endpoint->receives);
+	}
 }
 
 /* The same, and adds it to the queue. Returns false if that has overrun. */

@@ -153,9 +153,18 @@ void framer_stop(struct framer *framer)
 /* Its token is the position itself. */
 void framer_fence(struct framer *framer, struct token *token)
 {
+	struct endpoint *endpoint = framer->endpoint;
+	struct position *position = &endpoint->cursor.position;
+
 	framer_stop(framer);
-	responder_settled(framer->endpoint);
-	memcpy(token->bytes, &framer->endpoint->cursor.position, sizeof(struct position));
+	/* A NIC could not be told which shared receive the message has begun to fill. */
+	if (endpoint->claimed && endpoint->home->port) {
+		if (operation_is_send(endpoint->current.operation))
+			position->offset = 0;
+		responder_disclaim(endpoint);
+	}
+	responder_settled(endpoint);
+	memcpy(token->bytes, position, sizeof(*position));
 }
 
 bool framer_name_channel(struct channel *channel, struct blob *blob)
@@ -193,6 +202,9 @@ static void make_position(struct framer *framer, struct frame *frame)
 		.type = framer->not_ready_due ? FRAME_NOT_READY : FRAME_POSITION,
 		.rnr_timer = framer->endpoint->attributes.min_rnr_timer,
 	};
+	if (framer->not_ready_due && framer->endpoint->shared &&
+	    shared_queue_withholds(framer->endpoint->shared))
+		frame->rnr_timer |= RNR_WITHHELD;
 	frame->position = framer->endpoint->cursor.position;
 	framer->position_due = framer->not_ready_due = framer->deposit_due = false;
 	framer->debt.owed = framer->debt.awaited = false;

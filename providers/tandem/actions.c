@@ -361,8 +361,9 @@ static void channel_failed(struct channel *channel, enum cause cause)
 	struct qp_connection *owner = channel->owner;
 	struct remote *remote = remote_of(owner->connection.peer);
 
-	if (channel == owner->spare.channel && cause == CAUSE_CHANNEL_FAILED) {
-		spare_drop(owner); /* it is connected to one that the peer has dropped */
+	if (channel == owner->spare.channel &&
+	    (cause == CAUSE_CHANNEL_FAILED || cause == CAUSE_SHARED_QUEUE)) {
+		spare_drop(owner); /* what it was made for is gone, and another will do */
 	} else if (channel == owner->spare.channel) {
 		/* If no spare can be had on a path, it is no backup, and must not pass for one. */
 		int path = owner->spare.path;

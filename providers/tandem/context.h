@@ -9,7 +9,6 @@
 /* The table has one entry, but job scripts often name another index. All these give the same. */
 #define GID_INDEXES 8
 #define MAX_QPS 65000
-#define MAX_QUEUE_DEPTH 32768
 #define MAX_COMPLETIONS ((1 << 22) - 1)
 #define MAX_INLINE 512
 #define DEFAULT_PARTITION 0xffff

@@ -89,12 +89,12 @@ static int poll_feeds(struct completion_queue *queue, int count, struct ibv_wc *
 	struct feed *feed;
 
 	if (!list_empty(&queue->feeds) && queue->feeds.next == queue->feeds.previous &&
-	    !queue->arming && !list_first(&queue->feeds, struct feed, node)->relayed)
+	    !queue->arming)
 		queue->sole = list_first(&queue->feeds, struct feed, node);
 	list_for_each(feed, &queue->feeds, node) {
 		int taken = 0;
 
-		if (queue->arming || feed->relayed || !completion_queue_is_clear(queue)) {
+		if (queue->arming || !completion_queue_is_clear(queue)) {
 			feed->polled = true;
 			feed->drain(feed);
 		} else {

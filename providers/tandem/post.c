@@ -1,7 +1,6 @@
 /* Posting: work requests are checked and copied into the queues, with no allocation. */
 #include <string.h>
 
-#include "providers/queues/relay.h"
 #include "providers/queues/requester.h"
 #include "providers/rails/verbs/direct.h"
 #include "providers/tandem/srq.h"
@@ -284,15 +283,16 @@ int post_srq_recv(struct ibv_srq *verbs, struct ibv_recv_wr *wr, struct ibv_recv
 	int error;
 
 	lock_take(&srq->posting);
-	error = add_receives(&srq->queue.receives, srq->max_segments, &wr);
+	error = add_receives(&srq->queue.receives, srq->queue.max_segments, &wr);
 	lock_release(&srq->posting);
 
-	/* Pairs with whoever parks a message, and then looks at the queue. */
+	/* Pairs with shared_queue_join(). Once this returns, the client may tell a peer to send. */
 	atomic_thread_fence(memory_order_seq_cst);
-	if (srq->queue.has_starved) {
-		engine_lock(engine);
-		relay_unpark(&srq->queue);
-		engine_unlock(engine);
+	if (srq->queue.lending && !loop_abandoned(engine_loop(engine))) {
+		if (!progress_try(&engine->progress))
+			engine_lock(engine);
+		shared_queue_lend(&srq->queue);
+		progress_release(&engine->progress);
 	}
 	if (error)
 		*bad_wr = wr;

@@ -108,10 +108,8 @@ static bool build(struct qp *qp, struct ibv_pd *pd, const struct ibv_qp_init_att
 			endpoint->capacity.max_inline_data +
 				(qp_is(qp, IBV_QPT_UD) ? sizeof(struct destination) : 0)))
 		return false;
-	if (init->srq)
-		return receive_queue_create(&endpoint->receives, 1,
-					    srq_of(init->srq)->max_segments);
-	return receive_queue_create(&endpoint->receives, endpoint->capacity.max_recv_wr,
+	return init->srq ||
+	       receive_queue_create(&endpoint->receives, endpoint->capacity.max_recv_wr,
 				    endpoint->capacity.max_recv_sge);
 }
 
@@ -120,8 +118,11 @@ static void count_user(const struct ibv_qp *qp, int change)
 	pd_of(qp->pd)->users += change;
 	cq_of(qp->send_cq)->users += change;
 	cq_of(qp->recv_cq)->users += change;
-	if (qp->srq)
-		srq_of(qp->srq)->users += change;
+	if (!qp->srq)
+		return;
+	srq_of(qp->srq)->users += change;
+	if (qp->qp_type != IBV_QPT_RC)
+		shared_queue_count_unreliable(&srq_of(qp->srq)->queue, change);
 }
 
 struct ibv_qp *create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *init)

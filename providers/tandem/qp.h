@@ -28,7 +28,7 @@ struct qp {
 	struct qp_connection *connection; /* RC and UC */
 	bool deserted;	   /* UC: the other end is gone, so what is sent is dropped */
 	bool listening;	   /* UD: it takes datagrams */
-	struct task retry; /* of what had to wait: a datagram, or a channel's next buffers */
+	struct task retry; /* of a datagram that had to wait */
 	struct task failure;
 	bool tell_drained;
 	uint32_t async_events; /* raised */

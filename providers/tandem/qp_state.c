@@ -190,8 +190,6 @@ static void notify(struct endpoint *endpoint, enum endpoint_event event)
 		raise_event(qp, IBV_EVENT_COMM_EST);
 	} else if (event == ENDPOINT_REQUEST) {
 		publish_soon(qp->engine);
-	} else if (event == ENDPOINT_UNPARKED) {
-		task_defer(engine_loop(qp->engine), &qp->retry);
 	}
 }
 

@@ -22,16 +22,15 @@ struct ibv_srq *create_srq(struct ibv_pd *pd, struct ibv_srq_init_attr *init)
 	srq = calloc(1, sizeof(*srq));
 	if (!srq)
 		return NULL;
-	srq->max_segments = MAX(asked->max_sge, 1);
-	if (!receive_queue_create(&srq->queue.receives, asked->max_wr, srq->max_segments)) {
+	if (!shared_queue_create(&srq->queue, engine_loop(engine_of(pd->context)), asked->max_wr,
+				 MAX(asked->max_sge, 1))) {
 		free(srq);
 		return refuse(ENOMEM);
 	}
 	srq->queue.domain = &pd_of(pd)->domain;
 	srq->queue.limit_reached = limit_reached;
-	list_init(&srq->queue.starved);
 	pd_of(pd)->users++;
-	asked->max_sge = srq->max_segments;
+	asked->max_sge = srq->queue.max_segments;
 	return &srq->verbs.srq;
 }
 
@@ -47,13 +46,13 @@ int destroy_srq(struct ibv_srq *verbs)
 	}
 	if (srq->async_events)
 		srq->async_events -= event_queue_withdraw(&context->async_events, verbs);
+	shared_queue_destroy(&srq->queue);
 	engine_unlock(context->engine);
 
 	if (!loop_abandoned(engine_loop(context->engine)))
 		await_acknowledgements(&verbs->mutex, &verbs->cond, &verbs->events_completed,
 				       srq->async_events);
 	pd_of(verbs->pd)->users--;
-	receive_queue_destroy(&srq->queue.receives);
 	free(srq);
 	return 0;
 }
@@ -69,7 +68,7 @@ int modify_srq(struct ibv_srq *verbs, struct ibv_srq_attr *attributes, int mask)
 	if (attributes->srq_limit > queue->receives.depth)
 		return EINVAL;
 	engine_lock(engine_of(verbs->context));
-	queue->limit = attributes->srq_limit;
+	shared_queue_set_limit(queue, attributes->srq_limit);
 	engine_unlock(engine_of(verbs->context));
 	return 0;
 }
@@ -81,7 +80,7 @@ int query_srq(struct ibv_srq *verbs, struct ibv_srq_attr *attributes)
 	engine_lock(engine_of(verbs->context));
 	*attributes = (struct ibv_srq_attr){
 		.max_wr = srq->queue.receives.depth,
-		.max_sge = srq->max_segments,
+		.max_sge = srq->queue.max_segments,
 		.srq_limit = srq->queue.limit,
 	};
 	engine_unlock(engine_of(verbs->context));

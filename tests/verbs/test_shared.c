@@ -1,16 +1,25 @@
 /* Shared receive queues. */
 #include "tests/verbs/work.h"
 
-/* The size of the parts in which a SEND to such a queue crosses a NIC. */
+/* The size of a staged channel's buffers. */
 #define PART (12 * KIB)
+
+/* Only the responder has one. */
+static void open_with(struct pair *pair, struct options options)
+{
+	pair_create(pair, &options);
+	options.with_srq = true;
+	end_close(&pair->responder);
+	end_open(&pair->responder, pair->context, &options);
+	ends_connect(&pair->requester, &pair->responder);
+}
 
 static void open_shared(struct pair *pair, size_t memory_size)
 {
 	struct options options = defaults;
 
-	options.with_srq = true;
 	options.memory_size = memory_size;
-	pair_open(pair, &options);
+	open_with(pair, options);
 }
 
 static void messages_of_every_size_arrive_whole(void)
@@ -158,7 +167,6 @@ static void the_limit_is_reported_once_for_each_arming(void)
 static void a_short_receive_fails_its_queue_pair_alone(void)
 {
 	struct pair pair;
-	struct ibv_wc wc;
 
 	open_shared(&pair, 64 * KIB);
 	post_receive(&pair.responder, 1, 99);
@@ -166,11 +174,7 @@ static void a_short_receive_fails_its_queue_pair_alone(void)
 	post_send(&pair.requester, IBV_WR_SEND, 1, 100);
 	EXPECT_RECEIVE(&pair.responder, 1, IBV_WC_LOC_LEN_ERR);
 	EXPECT_EVENT(pair.context, IBV_EVENT_QP_LAST_WQE_REACHED, pair.responder.qp);
-	/* A NIC has acknowledged the message before its receive is known. */
-	wc = await_completion(HERE, pair.requester.send_cq);
-	REQUIRE_EQUAL(wc.status, device_is_nic() ? IBV_WC_SUCCESS : IBV_WC_REM_INV_REQ_ERR);
-	if (wc.status)
-		EXPECT_EVENT(pair.context, IBV_EVENT_QP_LAST_WQE_REACHED, pair.requester.qp);
+	EXPECT_SEND(&pair.requester, 1, IBV_WC_REM_INV_REQ_ERR);
 
 	end_move(&pair.requester, IBV_QPS_RESET);
 	end_move(&pair.responder, IBV_QPS_RESET);
@@ -178,6 +182,91 @@ static void a_short_receive_fails_its_queue_pair_alone(void)
 	post_send(&pair.requester, IBV_WR_SEND, 2, 0);
 	EXPECT_RECEIVE(&pair.responder, 2, IBV_WC_SUCCESS);
 	EXPECT_SEND(&pair.requester, 2, IBV_WC_SUCCESS);
+	pair_close(&pair);
+}
+
+static void an_empty_queue_fails_a_sender_that_does_not_retry(void)
+{
+	struct options options = defaults;
+	struct pair pair;
+
+	options.rnr_retry = 0;
+	open_with(&pair, options);
+	post_receive(&pair.responder, 1, 8);
+	post_send(&pair.requester, IBV_WR_SEND, 1, 0);
+	post_send(&pair.requester, IBV_WR_SEND, 2, 0);
+	EXPECT_SEND(&pair.requester, 1, IBV_WC_SUCCESS);
+	EXPECT_SEND(&pair.requester, 2, IBV_WC_RNR_RETRY_EXC_ERR);
+	EXPECT_RECEIVE(&pair.responder, 1, IBV_WC_SUCCESS);
+	post_receive(&pair.responder, 2, 8);
+	EXPECT_QUIET(pair.responder.receive_cq);
+	pair_close(&pair);
+}
+
+/* The responder polls nothing until the WRITE has succeeded. */
+static void a_write_behind_a_send_stays(void)
+{
+	struct request send, write;
+	struct pair pair;
+
+	open_shared(&pair, 64 * KIB);
+	for (uint64_t id = 0; id < 50; id++) {
+		request_init(&send, &pair.requester, IBV_WR_SEND, id, 8 * id, 8);
+		request_init(&write, &pair.requester, IBV_WR_RDMA_WRITE, id, KIB + 8 * id, 8);
+		request_aim(&write, piece(&pair.responder.memory, 8 * id, 8));
+		write.send.send_flags |= IBV_SEND_FENCE;
+		send.send.send_flags = 0;
+		send.send.next = &write.send;
+		request_post(&send);
+		request_model(&send);
+		EXPECT_SUCCESS(&write);
+		EXPECT_RECEIVE(&pair.responder, id, IBV_WC_SUCCESS);
+		EXPECT_MEMORY(&pair.responder);
+	}
+	pair_close(&pair);
+}
+
+static void the_limit_is_reported_to_a_client_that_does_not_poll(void)
+{
+	struct pair pair;
+
+	open_shared(&pair, 64 * KIB);
+	post_receive(&pair.responder, 1, 8);
+	REQUIRE_OK(ibv_modify_srq(pair.responder.srq, &(struct ibv_srq_attr){ .srq_limit = 1 },
+				  IBV_SRQ_LIMIT));
+	post_send(&pair.requester, IBV_WR_SEND, 1, 0);
+	EXPECT_SEND(&pair.requester, 1, IBV_WC_SUCCESS);
+	EXPECT_EVENT(pair.context, IBV_EVENT_SRQ_LIMIT_REACHED, pair.responder.srq);
+	EXPECT_RECEIVE(&pair.responder, 1, IBV_WC_SUCCESS);
+	pair_close(&pair);
+}
+
+/* On a NIC the receives are with the RC queue pair by then, and have to come back. */
+static void an_unreliable_queue_pair_can_join_late(void)
+{
+	struct options options = defaults;
+	struct pair pair, late;
+
+	open_shared(&pair, 64 * KIB);
+	EXPECT_WORKING(&pair.requester);
+	post_receive(&pair.responder, 1, 8);
+	post_receive(&pair.responder, 2, 8);
+	options.type = IBV_QPT_UC;
+	pair_create(&late, &options);
+	end_close(&late.responder);
+	end_open(&late.responder, pair.context, &options);
+	late.responder.srq = pair.responder.srq;
+	end_replace_qp(&late.responder, pair.responder.receive_cq);
+	late.responder.srq = NULL;
+	ends_connect(&late.requester, &late.responder);
+
+	post_send(&pair.requester, IBV_WR_SEND, 1, 0);
+	EXPECT_SEND(&pair.requester, 1, IBV_WC_SUCCESS);
+	EXPECT_RECEIVE(&pair.responder, 1, IBV_WC_SUCCESS);
+	post_send(&late.requester, IBV_WR_SEND, 2, 0);
+	EXPECT_SEND(&late.requester, 2, IBV_WC_SUCCESS);
+	expect_completion(HERE, &late.responder, pair.responder.receive_cq, 2, IBV_WC_SUCCESS);
+	pair_close(&late);
 	pair_close(&pair);
 }
 
@@ -222,6 +311,10 @@ static const struct test_case cases[] = {
 	TEST_CASE(queue_pairs_share_the_receives_and_outlive_each_other),
 	TEST_CASE(the_limit_is_reported_once_for_each_arming),
 	TEST_CASE(a_short_receive_fails_its_queue_pair_alone),
+	TEST_CASE(an_empty_queue_fails_a_sender_that_does_not_retry),
+	TEST_CASE(a_write_behind_a_send_stays),
+	TEST_CASE(the_limit_is_reported_to_a_client_that_does_not_poll),
+	TEST_CASE(an_unreliable_queue_pair_can_join_late),
 	TEST_CASE(limits_are_enforced),
 };
 

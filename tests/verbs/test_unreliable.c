@@ -58,11 +58,7 @@ static void a_write_with_a_bad_key_is_dropped(void)
 	request.send.wr.rdma.rkey ^= 0x5500;
 	request_post(&request);
 	EXPECT_SEND(&pair.requester, 1, IBV_WC_SUCCESS);
-	/* A NIC, which carries it as RC, ends the connection. */
-	if (device_is_nic())
-		EXPECT_EVENT(pair.context, IBV_EVENT_QP_ACCESS_ERR, pair.responder.qp);
-	else
-		EXPECT_WORKING(&pair.requester);
+	EXPECT_WORKING(&pair.requester);
 	pair_close(&pair);
 }
 

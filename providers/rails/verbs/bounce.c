@@ -1,15 +1,13 @@
-/* A ring of buffers that a channel receives into, in place of the client's. */
+/* The rings of buffers that a staged channel receives into and sends from. */
 #include <string.h>
 #include <unistd.h>
 
 #include "common/say.h"
-#include "providers/queues/relay.h"
 #include "providers/rails/verbs/nic.h"
 
 bool bounce_create(struct verbs_channel *channel)
 {
-	size_t size =
-		(BOUNCE_DEPTH + (is_staged(channel) ? OUTGOING_DEPTH : 0)) * (size_t)BOUNCE_SIZE;
+	size_t size = (BOUNCE_DEPTH + OUTGOING_DEPTH) * (size_t)BOUNCE_SIZE;
 	/* On pages of their own, since ibv_fork_init() keeps registered pages from a child. */
 	void *ring = aligned_alloc(getpagesize(), roundup(size, getpagesize()));
 	static bool said;
@@ -20,7 +18,7 @@ bool bounce_create(struct verbs_channel *channel)
 	if (channel->bounce)
 		return true;
 	if (!said)
-		say("rail %s cannot register %zu KiB for a queue pair that is UC, is staged or has an SRQ: %s; they count against the memlock limit",
+		say("rail %s cannot register %zu KiB for a staged queue pair: %s; they count against the memlock limit",
 		    channel->rail->rail.card.name, size / KIB, strerror(errno));
 	said = true;
 	free(ring);
@@ -50,14 +48,10 @@ uint8_t *bounce_incoming(const struct verbs_channel *channel, uint64_t number)
 	return (uint8_t *)channel->bounce->addr + number % BOUNCE_DEPTH * (size_t)BOUNCE_SIZE;
 }
 
-/* What is parked counts against the ring, so a client that posts nothing stops its sender. */
 void bounce_refill(struct verbs_channel *channel)
 {
-	unsigned int parked =
-		is_staged(channel) ? 0 : channel->channel.endpoint->relay.parked_count;
-
 	while (!channel->fencing && !channel->fault &&
-	       channel->receives_pushed - channel->bounced + parked < BOUNCE_DEPTH) {
+	       channel->receives_pushed - channel->bounced < BOUNCE_DEPTH) {
 		struct ibv_sge room = { (uintptr_t)bounce_incoming(channel,
 								   channel->receives_pushed),
 					BOUNCE_SIZE, channel->bounce->lkey };
@@ -70,19 +64,4 @@ void bounce_refill(struct verbs_channel *channel)
 		else
 			channel->receives_pushed++;
 	}
-}
-
-void bounce_relay(struct verbs_channel *channel, uint32_t size, const struct ibv_wc *last)
-{
-	struct part part = { .bytes = bounce_incoming(channel, channel->bounced),
-			     .size = size,
-			     .last = last };
-
-	if (last) {
-		part.wc = *last;
-		part.wc.byte_len -= size;
-	}
-	relay_take(channel->channel.endpoint, &part);
-	channel->bounced++;
-	bounce_refill(channel);
 }

@@ -3,9 +3,8 @@
 
 #include "common/clock.h"
 #include "common/random.h"
-#include "providers/queues/relay.h"
 #include "providers/queues/responder.h"
-#include "providers/rails/verbs/nic.h"
+#include "providers/rails/verbs/srq.h"
 
 #define FIRST_RESEND (10 * MILLISECOND)
 #define LONGEST_RESEND (200 * MILLISECOND)
@@ -50,7 +49,9 @@ static void announce(struct task *task)
 	const struct rail_events *events = channel->rail->rail.events;
 	struct token token = { 0 };
 
-	if (channel->fencing) {
+	if (channel->fencing && !channel->fence_asked)
+		fence_proceed(channel, false);
+	if (channel->fence_asked) {
 		if (!channel->fence_due || !verbs_fence_channel(&channel->channel, &token, false))
 			return;
 		events->channel_fenced(&channel->channel, &token);
@@ -168,14 +169,13 @@ static void describe(struct verbs_channel *channel, struct verbs_path *path)
 		nic_way_to(nic, &path->remote,
 			   (struct traffic_class){ true, asked->grh.traffic_class, asked->sl });
 	channel->way.grh.flow_label = asked->is_global ? asked->grh.flow_label : 0;
-	channel->own.relayed = endpoint_is_relayed(endpoint);
 	if (!nic->traits.keeps_successes)
 		channel->own.forgetful_depth = __builtin_ctz(
 			round_up_to_power_of_two(channel->wiring.capacity.max_recv_wr));
-	channel->staged_by_nic = path->by_psn ?
-					 channel->own.forgetful_depth && channel->own.relayed :
-					 !path->counts_soundly;
-	channel->own.staged = channel->staged_by_nic;
+	channel->always_staged = !(path->by_psn || path->counts_soundly) || endpoint->unreliable ||
+				 (endpoint->shared && !srq_is_possible(channel));
+	channel->own.staged = staging_is_needed(channel);
+	channel->own.shared = endpoint->shared && !channel->own.staged && !endpoint->peer_stages;
 	channel->wiring.pd = domain_pd(channel->domain);
 }
 
@@ -184,13 +184,10 @@ static struct ibv_qp_cap real_capacity(const struct endpoint *endpoint)
 	struct ibv_qp_cap capacity = endpoint->capacity;
 
 	capacity.max_inline_data = endpoint->inline_asked;
-	/* The other end may turn out to want its SENDs in parts, or either to want staging. */
+	/* Either end may turn out to want staging. */
 	capacity.max_send_wr = MAX(capacity.max_send_wr, OUTGOING_DEPTH);
 	capacity.max_recv_wr = MAX(capacity.max_recv_wr, BOUNCE_DEPTH);
-	if (endpoint_is_relayed(endpoint)) {
-		capacity.max_recv_wr = BOUNCE_DEPTH;
-		capacity.max_recv_sge = 1;
-	}
+	capacity.max_recv_sge = MAX(capacity.max_recv_sge, 1);
 	return capacity;
 }
 
@@ -200,12 +197,13 @@ struct channel *verbs_open_channel(struct rail_path *base, struct endpoint *endp
 	struct verbs_rail *rail = verbs_rail_of(base->rail);
 	struct verbs_channel *channel = calloc(1, sizeof(*channel));
 
-	if (!channel || work_channel((uintptr_t)channel) != channel) {
+	if (!channel || work_object((uintptr_t)channel) != channel) {
 		free(channel);
 		return NULL;
 	}
 	channel->channel = (struct channel){ .ops = base->rail->ops, .endpoint = endpoint };
-	channel->last_posted = channel->last_reaped = channel->refused = NOTHING;
+	channel->last_posted = channel->last_reaped = NOTHING;
+	channel->refused = channel->turned_away = NOTHING;
 	channel->quiet_since = NEVER;
 	channel->announce.run = announce;
 	channel->push.run = push;
@@ -222,11 +220,13 @@ struct channel *verbs_open_channel(struct rail_path *base, struct endpoint *endp
 
 	channel->own.id = rail_name(rail, &rail->channels, channel);
 	channel->domain = domain_get(channel->nic, endpoint->domain);
-	if (!channel->own.id || !channel->domain || !feeds_reserve(channel)) {
+	if (channel->domain)
+		describe(channel, path);
+	if (!channel->own.id || !channel->domain || (channel->own.shared && !srq_attach(channel)) ||
+	    !feeds_reserve(channel)) {
 		verbs_close_channel(&channel->channel);
 		return NULL;
 	}
-	describe(channel, path);
 	wire_pump(channel);
 	return &channel->channel;
 }
@@ -241,7 +241,7 @@ bool verbs_name_channel(struct channel *base, struct blob *blob)
 	if (!channel->created)
 		return false;
 	channel->own.busy = log_busy(log);
-	channel->own.staged = channel->staged_by_nic || domain_needs_staging(channel->domain);
+	channel->own.staged = staging_is_needed(channel);
 	channel->own.bound_to = channel->wiring.remote.id;
 	channel->own.placed_before = resume.offset && log_at(log, resume.number)->operation ==
 							      OPERATION_WRITE_IMMEDIATE ?
@@ -262,6 +262,15 @@ bool verbs_connect_channel(struct channel *base, const struct blob *remote)
 	if (wiring->remote.id && (wiring->remote.id != named.id ||
 				  wiring->staged != (channel->own.staged || named.staged)))
 		channel_fail(channel, CAUSE_CHANNEL_FAILED);
+	/* A queue pair on a shared queue can have no bounce buffers, and one off it nothing else.
+	 */
+	if (base->endpoint->shared &&
+	    channel->own.shared == (channel->own.staged || named.staged)) {
+		base->endpoint->peer_stages = named.staged;
+		channel_fail(channel, CAUSE_SHARED_QUEUE);
+	}
+	if (channel->srq && channel->srq->called_in)
+		channel_fail(channel, CAUSE_SHARED_QUEUE);
 	/* One that is connected elsewhere fails, when it hears of this one. */
 	if (channel->fault || (named.bound_to && named.bound_to != channel->own.id))
 		return false;
@@ -288,16 +297,16 @@ void verbs_start_channel(struct channel *base, struct position resume)
 	if (!receipts_create(channel))
 		channel_fail(channel, CAUSE_RESOURCES);
 
-	if (is_staged(channel))
+	if (is_staged(channel)) {
 		staged_start(channel, resume);
-	else if (domain_needs_staging(channel->domain))
-		staged_demand(channel);
-	if (channel->own.relayed || is_staged(channel)) {
-		if (!bounce_create(channel))
-			channel_fail(channel, CAUSE_RESOURCES);
-		bounce_refill(channel);
 		return;
 	}
+	if (channel->srq)
+		srq_start(channel);
+	if (staging_is_needed(channel))
+		staged_demand(channel);
+	if (channel->srq)
+		return;
 	channel->receives_pushed = endpoint->receives.used;
 	endpoint->wants_receives = true;
 	/* Pairs with post_recv(): either it sees that, or its receive is pushed here. */
@@ -337,6 +346,7 @@ static void wreck(struct verbs_channel *channel)
 		ibv_dereg_mr(channel->log_mr);
 	channel->log_mr = NULL;
 	bounce_destroy(channel);
+	srq_detach(channel);
 	if (!channel->wrecking)
 		job_cancel(&channel->job);
 	channel->wrecking = true;

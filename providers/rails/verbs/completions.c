@@ -2,6 +2,7 @@
 #include "providers/queues/requester.h"
 #include "providers/queues/responder.h"
 #include "providers/rails/verbs/direct.h"
+#include "providers/rails/verbs/srq.h"
 
 #define BURST 32
 
@@ -48,6 +49,13 @@ static void send_failed(struct verbs_channel *channel, uint64_t number, enum ibv
 
 	if (number > endpoint->log.answered)
 		log_finished(&endpoint->log, number - 1);
+	/* Only its fence will tell whether the peer's whole queue was empty. */
+	if (status == IBV_WC_RNR_RETRY_EXC_ERR && channel->remote.shared) {
+		channel->turned_away = number;
+		channel_fail(channel, CAUSE_SHARED_QUEUE);
+		requester_complete(endpoint);
+		return;
+	}
 	channel->refused = number;
 	if (status == IBV_WC_REM_ACCESS_ERR && key_may_be_stale(channel, number)) {
 		channel_fail(channel, CAUSE_STALE_KEY);
@@ -87,11 +95,11 @@ static void send_completed(struct verbs_channel *channel, const struct ibv_wc *w
 		task_defer(loop_of(channel->nic), &channel->push);
 }
 
-static void part_completed(struct verbs_channel *channel, const struct ibv_wc *wc)
+static void frames_completed(struct verbs_channel *channel, const struct ibv_wc *wc)
 {
 	struct log *log = &channel->channel.endpoint->log;
 
-	channel->parts_in_flight--;
+	channel->buffers_in_flight--;
 	if (channel->errored)
 		return;
 	if (wc->status) {
@@ -100,12 +108,11 @@ static void part_completed(struct verbs_channel *channel, const struct ibv_wc *w
 	}
 	log->progress++;
 	channel->quiet_since = NEVER;
-	if (is_staged(channel))
-		channel->channel.endpoint->stalls = 0;
+	channel->channel.endpoint->stalls = 0;
 	task_defer(loop_of(channel->nic), &channel->push);
 }
 
-static void describe_receive(struct verbs_channel *channel, struct ibv_wc *wc)
+static void note_receive(struct verbs_channel *channel, struct ibv_wc *wc)
 {
 	channel->channel.endpoint->traffic.received += wc->byte_len;
 	*wc = (struct ibv_wc){
@@ -143,27 +150,27 @@ void receive_succeeded(struct verbs_channel *channel, struct ibv_wc *wc)
 {
 	struct endpoint *endpoint = channel->channel.endpoint;
 
-	describe_receive(channel, wc);
+	note_receive(channel, wc);
 	if (!responder_complete(endpoint, *wc, false))
 		endpoint->notify(endpoint, ENDPOINT_FAILED);
 }
 
-static void bounce_completed(struct verbs_channel *channel, struct ibv_wc *wc)
+static void receive_completed(struct verbs_channel *channel, struct ibv_wc *wc)
 {
-	uint32_t size = wc->opcode == IBV_WC_RECV ? wc->byte_len : 0;
-
-	if (wc->status) {
-		channel_fail(channel, CAUSE_CHANNEL_FAILED);
-	} else if (is_staged(channel)) {
-		staged_receive(channel, size);
-	} else if (size == BOUNCE_SIZE) {
-		responder_reached(channel->channel.endpoint);
-		channel->channel.endpoint->traffic.received += size;
-		bounce_relay(channel, size, NULL);
-	} else {
-		describe_receive(channel, wc);
-		bounce_relay(channel, size, wc);
+	if (!wc->status) {
+		receive_succeeded(channel, wc);
+		return;
 	}
+	receive_failed(channel, wc->status);
+	responder_disclaim(channel->channel.endpoint);
+}
+
+static void bounce_completed(struct verbs_channel *channel, const struct ibv_wc *wc)
+{
+	if (wc->status)
+		channel_fail(channel, CAUSE_CHANNEL_FAILED);
+	else
+		staged_receive(channel, wc->opcode == IBV_WC_RECV ? wc->byte_len : 0);
 }
 
 static void stamp_completed(struct verbs_channel *channel, const struct ibv_wc *wc)
@@ -176,23 +183,27 @@ static void stamp_completed(struct verbs_channel *channel, const struct ibv_wc *
 
 static void handle(struct ibv_wc *wc)
 {
-	struct verbs_channel *channel = work_channel(wc->wr_id);
+	enum work_kind kind = wc->wr_id & WORK_KIND_MASK;
+	struct verbs_channel *channel =
+		kind == WORK_SHARED ? srq_match(wc) : work_object(wc->wr_id);
 
+	if (!channel) {
+		srq_unmatched(wc);
+		return;
+	}
 	if (channel->flushed)
 		return; /* its fence ran out of time, and its endpoint may be gone */
-	switch (wc->wr_id & WORK_KIND_MASK) {
+	switch (kind) {
 	case WORK_NEXT:
 	case WORK_SEND:
 		send_completed(channel, wc);
 		break;
 	case WORK_RECEIVE:
-		if (wc->status)
-			receive_failed(channel, wc->status);
-		else
-			receive_succeeded(channel, wc);
+	case WORK_SHARED:
+		receive_completed(channel, wc);
 		break;
-	case WORK_PART:
-		part_completed(channel, wc);
+	case WORK_FRAMES:
+		frames_completed(channel, wc);
 		break;
 	case WORK_BOUNCE:
 		bounce_completed(channel, wc);
@@ -238,8 +249,22 @@ static bool pass_send(struct verbs_channel *channel, struct ibv_wc *wc)
 
 static bool is_direct_send(const struct ibv_wc *wc)
 {
-	return (wc->wr_id & WORK_KIND_MASK) <= WORK_SEND && !wc->status &&
-	       work_channel(wc->wr_id)->direct;
+	const struct verbs_channel *channel = work_object(wc->wr_id);
+
+	return (wc->wr_id & WORK_KIND_MASK) <= WORK_SEND && !wc->status && channel->direct;
+}
+
+/* The channel of a receive that has succeeded and needs nothing more; or NULL. */
+static struct verbs_channel *plain_receiver(const struct ibv_wc *wc)
+{
+	struct verbs_channel *channel = work_object(wc->wr_id);
+	enum work_kind kind = wc->wr_id & WORK_KIND_MASK;
+
+	if (wc->status)
+		return NULL;
+	if (kind == WORK_SHARED)
+		return srq_match(wc);
+	return kind == WORK_RECEIVE && !channel->fencing ? channel : NULL;
 }
 
 /* Once one has gone through the virtual queue, the rest must follow it there. */
@@ -248,14 +273,13 @@ int direct_pass(struct ibv_wc *wc, int got)
 	int kept = 0, i;
 
 	for (i = 0; i < got; i++) {
-		struct verbs_channel *channel = work_channel(wc[i].wr_id);
+		struct verbs_channel *channel;
 
 		if (is_direct_send(&wc[i])) {
-			if (!pass_send(channel, &wc[i]))
+			if (!pass_send(work_object(wc[i].wr_id), &wc[i]))
 				continue;
-		} else if ((wc[i].wr_id & WORK_KIND_MASK) == WORK_RECEIVE && !wc[i].status &&
-			   !channel->fencing) {
-			describe_receive(channel, &wc[i]);
+		} else if ((channel = plain_receiver(&wc[i]))) {
+			note_receive(channel, &wc[i]);
 			responder_use_receive(channel->channel.endpoint, &wc[i]);
 		} else {
 			break;

@@ -19,7 +19,6 @@ static bool fits(const struct verbs_channel *channel, const struct request *requ
 	if (request->length <= endpoint->direct_size)
 		return true;
 	return request->length <= MAX_MESSAGE_SIZE &&
-	       !(channel->remote.relayed && operation_is_send(request->operation)) &&
 	       (endpoint->log.answered == endpoint->log.next ||
 		psns_suffice(channel, packet_count(request->length, channel->mtu_shift)));
 }
@@ -100,8 +99,6 @@ bool direct_push_receives(struct endpoint *endpoint)
 	const struct receive_queue *queue = &endpoint->receives;
 	struct ibv_recv_wr *refused, wr = { .wr_id = work_id(channel, WORK_RECEIVE, 0) };
 
-	if (channel->own.relayed)
-		return false;
 	for (; channel->receives_pushed != queue->posted; channel->receives_pushed++) {
 		struct receive *receive = receive_queue_at(queue, channel->receives_pushed);
 

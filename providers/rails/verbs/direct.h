@@ -72,7 +72,7 @@ static inline bool direct_issue(struct ibv_send_wr *wr)
 
 static inline void direct_refused(const struct ibv_send_wr *wr)
 {
-	post_failed(work_channel(wr->wr_id));
+	post_failed(work_object(wr->wr_id));
 }
 
 /* For an endpoint with a direct channel. Each returns false if it leaves work for a usual push. */

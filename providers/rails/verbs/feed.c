@@ -3,12 +3,8 @@
  * when one runs out of room: not every NIC can resize. The client's polls drain them; the thread
  * does when something cannot wait for that.
  */
-#include "common/clock.h"
 #include "common/ring.h"
 #include "providers/rails/verbs/nic.h"
-
-/* A client that polls empties bounce buffers itself. The thread looks in only this often. */
-#define REST MILLISECOND
 
 static struct nic_feed *nic_feed_of(struct feed *feed)
 {
@@ -33,9 +29,7 @@ static void arm(struct feed *base)
 
 	if (!feed->active)
 		return;
-	wanted = feed->impatient || !feed->queue || (feed->feed.relayed && !feed->rest.when) ?
-			 ARMED_ALL :
-			 feed->queue->arming;
+	wanted = feed->impatient || !feed->queue ? ARMED_ALL : feed->queue->arming;
 	if (wanted <= feed->arming)
 		return;
 	feed->arming = wanted;
@@ -43,15 +37,8 @@ static void arm(struct feed *base)
 	task_defer(loop_of(feed->nic), &feed->drain);
 }
 
-static void rested(struct timer *timer)
-{
-	arm(&container_of(timer, struct nic_feed, rest)->feed);
-}
-
 void feed_notified(struct nic_feed *feed)
 {
-	if (feed->feed.relayed && feed->feed.polled)
-		timer_set(loop_of(feed->nic), &feed->rest, clock_now() + REST);
 	feed->feed.polled = false;
 	feed->arming = ARMED_NOT;
 	feed_drain(feed);
@@ -76,7 +63,6 @@ static struct nic_feed *create(struct nic *nic, struct completion_queue *queue, 
 	feed->feed.drain = completions_drain;
 	feed->feed.arm = arm;
 	feed->drain.run = drain;
-	feed->rest.fire = rested;
 	feed->nic = nic;
 	feed->queue = queue;
 	feed->size = size;
@@ -103,6 +89,48 @@ static struct nic_feed *with_room(struct nic *nic, struct completion_queue *queu
 	return needed <= most ? create(nic, queue, MIN(size, most)) : NULL;
 }
 
+struct nic_feed *feed_get(struct nic *nic, struct completion_queue *queue, uint32_t needed,
+			  uint32_t spare)
+{
+	struct nic_feed *feed = with_room(nic, queue, needed, needed + spare);
+
+	if (feed)
+		feed->reserved += needed;
+	return feed;
+}
+
+/* What destroyed queue pairs left behind must not outlive their owner. */
+void feed_put(struct nic_feed *feed, uint32_t reserved)
+{
+	feed_drain(feed);
+	feed->reserved -= reserved;
+	if (feed->reserved)
+		return;
+	task_cancel(&feed->drain);
+	list_remove(&feed->node);
+	ibv_destroy_cq(feed->cq);
+	free(feed);
+}
+
+void feed_activate(struct nic_feed *feed, bool active)
+{
+	/* Its event for a solicited completion would come too late to be heard. */
+	if (!active && feed->queue && feed->queue->arming == ARMED_SOLICITED)
+		completion_queue_wake(feed->queue);
+	if (feed->queue)
+		feed->queue->sole = NULL;
+	feed->active += active ? 1 : -1;
+	if (!feed->active) {
+		list_remove(&feed->active_node);
+		list_remove(&feed->feed.node);
+		return;
+	}
+	list_append(&feed->nic->active_feeds, &feed->active_node);
+	if (active && feed->queue)
+		list_append(&feed->queue->feeds, &feed->feed.node);
+	arm(&feed->feed);
+}
+
 bool feeds_reserve(struct verbs_channel *channel)
 {
 	const struct endpoint *endpoint = channel->channel.endpoint;
@@ -115,14 +143,14 @@ bool feeds_reserve(struct verbs_channel *channel)
 	for (int use = 0; use < (channel->by_psn ? FEED_STAMPS : FEED_USES); use++) {
 		/* One feed for both directions makes for the shortest poll. */
 		bool both = use == FEED_SENDS && queues[FEED_RECEIVES] == queues[FEED_SENDS];
-		struct nic_feed *feed = with_room(channel->nic, queues[use], needs[use],
-						  needs[use] + (both ? needs[FEED_RECEIVES] : 0));
 
-		if (!feed)
+		if (channel->feeds[use])
+			continue; /* a shared queue's */
+		channel->feeds[use] = feed_get(channel->nic, queues[use], needs[use],
+					       both ? needs[FEED_RECEIVES] : 0);
+		if (!channel->feeds[use])
 			return false;
-		channel->feeds[use] = feed;
 		channel->reserved[use] = needs[use];
-		feed->reserved += needs[use];
 	}
 	return true;
 }
@@ -130,22 +158,13 @@ bool feeds_reserve(struct verbs_channel *channel)
 #define for_each_feed(feed, channel) \
 	for (int use = 0; use < FEED_USES && ((feed) = (channel)->feeds[use]); use++)
 
-/* The queue pairs are destroyed; what they left behind must not outlive the channel. */
 void feeds_release(struct verbs_channel *channel)
 {
 	struct nic_feed *feed;
 
 	for_each_feed(feed, channel) {
-		feed_drain(feed);
-		feed->reserved -= channel->reserved[use];
 		channel->feeds[use] = NULL;
-		if (feed->reserved)
-			continue;
-		task_cancel(&feed->drain);
-		timer_cancel(loop_of(feed->nic), &feed->rest);
-		list_remove(&feed->node);
-		ibv_destroy_cq(feed->cq);
-		free(feed);
+		feed_put(feed, channel->reserved[use]);
 	}
 }
 
@@ -153,25 +172,8 @@ void feeds_activate(struct verbs_channel *channel, bool active)
 {
 	struct nic_feed *feed;
 
-	for_each_feed(feed, channel) {
-		/* Its event for a solicited completion would come too late to be heard. */
-		if (!active && feed->queue && feed->queue->arming == ARMED_SOLICITED)
-			completion_queue_wake(feed->queue);
-		if (feed->queue)
-			feed->queue->sole = NULL;
-		if (use == FEED_RECEIVES && channel->own.relayed)
-			feed->feed.relayed += active ? 1 : -1;
-		feed->active += active ? 1 : -1;
-		if (!feed->active) {
-			list_remove(&feed->active_node);
-			list_remove(&feed->feed.node);
-			continue;
-		}
-		list_append(&feed->nic->active_feeds, &feed->active_node);
-		if (active && feed->queue)
-			list_append(&feed->queue->feeds, &feed->feed.node);
-		arm(&feed->feed);
-	}
+	for_each_feed(feed, channel)
+		feed_activate(feed, active);
 }
 
 void feeds_set_impatient(struct verbs_channel *channel, bool impatient)

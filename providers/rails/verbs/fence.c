@@ -1,6 +1,7 @@
 /*
  * Fencing a NIC's queue pair. The move to ERR only starts it: a packet may still be in the
  * responder's hands. It ends when both queues have flushed, and only then are the counters read.
+ * A queue pair on a shared queue has no receives to flush, and ends with an event instead.
  * Successes that come before the flushes are the client's.
  */
 #include <sched.h>
@@ -8,8 +9,7 @@
 
 #include "common/clock.h"
 #include "common/say.h"
-#include "providers/queues/relay.h"
-#include "providers/rails/verbs/nic.h"
+#include "providers/rails/verbs/srq.h"
 
 /* A NIC that has not flushed by then is taken for gone, and its position for unknown. */
 #define FENCE_TIME (2 * SECOND)
@@ -18,6 +18,8 @@
  * other end finds that the PSN and the count of receives disagree.
  */
 #define SETTLING_TIME MILLISECOND
+/* How long it takes to learn that a NIC raises no event for the last shared receive. */
+#define FIRST_SETTLING_TIME (200 * MILLISECOND)
 #define RECEIPTS_INTERVAL (20 * MILLISECOND)
 
 _Static_assert(sizeof(struct tally) <= OPAQUE_SIZE, "it travels in a token");
@@ -57,14 +59,26 @@ void channel_halt(struct verbs_channel *channel)
 		channel->halted &= qp_stop(channel->lanes[lane]);
 }
 
+static uint64_t settling_time(const struct verbs_channel *channel)
+{
+	const struct nic *nic = channel->nic;
+
+	if (channel->srq && !nic->raises_last_receive)
+		return nic->omits_last_receive ? SETTLING_TIME : FIRST_SETTLING_TIME;
+	return nic->traits.flushes ? 0 : SETTLING_TIME;
+}
+
 static void begin(struct verbs_channel *channel)
 {
 	uint64_t now;
 
+	channel->fencing = true;
+	channel_set_direct(channel, false);
 	channel_halt(channel);
 	now = clock_now();
 	channel->fence_deadline = channel->halted ? now + FENCE_TIME : 0;
-	channel->settled_at = channel->nic->traits.flushes ? now : now + SETTLING_TIME;
+	channel->settled_at = now + settling_time(channel);
+	feeds_set_impatient(channel, true);
 }
 
 /*
@@ -75,7 +89,8 @@ static bool post_markers(struct verbs_channel *channel)
 {
 	bool all = true;
 
-	for (int lane = 0; lane < LANE_COUNT && channel->lanes[lane]; lane++) {
+	for (int lane = channel->srq ? LANE_STAMPS : LANE_MAIN;
+	     lane < LANE_COUNT && channel->lanes[lane]; lane++) {
 		if (!channel->marked[lane] && post_empty_receive(channel, lane, WORK_MARKER)) {
 			channel->marked[lane] = true;
 			channel->markers_due++;
@@ -86,10 +101,26 @@ static bool post_markers(struct verbs_channel *channel)
 	return all;
 }
 
+static bool has_settled(struct verbs_channel *channel, uint64_t now)
+{
+	struct nic *nic = channel->nic;
+
+	while (channel->srq && !channel->had_last_receive && !nic_take_event(nic))
+		;
+	if (channel->had_last_receive)
+		return true;
+	if (now < channel->settled_at || (channel->srq && nic->raises_last_receive))
+		return false;
+	nic->omits_last_receive |= channel->srq != NULL;
+	return true;
+}
+
 static bool has_flushed(struct verbs_channel *channel, uint64_t now)
 {
+	bool settled = channel->halted && has_settled(channel, now);
+
 	feeds_drain(channel);
-	if (!channel->halted || now < channel->settled_at)
+	if (!settled)
 		return false;
 	if (channel->nic->traits.flushes && (!post_markers(channel) || channel->markers_due))
 		return false;
@@ -148,7 +179,10 @@ static void finish(struct verbs_channel *channel)
 {
 	channel->fenced = true;
 	channel->lacks_receipts = false;
-	relay_interrupt(channel->channel.endpoint);
+	if (channel->srq) {
+		channel->tally.withheld = srq_withheld(channel);
+		srq_stop(channel);
+	}
 	domain_flush(channel->domain);
 	if (is_staged(channel))
 		framer_fence(&channel->framer, &channel->token);
@@ -161,13 +195,24 @@ static void finish(struct verbs_channel *channel)
 }
 
 /* With @wait it cannot wait for the peer, which then finds out if receives are missing. */
-static void check(struct verbs_channel *channel, bool wait)
+void fence_proceed(struct verbs_channel *channel, bool wait)
 {
 	uint64_t now = clock_now();
 
+	if (channel->fenced)
+		return;
 	channel->flushed = channel->flushed || await_nic(channel, now);
 	if (channel->flushed && (wait || await_receipts(channel, now)))
 		finish(channel);
+}
+
+void channel_withdraw(struct verbs_channel *channel, enum cause cause)
+{
+	channel_fail(channel, cause);
+	if (!channel->started || channel->fencing)
+		return;
+	begin(channel);
+	channel_announce(channel);
 }
 
 bool verbs_fence_channel(struct channel *base, struct token *token, bool wait)
@@ -176,17 +221,13 @@ bool verbs_fence_channel(struct channel *base, struct token *token, bool wait)
 
 	if (loop_abandoned(channel->rail->rail.loop))
 		return true; /* the queue pair is the parent's */
-	if (!channel->fencing) {
-		channel->fencing = true;
-		channel_set_direct(channel, false);
+	channel->fence_asked = true;
+	if (!channel->fencing)
 		begin(channel);
-		feeds_set_impatient(channel, true);
-	}
-	if (!channel->fenced)
-		check(channel, wait);
+	fence_proceed(channel, wait);
 	while (wait && !channel->fenced) {
 		sched_yield();
-		check(channel, wait);
+		fence_proceed(channel, wait);
 	}
 	channel->fence_due = !channel->fenced;
 	memcpy(token->bytes, channel->token.bytes, sizeof(token->bytes));
@@ -219,7 +260,7 @@ static bool receives_agree(const struct verbs_channel *channel, const struct tal
 bool verbs_locate(struct channel *base, const struct token *token, struct position *position)
 {
 	struct verbs_channel *channel = verbs_channel_of(base);
-	const struct log *log = &base->endpoint->log;
+	struct log *log = &base->endpoint->log;
 	struct tally tally;
 
 	if (is_staged(channel))
@@ -230,6 +271,9 @@ bool verbs_locate(struct channel *base, const struct token *token, struct positi
 		return true;
 	}
 	memcpy(&tally, token->bytes, sizeof(tally));
-	return tally_locate(channel, &tally, position) &&
-	       receives_agree(channel, &tally, *position);
+	if (!tally_locate(channel, &tally, position) || !receives_agree(channel, &tally, *position))
+		return false;
+	if (position->number == channel->turned_away && !tally.withheld)
+		log_fail(log, position->number, IBV_WC_RNR_RETRY_EXC_ERR);
+	return true;
 }

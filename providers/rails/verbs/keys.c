@@ -75,7 +75,7 @@ void domain_put(struct nic_domain *domain)
 
 bool domain_needs_staging(const struct nic_domain *domain)
 {
-	return domain->unreachable;
+	return domain && domain->unreachable;
 }
 
 void domain_flush(const struct nic_domain *domain)
@@ -150,7 +150,7 @@ static void settle_device(struct registration *registration)
 	if (domain->unreachable++)
 		return;
 	list_for_each(channel, &domain->nic->channels, node)
-		if (channel->domain == domain)
+		if (staging_is_needed(channel))
 			staged_demand(channel);
 }
 
@@ -394,7 +394,7 @@ enum lookup key_look_up(struct verbs_channel *channel, uint32_t key, const struc
 		return KEY_FOUND;
 	/* Its own domain's channels are being staged now. To another's, it never was valid. */
 	if (region->buffer && region->attachments[channel->rail->rail.index])
-		return domain_needs_staging(channel->domain) ? KEY_AWAITED : KEY_INVALID;
+		return staging_is_needed(channel) ? KEY_AWAITED : KEY_INVALID;
 	channel->unregistered_key = key;
 	channel->unregistered_error = errno;
 	channel_fail(channel, CAUSE_UNREGISTERED);

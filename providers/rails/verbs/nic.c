@@ -15,23 +15,29 @@ void nic_give_up(struct nic *nic, const char *why)
 	    nic->rail->rail.card.name, why);
 }
 
-static void async_event(struct source *source, uint32_t events)
+static void last_receive_reached(struct nic *nic, struct verbs_channel *channel)
 {
-	struct nic *nic = container_of(source, struct nic, async_events);
+	nic->raises_last_receive = true;
+	if (!channel)
+		return;
+	channel->had_last_receive = true;
+	channel_announce(channel);
+}
+
+int nic_take_event(struct nic *nic)
+{
 	struct ibv_async_event event;
 
-	if (ibv_get_async_event(nic->context, &event)) {
-		if (errno != EAGAIN || events & (EPOLLHUP | EPOLLERR))
-			rail_lose_nic(nic->rail);
-		return;
-	}
-	ibv_ack_async_event(&event);
-
+	if (ibv_get_async_event(nic->context, &event))
+		return errno;
 	/* A queue pair's own troubles show in its completions, and in the peer's. */
 	switch (event.event_type) {
+	case IBV_EVENT_QP_LAST_WQE_REACHED:
+		last_receive_reached(nic, event.element.qp->qp_context);
+		break;
 	case IBV_EVENT_DEVICE_FATAL:
 		nic_give_up(nic, "its driver reports a fatal error, such as dead firmware");
-		rail_lose_nic(nic->rail);
+		rail_review_soon(nic->rail);
 		break;
 	case IBV_EVENT_PORT_ACTIVE:
 	case IBV_EVENT_PORT_ERR:
@@ -44,6 +50,19 @@ static void async_event(struct source *source, uint32_t events)
 	default:
 		break;
 	}
+	ibv_ack_async_event(&event);
+	return 0;
+}
+
+static void async_event(struct source *source, uint32_t events)
+{
+	struct nic *nic = container_of(source, struct nic, async_events);
+	int error = 0;
+
+	for (int i = 0; !error && i < EVENTS_PER_TURN; i++)
+		error = nic_take_event(nic);
+	if (nic->unresponsive || (error && (error != EAGAIN || events & (EPOLLHUP | EPOLLERR))))
+		rail_lose_nic(nic->rail);
 }
 
 static void completion_event(struct source *source, uint32_t events)

@@ -11,12 +11,10 @@
  * second queue pair, the stamp lane, each with an immediate. Only one lane has requests in flight
  * at a time.
  *
- * Where the client's receives cannot go to the NIC (queues/relay.h), the real queue holds bounce
- * buffers, and SENDs come in parts. Every part but the last fills its buffer; the last never does.
- *
  * While a domain has device memory that the NIC cannot register, its channels are staged: they
- * carry the frames of a software responder (framer.h), from and to such buffers. So are those of a
- * NIC whose fence leaves no other way to be sure of what it has executed.
+ * carry the frames of a software responder (framer.h), from and to bounce buffers. So are those of
+ * a NIC whose fence leaves no other way to be sure of what it has executed; those whose shared
+ * queue cannot be on the NIC (srq.h); and UC, which must drop a message that finds no receive.
  */
 #pragma once
 
@@ -93,6 +91,8 @@ struct nic {
 	struct nic_traits traits;
 	struct probe *probe;
 	unsigned int failed_probes;
+	/* Of the event that a queue pair has had its last shared receive. Older rxe raises none. */
+	bool raises_last_receive, omits_last_receive;
 
 	struct list feeds, active_feeds, channels, domains, registrations;
 	struct datagram_queue *datagrams; /* NULL unless it works */
@@ -149,7 +149,7 @@ enum lane {
 #define STAMP_DEPTH 256
 #define BOUNCE_DEPTH 32
 #define OUTGOING_DEPTH 16
-/* On the wire. A multiple of every MTU, and above the 8 KiB segments of UCX with their headers. */
+/* Above the 8 KiB segments of UCX with their headers. */
 #define BOUNCE_SIZE (12 * KIB)
 
 /* A wire format. */
@@ -162,7 +162,7 @@ struct nic_blob {
 	uint32_t bound_to; /* the id that it is connected to for good, or 0 */
 	uint32_t ece;	   /* the options that its NIC offers, if that is a ConnectX; or 0 */
 	uint8_t mtu, reads;
-	uint8_t native : 1, relayed : 1, staged : 1, busy : 1;
+	uint8_t native : 1, shared : 1, staged : 1, busy : 1;
 	uint8_t forgetful_depth; /* if it needs receipts: log2 of how many receives it may have */
 };
 
@@ -176,8 +176,6 @@ struct nic_feed {
 	uint32_t size, reserved; /* it has room for a flush of everything */
 	unsigned int active;	 /* started channels */
 	unsigned int impatient;	 /* those that cannot wait for the client to poll */
-
-	struct timer rest; /* from being armed for bounce buffers */
 	enum arming arming;
 	struct task drain;
 };
@@ -231,14 +229,12 @@ struct verbs_channel {
 	struct nic *nic;	 /* NULL once the queue pairs are destroyed */
 	struct verbs_path *path; /* NULL once that is closed */
 	struct list node, path_node;
-	bool by_psn;
-	/* Neither mode is sound for it: counts are not, or a bounce buffer's part has no receipt.
-	 */
-	bool staged_by_nic;
 	struct nic_blob own, remote;
 	struct nic_domain *domain;
 	struct nic_feed *feeds[FEED_USES];
 	uint32_t reserved[FEED_USES];
+	bool by_psn;
+	bool always_staged; /* whatever memory its domain has */
 
 	/* wire.c */
 	struct job job;
@@ -256,10 +252,11 @@ struct verbs_channel {
 	uint64_t receives_pushed;
 
 	/* fence.c */
-	bool marked[LANE_COUNT];
-	unsigned int markers_due;
 	uint64_t settled_at, fence_deadline;
-	bool halted, flushed;
+	unsigned int markers_due;
+	bool marked[LANE_COUNT];
+	bool fence_asked; /* by failover */
+	bool halted, flushed, had_last_receive;
 	bool halted_cleanly; /* with all polled that had arrived by @psn_at_halt */
 	uint32_t psn_at_halt;
 
@@ -268,6 +265,12 @@ struct verbs_channel {
 	uint32_t receipt_mask;
 	bool lacks_receipts;
 
+	/* srq.c */
+	struct nic_srq *srq; /* or NULL */
+	struct list srq_node;
+	struct outlet *outlet;
+	uint64_t era; /* its shared queue's, at the start */
+
 	/* bounce.c */
 	struct ibv_mr *bounce;
 	uint64_t bounced; /* of @receives_pushed */
@@ -275,16 +278,17 @@ struct verbs_channel {
 	/* staged.c */
 	struct framer framer;
 	uint64_t staged_sends;
+	uint32_t buffers_in_flight;
 
 	/* post.c */
 	enum lane lane;
-	uint32_t parts_in_flight; /* that do not end their request */
 	uint64_t replay_end;
 	uint64_t refused;	   /* the request that the other end has refused, or NOTHING */
-	uint32_t invalid_key;	   /* as the peer has said */
+	uint64_t turned_away;	   /* or that its NIC's shared queue has had no receive for */
 	struct ibv_mr *log_mr;	   /* for inline data that the NIC cannot take inline */
 	uint32_t unregistered_key; /* of a region that this rail has refused, and the errno */
 	int unregistered_error;
+	uint32_t invalid_key; /* as the peer has said */
 	bool errored;	      /* a send has failed */
 	bool unsure_of_sends; /* a post has, so the last completion may never come */
 	struct timer resend;
@@ -306,8 +310,9 @@ enum work_kind {
 	WORK_RECEIVE,
 	WORK_STAMP,
 	WORK_MARKER, /* a receive whose flush ends a fence */
-	WORK_PART,   /* of a SEND, not its last */
+	WORK_FRAMES, /* a staged channel's SEND */
 	WORK_BOUNCE,
+	WORK_SHARED, /* it has a shared queue and a slot in place of the channel and the number */
 };
 
 #define WORK_KIND_MASK 7
@@ -319,7 +324,7 @@ static inline uint64_t work_id(const struct verbs_channel *channel, enum work_ki
 	return (uintptr_t)channel | kind | number << WORK_NUMBER_SHIFT;
 }
 
-static inline struct verbs_channel *work_channel(uint64_t id)
+static inline void *work_object(uint64_t id)
 {
 	return (void *)(uintptr_t)(id & ((UINT64_C(1) << WORK_NUMBER_SHIFT) - 1 - WORK_KIND_MASK));
 }
@@ -427,10 +432,7 @@ static inline void channel_set_direct(struct verbs_channel *channel, bool direct
 		return;
 	channel->direct = direct;
 	endpoint->direct = &channel->channel;
-	endpoint->direct_size = !direct ? 0 :
-				channel->remote.relayed ?
-					  BOUNCE_SIZE - 1 :
-					  (uint32_t)DIRECT_PACKETS << channel->mtu_shift;
+	endpoint->direct_size = direct ? (uint32_t)DIRECT_PACKETS << channel->mtu_shift : 0;
 }
 
 /* Either end may need it. It is settled once the channel is connected. */
@@ -448,7 +450,7 @@ static inline uint32_t receives_used(const struct verbs_channel *channel)
 
 static inline bool sends_in_flight(const struct verbs_channel *channel)
 {
-	return channel->last_posted != channel->last_reaped || channel->parts_in_flight;
+	return channel->last_posted != channel->last_reaped || channel->buffers_in_flight;
 }
 
 /* Whether @packets more may follow those that are in flight, of which there are some. */
@@ -467,6 +469,12 @@ static inline unsigned int forced_signal(const struct request *request)
 	return forced ? IBV_SEND_SIGNALED : 0;
 }
 
+/* Where only whole messages show, they may crawl: a thousand queue pairs can share one link. */
+static inline uint64_t longest_transfer(uint32_t length)
+{
+	return length / (8 * KIB) * MILLISECOND;
+}
+
 /* rail.c */
 /* Has the port's state looked at, from the loop. */
 void rail_review_soon(struct verbs_rail *rail);
@@ -482,6 +490,8 @@ void nic_retire(struct nic *nic);
 /* Nothing more is expected of it, and the operator is told @why. */
 void nic_give_up(struct nic *nic, const char *why);
 void nic_put(struct nic *nic);
+/* Handles one asynchronous event, if there is one. Returns 0 or an errno. */
+int nic_take_event(struct nic *nic);
 /* How to reach @remote from this port. */
 struct ibv_ah_attr nic_way_to(const struct nic *nic, const struct nic_address *remote,
 			      struct traffic_class traffic);
@@ -550,6 +560,11 @@ void keys_forgotten(struct verbs_path *path, const struct datagram *confirmation
 void keys_close_path(struct verbs_path *path);
 
 /* feed.c */
+/* One with room for @needed more completions, and for @spare beside them if it can; or NULL. */
+struct nic_feed *feed_get(struct nic *nic, struct completion_queue *queue, uint32_t needed,
+			  uint32_t spare);
+void feed_put(struct nic_feed *feed, uint32_t reserved);
+void feed_activate(struct nic_feed *feed, bool active);
 bool feeds_reserve(struct verbs_channel *channel);
 void feeds_release(struct verbs_channel *channel);
 void feeds_activate(struct verbs_channel *channel, bool active);
@@ -571,6 +586,8 @@ void wire_pump(struct verbs_channel *channel);
 void wire_hasten(struct channel *base);
 /* Brings the queue pairs of a started channel in line with the endpoint's attributes. */
 bool wire_update(struct verbs_channel *channel);
+/* For a queue pair of Tandem's own, which has yet to fill in its number. */
+struct wiring wiring_to_itself(const struct nic *nic, struct ibv_pd *pd);
 /* Returns 0 or an errno, and may block. */
 int wire_connect(struct ibv_qp *qp, const struct wiring *wiring, enum lane lane);
 
@@ -598,6 +615,9 @@ bool qp_stop(struct ibv_qp *qp);
 bool qp_read_psn(struct ibv_qp *qp, uint32_t *psn);
 /* From now on the NIC executes nothing for the channel. A fence follows later. */
 void channel_halt(struct verbs_channel *channel);
+/* Fails it, and fences it without waiting for the peer to agree. */
+void channel_withdraw(struct verbs_channel *channel, enum cause cause);
+void fence_proceed(struct verbs_channel *channel, bool wait);
 bool verbs_fence_channel(struct channel *base, struct token *token, bool wait);
 bool verbs_locate(struct channel *base, const struct token *token, struct position *position);
 
@@ -622,6 +642,9 @@ void verbs_hear_peer(struct channel *base, const struct blob *blob);
 void post_failed(struct verbs_channel *channel);
 void verbs_push_sends(struct channel *base);
 void verbs_push_receives(struct channel *base);
+/* Fills in the segments of @wr, in @list. Returns false if the receive cannot go now. */
+bool describe_receive(struct verbs_channel *channel, const struct receive *receive,
+		      struct ibv_recv_wr *wr, struct ibv_sge *list);
 /* An empty receive of Tandem's own. Returns whether the NIC took it. */
 bool post_empty_receive(struct verbs_channel *channel, enum lane lane, enum work_kind kind);
 
@@ -631,12 +654,10 @@ bool bounce_create(struct verbs_channel *channel);
 void bounce_destroy(struct verbs_channel *channel);
 void bounce_refill(struct verbs_channel *channel);
 uint8_t *bounce_incoming(const struct verbs_channel *channel, uint64_t number);
-/* Only a staged channel has these. */
 uint8_t *bounce_outgoing(const struct verbs_channel *channel, uint64_t number);
-/* Relays the oldest buffer, which has @size bytes. A message's @last has its completion. */
-void bounce_relay(struct verbs_channel *channel, uint32_t size, const struct ibv_wc *last);
 
 /* staged.c */
+bool staging_is_needed(const struct verbs_channel *channel);
 void staged_start(struct verbs_channel *channel, struct position resume);
 void staged_push(struct verbs_channel *channel);
 /* Takes the frames in the oldest buffer, which has @size bytes. */

@@ -30,24 +30,22 @@ static void post_chain(struct verbs_channel *channel, struct chain *chain)
 		post_failed(channel);
 }
 
-/* @size bytes from @offset. Empty segments are left out: to some NICs a length of 0 means 2 GiB. */
+/* From @offset on. Empty segments are left out: to some NICs a length of 0 means 2 GiB. */
 static enum lookup translate(struct verbs_channel *channel, const struct segment *segments,
-			     unsigned int count, uint32_t offset, uint32_t size,
-			     struct ibv_sge *list, int *used)
+			     unsigned int count, uint32_t offset, struct ibv_sge *list, int *used)
 {
 	enum lookup worst = KEY_FOUND;
 
 	*used = 0;
 	for (const struct segment *segment = segments; segment < segments + count; segment++) {
 		uint32_t skipped = MIN(offset, segment->length);
-		uint32_t taken = MIN(segment->length - skipped, size);
 		struct ibv_sge *piece = &list[*used];
 
 		offset -= skipped;
-		size -= taken;
-		if (!taken)
+		if (skipped == segment->length)
 			continue;
-		*piece = (struct ibv_sge){ segment->address + skipped, taken, 0 };
+		*piece = (struct ibv_sge){ segment->address + skipped, segment->length - skipped,
+					   0 };
 		worst = MAX(key_local(channel, segment->key, &piece->lkey), worst);
 		++*used;
 	}
@@ -78,7 +76,7 @@ static enum lookup describe_inline(struct verbs_channel *channel, const struct r
 }
 
 /* Returns false if the request cannot go now. */
-static bool describe(struct verbs_channel *channel, const struct request *request, uint32_t size,
+static bool describe(struct verbs_channel *channel, const struct request *request,
 		     struct ibv_send_wr *wr)
 {
 	struct endpoint *endpoint = channel->channel.endpoint;
@@ -99,7 +97,7 @@ static bool describe(struct verbs_channel *channel, const struct request *reques
 		return false;
 	lookup = request->flags & REQUEST_INLINE ?
 			 describe_inline(channel, request, offset, wr) :
-			 translate(channel, request->segments, request->segment_count, offset, size,
+			 translate(channel, request->segments, request->segment_count, offset,
 				   wr->sg_list, &wr->num_sge);
 	/* A remote key that is invalid goes out as 0, for the other NIC to refuse in its turn. */
 	return lookup == KEY_FOUND &&
@@ -133,34 +131,17 @@ static bool has_room(const struct verbs_channel *channel, bool in_flight, uint32
 
 	if (!in_flight)
 		return true;
-	if (log->next - log->answered + channel->parts_in_flight >=
-	    channel->wiring.capacity.max_send_wr)
+	if (log->next - log->answered >= channel->wiring.capacity.max_send_wr)
 		return false;
 	return !channel->by_psn || psns_suffice(channel, packets);
 }
 
-/* A part's completion says nothing of the request before it, so that one gets its own. */
-static void make_part(struct verbs_channel *channel, struct chain *chain, struct ibv_send_wr *wr)
-{
-	struct log *log = &channel->channel.endpoint->log;
-
-	if (chain->count)
-		wr[-1].send_flags |= IBV_SEND_SIGNALED;
-	wr->wr_id = work_id(channel, WORK_PART, log->next);
-	wr->opcode = IBV_WR_SEND;
-	wr->send_flags &= ~IBV_SEND_SOLICITED;
-	channel->parts_in_flight++;
-	log_part_handed_over(log, BOUNCE_SIZE);
-}
-
-/* Returns false if the request, or its next part, cannot go now. */
+/* Returns false if the request cannot go now. */
 static bool add_to_chain(struct verbs_channel *channel, struct chain *chain,
 			 struct request *request)
 {
 	struct log *log = &channel->channel.endpoint->log;
-	bool in_parts = channel->remote.relayed && operation_is_send(request->operation);
-	uint32_t size =
-		MIN(request->length - log->next_offset, in_parts ? BOUNCE_SIZE : UINT32_MAX);
+	uint32_t size = request->length - log->next_offset;
 	uint32_t packets = packet_count(size, channel->mtu_shift);
 	struct ibv_send_wr *wr = &chain->requests[chain->count];
 	enum lane lane = lane_for(channel, request->operation);
@@ -175,27 +156,19 @@ static bool add_to_chain(struct verbs_channel *channel, struct chain *chain,
 		.next = wr + 1,
 		.sg_list = chain->segments[chain->count],
 	};
-	if (!describe(channel, request, size, wr))
+	if (!describe(channel, request, wr))
 		return false;
 	if (!wr->num_sge)
 		wr->sg_list = NULL; /* irdma reads the first segment of any list */
 
-	if (!in_parts || !log->next_offset)
-		mark(channel, request, wr);
+	mark(channel, request, wr);
 	channel->psn += packets;
 	channel->channel.endpoint->traffic.by_nic[request->operation] += size;
 	channel->lane = lane;
-	request->flags &= ~REQUEST_EMPTY_TAIL;
-	if (!size && request->length)
-		request->flags |= REQUEST_EMPTY_TAIL;
-	if (in_parts && size == BOUNCE_SIZE) {
-		make_part(channel, chain, wr);
-	} else {
-		receipt_keep(channel, wr, size);
-		channel->issued[request->operation]++;
-		chain->last = log->next;
-		log_handed_over(log);
-	}
+	receipt_keep(channel, wr, size);
+	channel->issued[request->operation]++;
+	chain->last = log->next;
+	log_handed_over(log);
 	if (++chain->count == CHAIN)
 		post_chain(channel, chain);
 	return true;
@@ -208,9 +181,9 @@ static bool may_be_direct(const struct verbs_channel *channel)
 
 	return channel->by_psn && !channel->receipts &&
 	       channel->wiring.capacity.max_send_wr >= endpoint->capacity.max_send_wr &&
-	       !channel->parts_in_flight && channel->wiring.sending && channel->own.native &&
-	       channel->remote.native && channel->nic->direct_keys && !channel->fault &&
-	       !channel->errored && !log->answers_due && log->answered >= channel->replay_end &&
+	       channel->wiring.sending && channel->own.native && channel->remote.native &&
+	       channel->nic->direct_keys && !channel->fault && !channel->errored &&
+	       !log->answers_due && log->answered >= channel->replay_end &&
 	       log->limit == UINT64_MAX && !log->failure.error;
 }
 
@@ -254,6 +227,16 @@ bool post_empty_receive(struct verbs_channel *channel, enum lane lane, enum work
 }
 
 /* A receive with a bad key is no error until it is used, so the NIC gets it, with a key of 0. */
+bool describe_receive(struct verbs_channel *channel, const struct receive *receive,
+		      struct ibv_recv_wr *wr, struct ibv_sge *list)
+{
+	enum lookup lookup = translate(channel, receive->segments, receive->segment_count, 0, list,
+				       &wr->num_sge);
+
+	wr->sg_list = wr->num_sge ? list : NULL;
+	return lookup != KEY_AWAITED;
+}
+
 void verbs_push_receives(struct channel *base)
 {
 	struct verbs_channel *channel = verbs_channel_of(base);
@@ -261,17 +244,11 @@ void verbs_push_receives(struct channel *base)
 	struct ibv_sge list[MAX_SEGMENTS];
 	struct ibv_recv_wr *refused, wr = { .wr_id = work_id(channel, WORK_RECEIVE, 0) };
 
-	if (channel->own.relayed || is_staged(channel)) {
-		bounce_refill(channel);
-		return;
-	}
-	while (!channel->fencing && !channel->fault && channel->receives_pushed != queue->posted) {
-		const struct receive *receive = receive_queue_at(queue, channel->receives_pushed);
-
-		if (translate(channel, receive->segments, receive->segment_count, 0, UINT32_MAX,
-			      list, &wr.num_sge) == KEY_AWAITED)
+	while (!channel->fencing && !channel->fault && !is_staged(channel) &&
+	       channel->receives_pushed != queue->posted) {
+		if (!describe_receive(channel, receive_queue_at(queue, channel->receives_pushed),
+				      &wr, list))
 			return;
-		wr.sg_list = wr.num_sge ? list : NULL;
 		if (ibv_post_recv(channel->lanes[LANE_MAIN], &wr, &refused))
 			channel_fail(channel, CAUSE_CHANNEL_FAILED);
 		else

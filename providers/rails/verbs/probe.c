@@ -218,18 +218,8 @@ void probe_start(struct nic *nic)
 	}
 	probe->nic = nic;
 	probe->ethernet = nic->attributes.link_layer == IBV_LINK_LAYER_ETHERNET;
-	probe->wiring = (struct wiring){
-		.pd = nic->pd,
-		.attributes = {
-			.qp_access_flags = IBV_ACCESS_REMOTE_WRITE,
-			.ah_attr = nic_way_to(nic, &rail->address, (struct traffic_class){ 0 }),
-			.path_mtu = IBV_MTU_256,
-			.sq_psn = FIRST_PSN,
-			.timeout = 14,
-		},
-		.partition_key = nic->partition_key, .sending = true,
-		.remote.first_psn = FIRST_PSN,
-	};
+	probe->wiring = wiring_to_itself(nic, nic->pd);
+	probe->wiring.attributes.sq_psn = probe->wiring.remote.first_psn = FIRST_PSN;
 	nic->probe = probe;
 	nic->references++;
 	job_submit(&rail->builder, &probe->job, run, done);

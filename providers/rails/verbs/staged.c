@@ -13,6 +13,16 @@ static void schedule(struct framer *framer)
 	task_defer(framer->loop, &container_of(framer, struct verbs_channel, framer)->push);
 }
 
+bool staging_is_needed(const struct verbs_channel *channel)
+{
+	const struct shared_queue *shared = channel->channel.endpoint->shared;
+
+	if (channel->always_staged || domain_needs_staging(channel->domain))
+		return true;
+	return shared && (shared->unreliable_users ||
+			  domain_needs_staging(shared->domain->attachments[channel->rail->rail.index]));
+}
+
 void staged_start(struct verbs_channel *channel, struct position resume)
 {
 	framer_init(&channel->framer, channel->channel.endpoint, loop_of(channel->nic), schedule);
@@ -20,6 +30,9 @@ void staged_start(struct verbs_channel *channel, struct position resume)
 	channel->framer.carrier_settles = true;
 	framer_start(&channel->framer, resume);
 	feeds_set_impatient(channel, true); /* nothing happens without software */
+	if (!bounce_create(channel))
+		channel_fail(channel, CAUSE_RESOURCES);
+	bounce_refill(channel);
 }
 
 void staged_demand(struct verbs_channel *channel)
@@ -51,12 +64,13 @@ static uint32_t fill(struct verbs_channel *channel, uint8_t *buffer)
 
 void staged_push(struct verbs_channel *channel)
 {
-	while (!channel->fencing && !channel->fault && channel->parts_in_flight < OUTGOING_DEPTH) {
+	while (!channel->fencing && !channel->fault &&
+	       channel->buffers_in_flight < OUTGOING_DEPTH) {
 		uint8_t *buffer = bounce_outgoing(channel, channel->staged_sends);
 		struct ibv_sge source = { (uintptr_t)buffer, fill(channel, buffer),
 					  channel->bounce->lkey };
 		struct ibv_send_wr *refused, wr = {
-			.wr_id = work_id(channel, WORK_PART, 0),
+			.wr_id = work_id(channel, WORK_FRAMES, 0),
 			.sg_list = &source,
 			.num_sge = 1,
 			.opcode = IBV_WR_SEND,
@@ -66,12 +80,12 @@ void staged_push(struct verbs_channel *channel)
 		if (!source.length) {
 			/* An error ends the queue pair, and with it what the NIC has yet to send.
 			 */
-			if (!channel->parts_in_flight)
+			if (!channel->buffers_in_flight)
 				responder_settled(channel->channel.endpoint);
 			return;
 		}
 		channel->staged_sends++;
-		channel->parts_in_flight++;
+		channel->buffers_in_flight++;
 		if (ibv_post_send(channel->lanes[LANE_MAIN], &wr, &refused)) {
 			channel->unsure_of_sends = true;
 			channel_fail(channel, CAUSE_CHANNEL_FAILED);

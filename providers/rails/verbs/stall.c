@@ -7,12 +7,10 @@
 
 #include "common/clock.h"
 #include "providers/queues/requester.h"
-#include "providers/rails/verbs/nic.h"
+#include "providers/rails/verbs/srq.h"
 
 #define QUIET_TIME (100 * MILLISECOND)
 #define STUCK_TIME (250 * MILLISECOND)
-/* Where only whole messages show, they may crawl: a thousand queue pairs can share one link. */
-#define SLOWEST_BYTES_PER_MS (8 * KIB)
 #define MOST_DOUBLINGS 6
 
 void stall_watch(struct verbs_channel *channel, uint64_t now)
@@ -31,6 +29,15 @@ void stall_watch(struct verbs_channel *channel, uint64_t now)
 		channel_send(channel, &(struct datagram){ .kind = DATAGRAM_TALLY_QUERY });
 }
 
+static bool has_receives(const struct verbs_channel *channel)
+{
+	if (is_staged(channel))
+		return channel->receives_pushed != channel->bounced;
+	if (channel->srq)
+		return srq_has_receives(channel);
+	return receive_queue_head(&channel->channel.endpoint->receives);
+}
+
 void stall_queried(struct verbs_channel *channel)
 {
 	struct datagram reply = { .kind = DATAGRAM_TALLY };
@@ -40,9 +47,7 @@ void stall_queried(struct verbs_channel *channel)
 		return;
 	reply.report.tally = channel->tally;
 	reply.report.tally.known = true;
-	reply.report.has_receives =
-		channel->bounce ? channel->receives_pushed != channel->bounced :
-				  receive_queue_head(&channel->channel.endpoint->receives) != NULL;
+	reply.report.has_receives = has_receives(channel);
 	reply.report.rnr_timer = channel->wiring.attributes.min_rnr_timer;
 	channel_send(channel, &reply);
 }
@@ -60,7 +65,7 @@ static bool next_uses_receive(const struct verbs_channel *channel, const struct 
 	while (position.number < log->next &&
 	       log_at(log, position.number)->operation == OPERATION_READ)
 		position.number++;
-	return position.number < log->next + (channel->parts_in_flight && log->next_offset) &&
+	return position.number < log->next &&
 	       operation_uses_receive(log_at(log, position.number)->operation);
 }
 
@@ -71,7 +76,7 @@ static uint64_t allowance(const struct verbs_channel *channel)
 	uint64_t time = STUCK_TIME;
 
 	if (!is_staged(channel) && (!channel->by_psn || oldest->operation == OPERATION_READ))
-		time += oldest->length / SLOWEST_BYTES_PER_MS * MILLISECOND;
+		time += longest_transfer(oldest->length);
 	/* A SEND starts over on each path, so wrong suspicions must not go on for ever. */
 	return time << MIN(endpoint->stalls, MOST_DOUBLINGS);
 }
@@ -90,7 +95,7 @@ void stall_reported(struct verbs_channel *channel, const struct datagram *datagr
 	channel->last_report = *tally;
 	channel->reported_for = channel->last_reaped;
 	/* Until now the responder's software may have been stopped, and its NIC out of buffers. */
-	if (first && (channel->remote.relayed || is_staged(channel)))
+	if (first && (channel->remote.shared || is_staged(channel)))
 		channel->quiet_since = MAX(channel->quiet_since, now - QUIET_TIME);
 
 	/* Even if there is a receive now, the NIC may be sitting out an earlier refusal. */

@@ -5,12 +5,13 @@
 #include <string.h>
 
 #include "common/say.h"
-#include "providers/rails/verbs/nic.h"
+#include "providers/rails/verbs/srq.h"
 
 /* 7 would mean for ever on rxe. The NIC's own timer is only the last line of defence. */
 #define RETRY_COUNT 6
 /* Where the client has given none, as for UC: 1 s. */
 #define OWN_TIMEOUT 18
+#define LOOPBACK_TIMEOUT 14 /* 67 ms */
 /* Stamps and bounce buffers are back as soon as the responder's software runs: 0.16 ms. */
 #define OWN_RNR_TIMER 8
 /* Any NIC holds a send queue this deep, with as many segments as it offers. */
@@ -31,14 +32,20 @@ static struct ibv_qp *create_at_depth(struct verbs_channel *channel, enum lane l
 	struct ibv_qp_init_attr init = {
 		.send_cq = channel->feeds[FEED_SENDS]->cq,
 		.recv_cq = channel->feeds[lane == LANE_MAIN ? FEED_RECEIVES : FEED_STAMPS]->cq,
+		.qp_context = channel,
+		.srq = channel->srq && lane == LANE_MAIN ? srq_make(channel->srq) : NULL,
 		.qp_type = IBV_QPT_RC,
 	};
 
+	if (channel->srq && lane == LANE_MAIN && !init.srq)
+		return NULL;
 	/* Verbs has no way to ask how much a NIC takes inline. */
 	for (;; capacity->max_inline_data /= 2) {
 		struct ibv_qp *qp;
 
 		init.cap = *capacity;
+		if (init.srq)
+			init.cap.max_recv_wr = init.cap.max_recv_sge = 0;
 		if (lane == LANE_STAMPS)
 			init.cap.max_recv_wr = STAMP_DEPTH;
 		qp = ibv_create_qp(channel->wiring.pd, &init);
@@ -163,6 +170,21 @@ int wire_connect(struct ibv_qp *qp, const struct wiring *wiring, enum lane lane)
 	return error || !wiring->sending ? error : enable_sending(qp, wiring, lane);
 }
 
+struct wiring wiring_to_itself(const struct nic *nic, struct ibv_pd *pd)
+{
+	return (struct wiring){
+		.pd = pd,
+		.attributes = {
+			.qp_access_flags = IBV_ACCESS_REMOTE_WRITE,
+			.ah_attr = nic_way_to(nic, &nic->rail->address, (struct traffic_class){ 0 }),
+			.path_mtu = IBV_MTU_256,
+			.timeout = LOOPBACK_TIMEOUT,
+		},
+		.partition_key = nic->partition_key,
+		.sending = true,
+	};
+}
+
 static void connect_lanes(struct job *job)
 {
 	struct verbs_channel *channel = container_of(job, struct verbs_channel, job);
@@ -173,9 +195,8 @@ static void connect_lanes(struct job *job)
 
 static uint8_t rnr_timer(const struct verbs_channel *channel)
 {
-	return channel->own.relayed || is_staged(channel) ?
-		       OWN_RNR_TIMER :
-		       channel->channel.endpoint->attributes.min_rnr_timer;
+	return is_staged(channel) ? OWN_RNR_TIMER :
+				    channel->channel.endpoint->attributes.min_rnr_timer;
 }
 
 /* The client's attributes, with those that are the channel's own. */
@@ -189,10 +210,6 @@ static void take_attributes(struct verbs_channel *channel)
 	attributes->path_mtu = MIN(channel->own.mtu, channel->remote.mtu);
 	attributes->sq_psn = channel->own.first_psn;
 	attributes->min_rnr_timer = rnr_timer(channel);
-	if (channel->remote.relayed || is_staged(channel))
-		attributes->rnr_retry = RNR_RETRY_FOR_EVER;
-	if (endpoint->unreliable)
-		attributes->timeout = OWN_TIMEOUT;
 	attributes->max_dest_rd_atomic = channel->own.reads;
 	attributes->max_rd_atomic = MIN(MAX(attributes->max_rd_atomic, 1),
 					MIN(channel->own.reads, channel->remote.reads));
@@ -203,6 +220,7 @@ static void take_attributes(struct verbs_channel *channel)
 	channel->wiring.sending = endpoint->may_send || is_staged(channel);
 	if (is_staged(channel)) {
 		attributes->qp_access_flags = 0;
+		attributes->rnr_retry = RNR_RETRY_FOR_EVER;
 		attributes->timeout = attributes->timeout ?: OWN_TIMEOUT;
 	}
 	channel->wiring.remote = channel->remote;
@@ -239,6 +257,8 @@ static void destroyed(struct job *job)
 	struct verbs_channel *channel = container_of(job, struct verbs_channel, job);
 
 	feeds_release(channel);
+	if (channel->srq)
+		srq_put(channel);
 	if (channel->domain)
 		domain_put(channel->domain);
 	nic_put(channel->nic);

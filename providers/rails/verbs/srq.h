@@ -1,0 +1,95 @@
+/*
+ * A NIC's own shared receive queue, which borrows the receives of a client's (shared_queue.h).
+ *
+ * Verbs has no way to take a receive back. The drawer has: a queue pair on the same queue,
+ * connected to itself, whose empty WRITE with immediate uses one up without touching its buffer.
+ * Where that does not work, as on a dead port, all the queue's channels are fenced and it is given
+ * up, which frees every receive. Their connections go on with new ones.
+ */
+#pragma once
+
+#include "providers/rails/verbs/nic.h"
+
+/* In the id of the drawer's own requests, where a receive has its slot. */
+#define DRAW_SLOT UINT16_MAX
+
+/* A feed with room for all receives of the queue. */
+struct outlet {
+	struct list node;
+	struct nic_feed *feed;
+	unsigned int users;
+};
+
+struct drawer {
+	struct ibv_qp *qp;
+	struct wiring wiring;
+	struct nic_feed *feed; /* NULL until it is first needed */
+	bool ready;
+	uint32_t draws_due; /* of the batch under way */
+	bool batch_due;	    /* its own completion */
+	struct timer audit;
+	uint64_t audit_start; /* 0 if none is under way */
+	uint64_t overdue_below;
+	bool doubted_anew; /* since the last audit that a doubt began */
+};
+
+struct nic_srq {
+	struct borrower borrower;
+	struct shared_queue *queue; /* NULL once it is given up */
+	struct nic *nic;
+	struct nic_domain *domain;
+	struct ibv_srq_attr capacity;
+	pthread_mutex_t making;
+	struct ibv_srq *real; /* made with its first queue pair, on a worker */
+
+	unsigned int references; /* by what may still make or have a queue pair on it */
+	struct list channels;	 /* that are open */
+	struct table started;	 /* of those, by real number, until they are fenced */
+	struct list outlets;
+	bool called_in;
+	struct task withdrawal;
+	struct job job; /* makes the drawer, and at last destroys all */
+	struct drawer drawer;
+};
+
+static inline uint64_t srq_work_id(const struct nic_srq *srq, uint32_t slot)
+{
+	return (uintptr_t)srq | WORK_SHARED | (uint64_t)slot << WORK_NUMBER_SHIFT;
+}
+
+/* srq.c */
+/* Whether the channel's NIC can hold the receives of its endpoint's shared queue. */
+bool srq_is_possible(const struct verbs_channel *channel);
+/* Returns false if memory ran out. */
+bool srq_attach(struct verbs_channel *channel);
+/* On a worker. Returns NULL with errno set. */
+struct ibv_srq *srq_make(struct nic_srq *srq);
+void srq_start(struct verbs_channel *channel);
+/* The channel has flushed. */
+void srq_stop(struct verbs_channel *channel);
+void srq_detach(struct verbs_channel *channel);
+/* The channel's queue pairs are destroyed. */
+void srq_put(struct verbs_channel *channel);
+void srq_release(struct nic_srq *srq);
+
+/* The channel whose message has used this receive, which its endpoint then has claimed; or NULL. */
+struct verbs_channel *srq_match(const struct ibv_wc *wc);
+/* For a completion that does not match. */
+void srq_unmatched(const struct ibv_wc *wc);
+/* Whether the client's queue has receives, and they may have been kept from the channel. */
+bool srq_withheld(const struct verbs_channel *channel);
+/* Whether a message would surely find one. */
+bool srq_has_receives(const struct verbs_channel *channel);
+void srq_collect(struct borrower *borrower);
+void srq_call_in(struct borrower *borrower);
+
+/* drawer.c */
+void drawer_recall(struct borrower *borrower);
+/* A fence may have cost the queue a receive. */
+void drawer_doubt(struct nic_srq *srq);
+/* @loan is NULL for the drawer's own request. */
+void drawer_completed(struct nic_srq *srq, struct shared_receive *loan, enum ibv_wc_status status);
+/* The queue is given up. */
+void drawer_stop(struct nic_srq *srq);
+/* Its queue pair is destroyed. */
+void drawer_release(struct nic_srq *srq);
