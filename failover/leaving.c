@@ -38,12 +38,13 @@ struct connection *leaving_find(struct peer *peer, const struct end *local)
 void leaving_remove(struct connection *connection)
 {
 	struct connection **link = link_to(connection->peer, &connection->local), **last = link;
-	struct connection *leaf;
+	struct connection *leaf = connection;
 
 	/* Any leaf below it can take its place, as their hashes begin alike. */
-	while ((*last)->branches[0] || (*last)->branches[1])
-		last = &(*last)->branches[!(*last)->branches[0]];
-	leaf = *last;
+	while (leaf->branches[0] || leaf->branches[1]) {
+		last = &leaf->branches[!leaf->branches[0]];
+		leaf = *last;
+	}
 	*last = NULL;
 	if (leaf == connection)
 		return;

@@ -1,12 +1,12 @@
 /* The index of connections that are leaving. */
+#include <stdlib.h>
+
 #include "failover/internal.h"
 #include "tests/support/runner.h"
 
 #define MANY 8000
 /* Coprime to that, so that its multiples visit them all. */
 #define STRIDE 2477
-
-static struct connection connections[MANY];
 
 static unsigned int height(const struct connection *root)
 {
@@ -21,8 +21,10 @@ static unsigned int height(const struct connection *root)
 
 static void fill_and_empty(unsigned int numbers)
 {
+	struct connection *connections = calloc(MANY, sizeof(*connections));
 	struct peer peer = { 0 };
 
+	REQUIRE(connections);
 	for (unsigned int i = 0; i < MANY; i++) {
 		connections[i].peer = &peer;
 		connections[i].local = (struct end){ .number = 2 + i % numbers, .life = 1 + i };
@@ -37,6 +39,7 @@ static void fill_and_empty(unsigned int numbers)
 		REQUIRE(!leaving_find(&peer, &each->local));
 	}
 	CU_ASSERT(!peer.leaving_root);
+	free(connections);
 }
 
 static void each_of_thousands_is_found_in_a_few_steps(void)
