@@ -163,6 +163,13 @@ static void warm_up(unsigned int nic)
 	} while (*elsewhere != before);
 }
 
+/* A message that is all signaled leaves nothing of the warm-up for a sample to pay for. */
+static void start_afresh(void)
+{
+	near.messages = far.messages = 0;
+	exchange(1);
+}
+
 static void sample(unsigned int nic)
 {
 	const struct shape *shape = near.shape;
@@ -171,6 +178,7 @@ static void sample(unsigned int nic)
 
 	warm_up(nic);
 	copied = copies(&near) || copies(&far);
+	start_afresh();
 	if (shape->rests) {
 		set_gate(false);
 		sleep(1);
@@ -179,6 +187,7 @@ static void sample(unsigned int nic)
 	await_hardware();
 	written = completions();
 	helped = false;
+	CALLGRIND_ZERO_STATS;
 	near.counted = true;
 	for (unsigned int i = 0; shape->only_polls && i < shape_messages(shape); i++)
 		side_poll(&near);

@@ -4,7 +4,6 @@
 /* NCCL signals a clear-to-send once in each turn of its ring. */
 #define NCCL_SLOTS 256
 #define UCX_MODERATION 64
-#define UCX_SEGMENT 8256
 
 #define PART(...)                                                                   \
 	{                                                                           \
@@ -33,10 +32,14 @@
 #define NCCL_CLEAR_TO_SEND(signal_every) PART(WRITE(64, signal_every))
 #define NCCL .client = CLIENT_NCCL, .listed = true
 
-/* From uct_rc_verbs_ep_am_short() and _am_bcopy(). A rendezvous is an offer, a READ and a notice.
- */
-#define UCX_SHORT REQUEST(SEND, 18, 2, UCX_MODERATION, IBV_SEND_INLINE | IBV_SEND_SOLICITED)
-#define UCX_COPIED(length) REQUEST(SEND, length, 1, UCX_MODERATION, IBV_SEND_SOLICITED)
+/* What ucx_perftest posts over rc_verbs. A large message is an offer, a READ and a notice. */
+#define UCX_INLINE(length) \
+	REQUEST(SEND, length, 2, UCX_MODERATION, IBV_SEND_INLINE | IBV_SEND_SOLICITED)
+#define UCX_SMALL PART(UCX_INLINE(18))
+#define UCX_1K PART(REQUEST(SEND, 1033, 1, UCX_MODERATION, IBV_SEND_SOLICITED))
+#define UCX_8K PART(REQUEST(SEND, 8202, 2, 1, IBV_SEND_SOLICITED))
+#define UCX_OFFER PART(UCX_INLINE(60))
+#define UCX_FETCH PART(READ(LARGE), UCX_INLINE(18))
 #define UCX .client = CLIENT_UCX, .shared = true, .listed_receives = true
 
 const struct shape shapes[] = {
@@ -70,13 +73,16 @@ const struct shape shapes[] = {
 	{ "nccl-receive-large", .near = NCCL_CLEAR_TO_SEND(NCCL_SLOTS), .far = NCCL_LARGE, NCCL,
 	  .messages = 4 },
 
-	{ "ucx-tag-lat", .near = PART(UCX_SHORT), .far = PART(UCX_SHORT), UCX },
-	{ "ucx-tag-send-small", .near = PART(UCX_SHORT), UCX, .burst = RECEIVE_LIST },
-	{ "ucx-tag-receive-small", .far = PART(UCX_SHORT), UCX, .burst = RECEIVE_LIST },
-	{ "ucx-tag-send-8k", .near = PART(UCX_COPIED(UCX_SEGMENT)), UCX, .burst = RECEIVE_LIST },
-	{ "ucx-tag-receive-8k", .far = PART(UCX_COPIED(UCX_SEGMENT)), UCX, .burst = RECEIVE_LIST },
-	{ "ucx-tag-receive-large", .near = PART(READ(LARGE), UCX_SHORT),
-	  .far = PART(UCX_COPIED(64)), UCX, .messages = RECEIVE_LIST },
+	{ "ucx-tag-lat", .near = UCX_SMALL, .far = UCX_SMALL, UCX },
+	{ "ucx-tag-send-small", .near = UCX_SMALL, UCX, .burst = RECEIVE_LIST },
+	{ "ucx-tag-send-1k", .near = UCX_1K, UCX, .burst = RECEIVE_LIST },
+	{ "ucx-tag-send-8k", .near = UCX_8K, UCX, .burst = RECEIVE_LIST },
+	{ "ucx-tag-send-large", .near = UCX_OFFER, .far = UCX_FETCH, UCX,
+	  .messages = RECEIVE_LIST },
+	{ "ucx-tag-receive-small", .far = UCX_SMALL, UCX, .burst = RECEIVE_LIST },
+	{ "ucx-tag-receive-8k", .far = UCX_8K, UCX, .burst = RECEIVE_LIST },
+	{ "ucx-tag-receive-large", .near = UCX_FETCH, .far = UCX_OFFER, UCX,
+	  .messages = RECEIVE_LIST },
 	{ "ucx-put-small", .near = PART(INLINE_WRITE), UCX, .burst = RECEIVE_LIST },
 	{ "ucx-put-large", .near = PART(WRITE(LARGE, 1)), UCX, .messages = 4 },
 	{ 0 },

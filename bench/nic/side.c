@@ -180,13 +180,13 @@ void side_post(struct side *side)
 	unsigned int count = side->part->count;
 	int error;
 
-	side->messages++;
 	side->peer->receives_due += part_receives(side->part);
 	for (unsigned int i = 0; i < count; i++) {
 		list[i] = work_request(side, &side->part->requests[i], segments[i]);
 		list[i].next = shape->listed && i + 1 < count ? &list[i + 1] : NULL;
 		side->sends_due += !!(list[i].send_flags & IBV_SEND_SIGNALED);
 	}
+	side->messages++;
 	for (unsigned int i = 0; i < count; i += shape->listed ? count : 1) {
 		if (extended)
 			COUNTED(side, error, post_extended(extended, &list[i]));

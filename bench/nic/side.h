@@ -13,7 +13,8 @@ struct side {
 	struct ibv_mr *mr;
 	/* Every request takes its payload from the start of a source, to that of a target. */
 	uint8_t *source, *target;
-	unsigned int messages, receives_used;
+	unsigned int messages; /* so far; the first is all signaled */
+	unsigned int receives_used;
 	unsigned int sends_due, receives_due; /* completions */
 };
 

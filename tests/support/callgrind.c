@@ -8,6 +8,7 @@
 
 #define MOST_SAMPLES 64
 #define MOST_FUNCTIONS 2048
+#define LONGEST_WRAPPER 60
 #define TOTALS "\ntotals: "
 
 struct function {
@@ -83,16 +84,24 @@ static bool has_in_name(const struct function *function, const char *part)
 }
 
 /*
- * callgrind notes system calls even while it does not collect, so only those of functions with
- * instructions count. Reading the clock is one only under valgrind.
+ * callgrind notes system calls even while it does not collect, and may charge one thread's to the
+ * function that another is in. So only those of short functions count, as libc's wrappers are.
+ * Reading the clock is a system call only under valgrind.
  */
+static long system_calls_of(const struct function *function)
+{
+	bool is_wrapper = function->instructions <= LONGEST_WRAPPER * function->system_calls;
+
+	return is_wrapper && !has_in_name(function, "clock_gettime") ? function->system_calls : 0;
+}
+
 static struct cost cost_of(const char *dump)
 {
 	struct cost cost = { .dump = dump };
 
 	for (const struct function *each = functions_of(dump); each->instructions; each++) {
 		cost.instructions += each->instructions;
-		cost.system_calls += has_in_name(each, "clock_gettime") ? 0 : each->system_calls;
+		cost.system_calls += system_calls_of(each);
 		cost.allocates |= has_in_name(each, "alloc");
 	}
 	return cost;
