@@ -88,7 +88,7 @@ static void a_write_costs_little_more_than_on_the_bare_device(void)
 		     MOST_INSTRUCTIONS);
 }
 
-/* But for the plain WRITE's, each limit is 10% to 30% above the figure in docs/performance.md. */
+/* But for the plain WRITE's, each limit is 10% to 30% above what was measured. */
 static void other_requests_cost_no_more_than_they_did(void)
 {
 	const char *all = "write unsignaled inline list extended send shared", *bare, *tandem;
