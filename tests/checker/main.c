@@ -2,15 +2,12 @@
 #include <ctype.h>
 #include <err.h>
 #include <getopt.h>
-#include <netinet/in.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "common/clock.h"
-#include "tests/checker/meet.h"
-#include "tests/checker/progress.h"
+#include "tests/checker/team.h"
 #include "tests/memory/specimen.h"
 #include "tools/checker/endpoint.h"
 
@@ -29,7 +26,10 @@ static const char usage[] =
 	"  --timeout N        the queue pairs' wait for an acknowledgement: 4.096 us << N\n"
 	"  --one-way          only the client sends\n"
 	"  --lenient          for a device that stores bytes twice by itself, such as rxe\n"
-	"  --shared           post receives to shared receive queues\n"
+	"  --shared           give each queue pair a shared receive queue, to itself\n"
+	"  --receives N       give all queue pairs of a device one, with so many receives\n"
+	"  --threads N        each with its own queue pairs and completion queues\n"
+	"  --server-devices LIST  for the server alone, dealt out to its threads\n"
 	"  --unreliable       use UC; give a mix of SENDs and WRITEs, and --starve 0\n"
 	"  --memory SORT      work in device memory: see tests/memory/specimen.h\n"
 	"  --server-memory SORT   the same, for the server alone\n"
@@ -50,17 +50,14 @@ static const struct option known[] = {
 	{ "one-way", no_argument, NULL, 'o' },
 	{ "lenient", no_argument, NULL, 'l' },
 	{ "shared", no_argument, NULL, 'S' },
+	{ "receives", required_argument, NULL, 'R' },
+	{ "threads", required_argument, NULL, 'T' },
+	{ "server-devices", required_argument, NULL, 'V' },
 	{ "unreliable", no_argument, NULL, 'u' },
 	{ "memory", required_argument, NULL, 'k' },
 	{ "server-memory", required_argument, NULL, 'K' },
 	{ "interval", required_argument, NULL, 'i' },
 	{ 0 },
-};
-
-struct command {
-	struct checker_options options;
-	const char *server;
-	uint64_t interval;
 };
 
 static const char *sort;
@@ -81,13 +78,6 @@ static struct ibv_mr *obtain_specimen(UNUSED struct memory_supply *supply, struc
 }
 
 static struct memory_supply specimens = { obtain_specimen };
-
-static volatile sig_atomic_t told_to_stop;
-
-static void on_signal(int number UNUSED)
-{
-	told_to_stop = true;
-}
 
 static uint32_t parse_number(const char *text)
 {
@@ -114,23 +104,45 @@ static uint64_t parse_mix(char *list)
 	return mix;
 }
 
-static struct command parse(int argc, char **argv)
+static void parse_devices(struct team_plan *plan, char *list)
 {
-	struct command command = { .options = checker_defaults, .interval = SECOND };
-	struct workload *workload = &command.options.workload;
+	for (plan->device_count = 0; list; plan->device_count++) {
+		if (plan->device_count == plan->threads)
+			errx(USAGE_ERROR, "there are more devices than threads");
+		plan->devices[plan->device_count] = strsep(&list, ",");
+	}
+}
+
+static void check_plan(const struct team_plan *plan)
+{
+	if (!plan->threads || plan->threads > MAX_THREADS)
+		errx(USAGE_ERROR, "there must be from 1 to %d threads", MAX_THREADS);
+	if (plan->options.shared && plan->receives)
+		errx(USAGE_ERROR, "--shared and --receives exclude each other");
+	if (plan->options.supply && (plan->threads > 1 || plan->receives))
+		errx(USAGE_ERROR, "device memory is for one thread, without --receives");
+}
+
+static struct team_plan parse(int argc, char **argv)
+{
+	struct team_plan plan = {
+		.options = checker_defaults, .device_count = 1, .threads = 1, .interval = SECOND
+	};
+	char *server_devices = NULL;
+	struct workload *workload = &plan.options.workload;
 	const char *server_sort = NULL;
 	bool one_way = false;
 
 	for (int option; (option = getopt_long(argc, argv, "", known, NULL)) != -1;) {
 		switch (option) {
 		case 'd':
-			command.options.device = optarg;
+			plan.devices[0] = optarg;
 			break;
 		case 'g':
-			command.options.gid_index = parse_number(optarg);
+			plan.options.gid_index = parse_number(optarg);
 			break;
 		case 'q':
-			command.options.queue_pairs = parse_number(optarg);
+			plan.options.queue_pairs = parse_number(optarg);
 			break;
 		case 'D':
 			workload->depth = parse_number(optarg);
@@ -154,21 +166,30 @@ static struct command parse(int argc, char **argv)
 			workload->starve = parse_number(optarg);
 			break;
 		case 't':
-			command.options.timeout = parse_number(optarg);
-			if (!command.options.timeout || command.options.timeout > MAX_TIMEOUT)
+			plan.options.timeout = parse_number(optarg);
+			if (!plan.options.timeout || plan.options.timeout > MAX_TIMEOUT)
 				errx(USAGE_ERROR, "the timeout must be from 1 to %d", MAX_TIMEOUT);
 			break;
 		case 'o':
 			one_way = true;
 			break;
 		case 'S':
-			command.options.shared = true;
+			plan.options.shared = true;
+			break;
+		case 'R':
+			plan.receives = parse_number(optarg);
+			break;
+		case 'T':
+			plan.threads = parse_number(optarg);
+			break;
+		case 'V':
+			server_devices = optarg;
 			break;
 		case 'u':
-			command.options.unreliable = true;
+			plan.options.unreliable = true;
 			break;
 		case 'l':
-			command.options.lenient = true;
+			plan.options.lenient = true;
 			break;
 		case 'k':
 			sort = optarg;
@@ -177,7 +198,7 @@ static struct command parse(int argc, char **argv)
 			server_sort = optarg;
 			break;
 		case 'i':
-			command.interval = parse_number(optarg) * MILLISECOND;
+			plan.interval = parse_number(optarg) * MILLISECOND;
 			break;
 		default:
 			fputs(usage, stderr);
@@ -186,49 +207,26 @@ static struct command parse(int argc, char **argv)
 	}
 	if (argc - optind > 1)
 		errx(USAGE_ERROR, "there can be only one server");
-	command.server = argv[optind];
-	if (!command.server) {
+	plan.server = argv[optind];
+	if (!plan.server) {
 		workload->seed = ~workload->seed; /* so that the two directions differ */
 		if (one_way)
 			workload->operations = 0;
 		sort = server_sort ?: sort;
 	}
 	if (sort && strcmp(sort, "host") != 0)
-		command.options.supply = &specimens;
-	return command;
+		plan.options.supply = &specimens;
+	check_plan(&plan);
+	if (!plan.server && server_devices)
+		parse_devices(&plan, server_devices);
+	return plan;
 }
 
 int main(int argc, char **argv)
 {
-	struct command command = parse(argc, argv);
-	struct checker *checker = checker_open(&command.options, meet(command.server, IPPROTO_TCP));
-	enum checker_state state;
-	uint64_t shown = 0;
+	const struct team_plan plan = parse(argc, argv);
+	bool passed = team_run(&plan);
 
-	if (!checker)
-		errx(EXIT_FAILURE, "out of memory");
-	signal(SIGINT, on_signal);
-	signal(SIGTERM, on_signal);
-	do {
-		uint64_t now;
-
-		if (told_to_stop)
-			checker_stop(checker);
-		state = checker_step(checker);
-		now = clock_now();
-		if (now - shown >= command.interval || state != CHECKER_RUNNING) {
-			progress_print(&(struct progress_line){ now, checker_progress(checker) });
-			shown = now;
-		}
-	} while (state == CHECKER_RUNNING);
-
-	/* Standard error is left to the device. */
-	if (state == CHECKER_PASSED)
-		printf("passed\n");
-	else
-		printf("failed: %s\n", checker_failure(checker));
-	fflush(stdout);
-	checker_close(checker);
 	specimen_close(&specimen);
-	return state == CHECKER_PASSED ? EXIT_SUCCESS : EXIT_FAILURE;
+	return passed ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -1,7 +1,7 @@
 /*
  * Makes a device break its promise once, to show that the checker notices. Linked into the checker
- * with --wrap=ibv_create_qp, and steered by SABOTAGE="drop|repeat|swap OPERATION". Completions
- * keep their ids, order and opcodes, so only the effect can give it away.
+ * with --wrap=ibv_create_qp, and steered by SABOTAGE="drop|repeat|swap|overtake OPERATION".
+ * Completions keep their ids, order and opcodes, so only the effect can give it away.
  */
 #include <err.h>
 #include <stdlib.h>
@@ -129,6 +129,20 @@ static bool swap(struct ibv_qp *qp, struct ibv_send_wr *request)
 	return true;
 }
 
+/* A WRITE lands while the victim before it has not. The test ends when the target tells. */
+static bool overtake(struct ibv_qp *qp, struct ibv_send_wr *request)
+{
+	struct ibv_send_wr *second = request->next;
+
+	if (!is_victim(request) || !second || second->opcode != IBV_WR_RDMA_WRITE) {
+		post_one(qp, *request);
+		return false;
+	}
+	post_one(qp, *second);
+	sleep(10);
+	errx(EXIT_FAILURE, "the saboteur went unnoticed");
+}
+
 static int post_send(struct ibv_qp *qp, struct ibv_send_wr *request,
 		     struct ibv_send_wr **refused UNUSED)
 {
@@ -158,7 +172,9 @@ static void choose(const char *order)
 	static const struct {
 		const char *name;
 		typeof(sabotage) deed;
-	} deeds[] = { { "drop", drop }, { "repeat", repeat }, { "swap", swap } };
+	} deeds[] = {
+		{ "drop", drop }, { "repeat", repeat }, { "swap", swap }, { "overtake", overtake }
+	};
 	char candidate[64];
 
 	for (size_t i = 0; i < ARRAY_SIZE(deeds); i++) {
@@ -170,7 +186,7 @@ static void choose(const char *order)
 				return;
 		}
 	}
-	errx(EXIT_FAILURE, "SABOTAGE must be drop, repeat or swap, and an operation");
+	errx(EXIT_FAILURE, "SABOTAGE must be drop, repeat, swap or overtake, and an operation");
 }
 
 /* Only drop suits several queue pairs. Without SABOTAGE it does no harm. */

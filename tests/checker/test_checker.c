@@ -8,6 +8,8 @@
 #include "tools/testbed/job.h"
 
 #define LIMIT (30 * SECOND)
+#define SMALL(...) \
+	STRINGS(CHECKER, "--queue-pairs=2", "--max-size=65536", "--operations=500", __VA_ARGS__)
 
 static struct testbed *testbed;
 
@@ -98,6 +100,59 @@ static void swapped_operations_are_caught(void)
 				"another message", "wrong answer", "wrong answer", "wrong answer"));
 }
 
+static void shared_queues_uc_and_threads_pass(void)
+{
+	passes(SMALL("--shared"), 1000);
+	passes(SMALL("--threads=3"), 3000);
+	passes(SMALL("--threads=3", "--receives=64"), 3000);
+	passes(SMALL("--threads=2", "--receives=1"), 2000);
+	passes(SMALL("--threads=2", "--receives=4", "--unreliable",
+		     "--mix=send,send-immediate,write,write-immediate"),
+	       2000);
+}
+
+static void catches_with(const char *order, const char *mix, const char *option,
+			 const char *verdict)
+{
+	struct job job;
+
+	start(&job,
+	      STRINGS(SABOTAGED_CHECKER, mix, option, "--one-way", "--queue-pairs=1", "--starve=0",
+		      "--min-size=48", "--max-size=48", "--operations=1000"),
+	      order);
+	if (!CHECK_NUMBER(process_wait(job.server, LIMIT), 1) ||
+	    !CHECK_CONTAINS(process_output(job.server), verdict)) {
+		fprintf(stderr, "With %s and %s:\n", order, option);
+		job_show_output(&job);
+	}
+	job_destroy(&job);
+}
+
+static void a_send_that_is_overtaken_is_caught_on_any_queue(void)
+{
+	static const char *const options[] = { "--seed=1", "--shared", "--receives=8",
+					       "--unreliable" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(options); i++)
+		catches_with("SABOTAGE=overtake send", "--mix=send,write", options[i],
+			     "(send, 48 bytes): lost or late");
+}
+
+static void every_shared_receive_is_accounted_for(void)
+{
+	static const char *const misdeeds[][2] = {
+		{ "SABOTAGE_RECEIVE=lose", "1 of 8 shared receives are lost" },
+		{ "SABOTAGE_RECEIVE=touch", "cleared bytes came back" },
+		{ "SABOTAGE=swap send", "wrong payload" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(misdeeds); i++)
+		catches_with(misdeeds[i][0], "--mix=send", "--receives=8", misdeeds[i][1]);
+	/* With no payload, or the second message might damage the first. */
+	catches_with("SABOTAGE_RECEIVE=double", "--mix=write-immediate", "--receives=8",
+		     "completed twice");
+}
+
 static void bad_options_are_named(void)
 {
 	static const char *const mistakes[][2] = {
@@ -118,8 +173,13 @@ static void bad_options_are_named(void)
 }
 
 static const struct test_case cases[] = {
-	TEST_CASE(a_sound_device_passes),	   TEST_CASE(a_lost_operation_is_caught),
-	TEST_CASE(a_repeated_operation_is_caught), TEST_CASE(swapped_operations_are_caught),
+	TEST_CASE(a_sound_device_passes),
+	TEST_CASE(a_lost_operation_is_caught),
+	TEST_CASE(a_repeated_operation_is_caught),
+	TEST_CASE(swapped_operations_are_caught),
+	TEST_CASE(shared_queues_uc_and_threads_pass),
+	TEST_CASE(a_send_that_is_overtaken_is_caught_on_any_queue),
+	TEST_CASE(every_shared_receive_is_accounted_for),
 	TEST_CASE(bad_options_are_named),
 };
 

@@ -25,6 +25,7 @@ static void checker_passes_on_roce(void)
 	nics_begin(TWO_RAILS, ROCE);
 	passes(NIC_LOAD("--gid-index=" ROCE_GID));
 	passes(NIC_LOAD("--gid-index=1", "--shared"));
+	passes(NIC_LOAD("--gid-index=" ROCE_GID, "--threads=2", "--receives=4"));
 	passes(NIC_LOAD("--gid-index=" ROCE_GID, "--unreliable", "--starve=0",
 			"--mix=send,send-immediate,write,write-immediate"));
 }

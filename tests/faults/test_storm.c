@@ -34,17 +34,20 @@ static void storm(const char *const *checker, int total)
 
 static void two_hundred_faults_do_no_harm(void)
 {
-	storm(CHECKER_WITH("--max-size=1048576"), 200);
+	storm(CHECKER_WITH("--max-size=1048576", "--threads=2", "--queue-pairs=2"), 200);
 }
 
 static void shared_receive_queues_come_to_no_harm(void)
 {
 	storm(CHECKER_WITH("--max-size=1048576", "--shared"), 25);
+	storm(CHECKER_WITH("--max-size=1048576", "--threads=2", "--receives=16"), 25);
+	storm(CHECKER_WITH("--min-size=65536", "--max-size=1048576", "--threads=2", "--receives=1"),
+	      25);
 }
 
 static void uc_loses_nothing(void)
 {
-	storm(CHECKER_WITH("--max-size=1048576", "--unreliable", "--starve=0",
+	storm(CHECKER_WITH("--max-size=1048576", "--threads=2", "--unreliable", "--starve=0",
 			   "--mix=send,send-immediate,write,write-immediate"),
 	      25);
 }

@@ -102,6 +102,8 @@ static void no_socket_carries_host_memory(void)
 {
 	CHECK_LACKS(run((struct trial){ 0 }), "failover");
 	CHECK_LACKS(run((struct trial){ .option = "--shared" }), "failover");
+	CHECK_LACKS(run((struct trial){ .option = "--receives=2" }), "failover");
+	CHECK_LACKS(run((struct trial){ .option = "--threads=2" }), "failover");
 }
 
 static void no_socket_carries_device_memory(void)

@@ -6,6 +6,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
@@ -17,22 +18,25 @@
 #include "tools/checker/requester.h"
 #include "tools/checker/target.h"
 
-#define GREETING UINT64_C(0x636865636b657231) /* "checker1" */
+#define GREETING UINT64_C(0x636865636b657232) /* "checker2" */
 #define MAX_QUEUE_PAIRS 4096
 #define NAP (20 * MICROSECOND)
 #define PORT_INTERVAL (10 * MILLISECOND)
 /* How long the device gets to fail outstanding requests, after an error or the peer's end. */
 #define DRAIN_TIME (5 * SECOND)
+/* How long an empty SEND gets to find one of the receives that are left in a pool. */
+#define AUDIT_TIME (5 * SECOND)
 
 enum phase {
 	PHASE_SENDING,
 	PHASE_FINISHED, /* all that this side will send has completed */
+	PHASE_AUDITING, /* both have finished, and a pool's receives are being used up */
 	PHASE_SETTLED,	/* both have finished, and this side has found nothing amiss */
 };
 
 /* Big-endian. Counts only grow, so a report that has to wait is replaced by a later one. */
 struct report {
-	uint64_t completed, credit;
+	uint64_t completed, credit, empty_sends_wanted;
 	uint32_t queue_pair;
 	uint16_t phase, stopping;
 };
@@ -51,6 +55,15 @@ struct errors {
 	unsigned int flushed, others;		/* sends after the first */
 };
 
+/*
+ * Verbs cannot list a shared queue's receives. So the peer is asked for an empty SEND for each,
+ * and none is posted again.
+ */
+struct audit {
+	uint32_t due, found;
+	uint64_t since; /* the last was found */
+};
+
 struct checker {
 	struct workload workload, peer_workload;
 	struct endpoint endpoint;
@@ -58,6 +71,8 @@ struct checker {
 	unsigned int count;
 	struct failure failure;
 	struct errors errors;
+	struct pool *pool;
+	struct audit audit;
 
 	enum phase phase;
 	bool stopping;
@@ -116,6 +131,14 @@ static uint32_t target_window(const struct checker *checker)
 	return 2 * checker->peer_workload.depth;
 }
 
+/* RC waits for a receive, so its queue pairs may compete for them. */
+static unsigned int share_of_pool(const struct checker_options *options)
+{
+	if (!options->pool || !options->unreliable)
+		return UINT_MAX;
+	return options->pool->count / options->pool->users / options->queue_pairs;
+}
+
 static bool open_connection(struct checker *checker, unsigned int index,
 			    const struct checker_options *options)
 {
@@ -147,6 +170,8 @@ static bool open_connection(struct checker *checker, unsigned int index,
 		.shift = endpoint->address - (uintptr_t)endpoint->memory,
 		.lenient = options->lenient,
 		.reordered = options->reordered,
+		.pool = options->pool,
+		.share = share_of_pool(options),
 	};
 	if (received->operations && received->mix & 1U << OPERATION_READ)
 		pattern_fill(connection->target.board->text,
@@ -159,6 +184,8 @@ static bool open_connections(struct checker *checker, const struct checker_optio
 {
 	const struct endpoint_options wanted = {
 		.device = options->device,
+		.pd = options->pd,
+		.srq = options->pool ? options->pool->srq : NULL,
 		.gid_index = options->gid_index,
 		.timeout = options->timeout,
 		.queue_pairs = options->queue_pairs,
@@ -174,6 +201,10 @@ static bool open_connections(struct checker *checker, const struct checker_optio
 			options->queue_pairs * stride(&checker->workload, &checker->peer_workload),
 	};
 
+	if (options->pool && options->pool->size < checker->peer_workload.max_size)
+		return fail(&checker->failure, "the peer's messages are longer than the receives");
+	if (!share_of_pool(options))
+		return fail(&checker->failure, "UC needs a receive for each queue pair");
 	if (!endpoint_open(&checker->endpoint, &wanted, checker->socket, &checker->failure))
 		return false;
 	checker->connections = calloc(options->queue_pairs, sizeof(*checker->connections));
@@ -192,6 +223,7 @@ struct checker *checker_open(const struct checker_options *options, int socket)
 	if (!checker)
 		return NULL;
 	checker->socket = socket;
+	checker->pool = options->pool;
 	if (greet(checker, options))
 		open_connections(checker, options);
 	return checker;
@@ -232,6 +264,35 @@ static void take_send(struct checker *checker, struct connection *connection,
 	requester_abandon(&connection->requester, completion);
 }
 
+static void take_receive(struct checker *checker, struct connection *connection,
+			 const struct ibv_wc *completion, uint64_t now)
+{
+	if (completion->status != IBV_WC_SUCCESS) {
+		checker->errors.of_receive = checker->errors.of_receive ?: completion->status;
+	} else if (checker->phase != PHASE_AUDITING) {
+		target_receive(&connection->target, completion);
+	} else if (completion->opcode != IBV_WC_RECV || completion->byte_len ||
+		   connection != checker->connections) {
+		failure_set(&checker->failure, "more arrived than was sent");
+	} else if (pool_claim(checker->pool, completion->wr_id, &checker->failure)) {
+		checker->audit.found++;
+		checker->audit.since = now;
+	}
+}
+
+/* The index of the queue pair. The id of a pool's receive does not tell it. */
+static uint64_t index_of(const struct checker *checker, const struct ibv_cq *cq,
+			 const struct ibv_wc *completion)
+{
+	unsigned int index = 0;
+
+	if (!checker->pool || cq == checker->endpoint.send_cq)
+		return completion->wr_id >> 32;
+	while (index < checker->count && checker->endpoint.qps[index]->qp_num != completion->qp_num)
+		index++;
+	return index;
+}
+
 /* Returns whether there were any completions. */
 static bool poll_queue(struct checker *checker, struct ibv_cq *cq)
 {
@@ -242,7 +303,7 @@ static bool poll_queue(struct checker *checker, struct ibv_cq *cq)
 	if (count < 0)
 		return fail(&checker->failure, "cannot poll a completion queue");
 	for (const struct ibv_wc *each = completions; each < completions + count; each++) {
-		uint64_t index = each->wr_id >> 32;
+		uint64_t index = index_of(checker, cq, each);
 
 		if (index >= checker->count || each->qp_num != checker->endpoint.qps[index]->qp_num)
 			return fail(&checker->failure, "a completion of no request: %#" PRIx64,
@@ -251,16 +312,16 @@ static bool poll_queue(struct checker *checker, struct ibv_cq *cq)
 			checker->errors.since = now;
 		if (cq == checker->endpoint.send_cq)
 			take_send(checker, &checker->connections[index], each, now);
-		else if (each->status == IBV_WC_SUCCESS)
-			target_receive(&checker->connections[index].target, each);
-		else if (!checker->errors.of_receive)
-			checker->errors.of_receive = each->status;
+		else
+			take_receive(checker, &checker->connections[index], each, now);
 	}
 	return count;
 }
 
 static void compose_reports(struct checker *checker)
 {
+	/* One at a time, so that the completion queue has room. */
+	uint64_t wanted = MIN(checker->audit.found + 1, checker->audit.due);
 	size_t count = 0;
 
 	do {
@@ -268,7 +329,8 @@ static void compose_reports(struct checker *checker)
 		struct connection *connection = &checker->connections[index];
 		struct report report = {
 			.completed = htobe64(connection->requester.script.first),
-			.credit = htobe64(connection->target.script.next.number),
+			.credit = htobe64(target_credit(&connection->target)),
+			.empty_sends_wanted = htobe64(index ? 0 : wanted),
 			.queue_pair = htobe32(index),
 			.phase = htobe16(checker->phase),
 			.stopping = htobe16(checker->stopping),
@@ -313,6 +375,7 @@ static void take_report(struct checker *checker, const struct report *report)
 	connection = &checker->connections[index];
 	connection->target.peer_completed = be64toh(report->completed);
 	connection->requester.credit = be64toh(report->credit);
+	connection->requester.empty_sends_wanted = be64toh(report->empty_sends_wanted);
 	connection->peer_phase = be16toh(report->phase);
 	checker->stopping |= report->stopping != 0;
 }
@@ -339,7 +402,8 @@ static void take_event(struct checker *checker)
 	struct ibv_async_event event;
 
 	if (ibv_get_async_event(checker->endpoint.context, &event)) {
-		failure_set(&checker->failure, "cannot read an asynchronous event");
+		if (errno != EAGAIN)
+			failure_set(&checker->failure, "cannot read an asynchronous event");
 		return;
 	}
 	/* After an error completion, the completions tell more. */
@@ -399,8 +463,19 @@ static void judge_errors(struct checker *checker, uint64_t now)
 			hanging);
 }
 
+static void judge_audit(struct checker *checker, uint64_t now)
+{
+	const struct audit *audit = &checker->audit;
+
+	if (audit->found >= audit->due)
+		checker->phase = PHASE_SETTLED;
+	else if (now - audit->since > AUDIT_TIME)
+		failure_set(&checker->failure, "%u of %u shared receives are lost",
+			    audit->due - audit->found, audit->due);
+}
+
 /* Returns whether both sides have settled, and the peer has been told. */
-static bool advance_phase(struct checker *checker)
+static bool advance_phase(struct checker *checker, uint64_t now)
 {
 	bool finished = true, peer_finished = true, peer_settled = true, told = true;
 
@@ -421,8 +496,13 @@ static bool advance_phase(struct checker *checker)
 			requester_settle(&checker->connections[i].requester);
 			target_settle(&checker->connections[i].target);
 		}
-		checker->phase = PHASE_SETTLED;
+		if (checker->pool && pool_finish(checker->pool))
+			checker->audit =
+				(struct audit){ .due = checker->pool->count, .since = now };
+		checker->phase = PHASE_AUDITING;
 	}
+	if (checker->phase == PHASE_AUDITING)
+		judge_audit(checker, now);
 	return peer_settled && told && checker->output_sent == checker->output_size;
 }
 
@@ -449,7 +529,7 @@ enum checker_state checker_step(struct checker *checker)
 	if (checker->errors.since)
 		judge_errors(checker, now);
 	else
-		settled = advance_phase(checker);
+		settled = advance_phase(checker, now);
 	if (!settled && checker->peer_left && now - checker->peer_left > DRAIN_TIME)
 		failure_set(&checker->failure, "the peer left without settling");
 	if (failed(&checker->failure))

@@ -41,6 +41,8 @@ struct workload {
 
 struct checker_options {
 	const char *device; /* NULL for the first */
+	struct ibv_pd *pd;  /* from domain_open(), in place of the device; or NULL */
+	struct pool *pool;  /* in that domain, for all receives, and then none is late; or NULL */
 	unsigned int gid_index;
 	unsigned int timeout; /* as ibv_modify_qp() takes it; 0 for the usual 14, which is 67 ms */
 	unsigned int queue_pairs; /* the same on both sides */
@@ -54,7 +56,7 @@ struct checker_options {
 	 * sender's, is taken as a sign that a WRITE has landed.
 	 */
 	bool reordered;
-	bool shared;	 /* receives are posted to shared receive queues */
+	bool shared;	 /* each queue pair has a shared receive queue, to itself */
 	bool unreliable; /* UC, on both sides: the mix must suit it, and no receive be late */
 	struct memory_supply *supply; /* see endpoint.h; NULL for the heap */
 	struct workload workload;
@@ -85,7 +87,10 @@ struct checker;
  */
 struct checker *checker_open(const struct checker_options *options, int socket);
 
-/* Does a bounded amount of work, or sleeps for some microseconds. It never times out a stall. */
+/*
+ * Does a bounded amount of work, or sleeps for some microseconds. It never times out a stall,
+ * except at the very end, while it accounts for the receives of a pool.
+ */
 enum checker_state checker_step(struct checker *checker);
 
 /* Makes both sides stop sending and settle accounts; keep stepping for the verdict. */
@@ -93,7 +98,7 @@ void checker_stop(struct checker *checker);
 
 struct checker_progress checker_progress(struct checker *checker);
 
-/* One line on what went wrong, after CHECKER_FAILED. */
+/* One line on what went wrong, or an empty one. */
 const char *checker_failure(const struct checker *checker);
 
 void checker_close(struct checker *checker);

@@ -2,6 +2,7 @@
 
 #include <endian.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -61,20 +62,48 @@ bool exchange_words(int socket, void *words, size_t size, struct failure *failur
 	return true;
 }
 
-static bool open_device(struct endpoint *endpoint, const char *name, struct failure *failure)
+static struct ibv_context *open_device(const char *name, struct failure *failure)
 {
 	struct ibv_device **list = ibv_get_device_list(NULL), **device = list;
+	struct ibv_context *context = NULL;
 
-	if (!list)
-		return fail(failure, "cannot list RDMA devices: %m");
+	if (!list) {
+		failure_set(failure, "cannot list RDMA devices: %m");
+		return NULL;
+	}
 	while (*device && name && strcmp(ibv_get_device_name(*device), name) != 0)
 		device++;
 	if (!*device)
 		failure_set(failure, "no RDMA device%s%s", name ? " is named " : "", name ?: "");
-	else if (!(endpoint->context = ibv_open_device(*device)))
+	else if (!(context = ibv_open_device(*device)))
 		failure_set(failure, "cannot open %s: %m", ibv_get_device_name(*device));
 	ibv_free_device_list(list);
-	return endpoint->context;
+	return context;
+}
+
+struct ibv_pd *domain_open(const char *name, struct failure *failure)
+{
+	struct ibv_context *context = open_device(name, failure);
+	struct ibv_pd *pd;
+
+	if (!context)
+		return NULL;
+	/* Several threads may see an event, and only one gets it. */
+	fcntl(context->async_fd, F_SETFL, fcntl(context->async_fd, F_GETFL) | O_NONBLOCK);
+	pd = ibv_alloc_pd(context);
+	if (!pd) {
+		failure_set(failure, "cannot allocate a protection domain: %m");
+		ibv_close_device(context);
+	}
+	return pd;
+}
+
+void domain_close(struct ibv_pd *pd)
+{
+	struct ibv_context *context = pd->context;
+
+	ibv_dealloc_pd(pd);
+	ibv_close_device(context);
 }
 
 static struct ibv_qp *create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr attributes, bool shared)
@@ -118,13 +147,11 @@ static bool allocate(struct endpoint *endpoint, const struct endpoint_options *o
 {
 	struct ibv_qp_init_attr attributes = { .qp_type = options->unreliable ? IBV_QPT_UC :
 										IBV_QPT_RC,
+					       .srq = options->srq,
 					       .cap = options->capacity };
 	int sends = options->queue_pairs * options->capacity.max_send_wr;
 	int receives = options->queue_pairs * options->capacity.max_recv_wr;
 
-	endpoint->pd = ibv_alloc_pd(endpoint->context);
-	if (!endpoint->pd)
-		return fail(failure, "cannot allocate a protection domain: %m");
 	if (!obtain_memory(endpoint, options->supply, options->memory_size, failure))
 		return false;
 	attributes.send_cq = endpoint->send_cq =
@@ -244,9 +271,13 @@ static bool connect_all(struct endpoint *endpoint, const struct endpoint_options
 bool endpoint_open(struct endpoint *endpoint, const struct endpoint_options *options, int socket,
 		   struct failure *failure)
 {
-	*endpoint = (struct endpoint){ 0 };
-	return open_device(endpoint, options->device, failure) &&
-	       allocate(endpoint, options, failure) &&
+	*endpoint = (struct endpoint){ .pd = options->pd ?: domain_open(options->device, failure),
+				       .owns_pd = !options->pd,
+				       .owns_srqs = options->shared };
+	if (!endpoint->pd)
+		return false;
+	endpoint->context = endpoint->pd->context;
+	return allocate(endpoint, options, failure) &&
 	       connect_all(endpoint, options, socket, failure);
 }
 
@@ -256,7 +287,7 @@ void endpoint_close(struct endpoint *endpoint)
 		struct ibv_srq *srq = endpoint->qps[i]->srq;
 
 		ibv_destroy_qp(endpoint->qps[i]);
-		if (srq)
+		if (endpoint->owns_srqs)
 			ibv_destroy_srq(srq);
 	}
 	free(endpoint->qps);
@@ -266,10 +297,8 @@ void endpoint_close(struct endpoint *endpoint)
 		ibv_destroy_cq(endpoint->receive_cq);
 	if (endpoint->mr)
 		ibv_dereg_mr(endpoint->mr);
-	if (endpoint->pd)
-		ibv_dealloc_pd(endpoint->pd);
-	if (endpoint->context)
-		ibv_close_device(endpoint->context);
+	if (endpoint->pd && endpoint->owns_pd)
+		domain_close(endpoint->pd);
 	if (endpoint->mapped_size)
 		munmap(endpoint->memory, endpoint->mapped_size);
 }

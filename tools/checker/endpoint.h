@@ -17,7 +17,9 @@ struct memory_supply {
 };
 
 struct endpoint_options {
-	const char *device; /* NULL for the first */
+	const char *device;  /* NULL for the first */
+	struct ibv_pd *pd;   /* to use in place of the device; it stays the caller's */
+	struct ibv_srq *srq; /* of that domain, for all queue pairs; or NULL */
 	unsigned int gid_index, queue_pairs;
 	unsigned int timeout; /* 0 for the usual */
 	uint8_t port;	      /* 0 for ENDPOINT_PORT */
@@ -32,6 +34,7 @@ struct endpoint_options {
 struct endpoint {
 	struct ibv_context *context;
 	struct ibv_pd *pd;
+	bool owns_pd, owns_srqs;
 	struct ibv_cq *send_cq, *receive_cq;
 	struct ibv_qp **qps;
 	unsigned int queue_pairs;
@@ -42,6 +45,10 @@ struct endpoint {
 	uint64_t peer_memory;
 	uint32_t peer_key;
 };
+
+/* A protection domain in a new context of the device with @name, or of the first. */
+struct ibv_pd *domain_open(const char *name, struct failure *failure);
+void domain_close(struct ibv_pd *pd);
 
 /*
  * Returns once both sides can send. @socket is a stream socket to the peer. Close the endpoint

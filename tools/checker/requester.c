@@ -10,7 +10,7 @@
 /*
  * A marker is an empty signaled WRITE outside the script. It completes the unsignaled operations
  * before it. One is also sent after a while without credit, so that a peer that has stopped or
- * died always has a request to answer.
+ * died always has a request to answer. It is a SEND when the target asks for one.
  */
 #define MARKER (UINT64_C(1) << 31)
 #define MARKER_INTERVAL (20 * MILLISECOND)
@@ -119,22 +119,24 @@ static bool post_operations(struct requester *requester, uint64_t now)
 bool requester_post(struct requester *requester, bool stopping, uint64_t now)
 {
 	const struct script *script = &requester->script;
+	bool send = requester->empty_sends < requester->empty_sends_wanted;
 	struct ibv_send_wr marker;
 
 	if (!stopping && post_operations(requester, now))
 		return true;
 	if (requester->marker_outstanding || requester->signaled_until > script->first)
 		return false;
-	if (requester_idle(requester) &&
+	if (!send && requester_idle(requester) &&
 	    (stopping || !requester->last_post || now - requester->last_post < MARKER_INTERVAL))
 		return false;
 	marker = (struct ibv_send_wr){
 		.wr_id = work_id(requester->index, script->next.number) | MARKER,
-		.opcode = IBV_WR_RDMA_WRITE,
+		.opcode = send ? IBV_WR_SEND : IBV_WR_RDMA_WRITE,
 		.send_flags = IBV_SEND_SIGNALED,
 		.wr.rdma = { .remote_addr = requester->peer_ring, .rkey = requester->rkey },
 	};
 	requester->marker_outstanding = true;
+	requester->empty_sends += send;
 	post(requester, &marker, now);
 	return true;
 }

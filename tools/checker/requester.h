@@ -17,7 +17,9 @@ struct requester {
 	uint32_t lkey, rkey;
 	uint64_t shift;	 /* from a pointer into the memory to its address in work requests */
 	uint64_t credit; /* the target is ready for the operations below this number */
+	uint64_t empty_sends_wanted; /* by the target, to use up its receives at the end */
 
+	uint64_t empty_sends;	 /* markers that have been SENDs */
 	uint64_t bytes;		 /* of completed operations */
 	uint64_t signaled_until; /* one past the last signaled operation posted */
 	bool marker_outstanding;

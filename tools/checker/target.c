@@ -26,9 +26,15 @@ static bool check_unmarked(struct target *target, uint64_t offset, uint64_t leng
 		    target->index, offset + mark);
 }
 
-static bool fills_ring(const struct operation *operation)
+static bool fills_pool(const struct target *target, const struct operation *operation)
 {
-	return operation_carries_payload(operation) && operation->length && !operation->on_ledger;
+	return target->pool && operation_is_send(operation);
+}
+
+static bool fills_ring(const struct target *target, const struct operation *operation)
+{
+	return operation_carries_payload(operation) && operation->length && !operation->on_ledger &&
+	       !fills_pool(target, operation);
 }
 
 static bool has_landed(const uint8_t *byte)
@@ -66,7 +72,7 @@ static bool shows(const struct target *target, const struct operation *operation
 		return true;
 	if (target->reordered && operation_carries_payload(operation))
 		return false;
-	if (fills_ring(operation))
+	if (fills_ring(target, operation))
 		return last_byte_landed(target, operation);
 	return holds_news(&ledger->counter, operation->before.counter, operation->after.counter) ||
 	       holds_news(&ledger->note, operation->before.note, operation->after.note);
@@ -83,11 +89,9 @@ static uint64_t find_horizon(const struct target *target)
 	return horizon;
 }
 
-static bool check_and_clear(struct target *target, const struct operation *operation)
+static bool check_and_clear(struct target *target, const struct operation *operation,
+			    const struct piece *pieces, int count)
 {
-	struct piece pieces[MAX_PIECES];
-	int count = operation_target_pieces(operation, target->ring, pieces);
-
 	for (int i = 0; i < count; i++) {
 		uint64_t good = pattern_compare(pieces[i].bytes, pieces[i].length, operation->key,
 						pieces[i].position);
@@ -95,9 +99,35 @@ static bool check_and_clear(struct target *target, const struct operation *opera
 		if (good < pieces[i].length)
 			return blame(target, operation, "wrong payload at byte %" PRIu64,
 				     pieces[i].position + good);
+		memset(pieces[i].bytes, 0, pieces[i].length);
 	}
-	memset(target->ring + operation->offset, 0, operation->length);
 	return true;
+}
+
+static bool take_from_ring(struct target *target, const struct operation *operation)
+{
+	struct piece pieces[MAX_PIECES];
+
+	return check_and_clear(target, operation, pieces,
+			       operation_target_pieces(operation, target->ring, pieces));
+}
+
+static bool take_from_pool(struct target *target, const struct operation *operation, uint64_t id)
+{
+	uint32_t length = operation_is_send(operation) ? operation->length : 0;
+	struct piece pieces[MAX_PIECES];
+
+	return check_and_clear(target, operation, pieces,
+			       pool_pieces(target->pool, id, length, pieces)) &&
+	       pool_repost(target->pool, id, length, target->failure);
+}
+
+static bool lacks_payload(const struct target *target, const struct operation *operation)
+{
+	if (fills_ring(target, operation))
+		return !last_byte_landed(target, operation);
+	return fills_pool(target, operation) && operation->length && !operation->received &&
+	       !pool_holds(target->pool, operation);
 }
 
 /* Returns whether the oldest operation is done with. */
@@ -109,12 +139,7 @@ static bool check_oldest(struct target *target, uint64_t horizon)
 
 	if (operation->number >= horizon && !completed)
 		return false;
-	/* Verbs promises a SEND's payload only with its completion. Tandem may copy it that late.
-	 */
-	if (operation_is_send(operation) && !operation->received &&
-	    (target->qp->srq || target->qp->qp_type == IBV_QPT_UC))
-		return false;
-	if (fills_ring(operation) && !last_byte_landed(target, operation)) {
+	if (lacks_payload(target, operation)) {
 		if (followed)
 			return blame(target, operation,
 				     "lost or late: operation %" PRIu64 " is here", horizon - 1);
@@ -126,7 +151,7 @@ static bool check_oldest(struct target *target, uint64_t horizon)
 		return false;
 	if (target->lenient && !followed && !completed)
 		return false;
-	if (fills_ring(operation) && !check_and_clear(target, operation))
+	if (fills_ring(target, operation) && !take_from_ring(target, operation))
 		return false;
 	target->ledger = operation->after;
 	return true;
@@ -157,30 +182,39 @@ static bool withhold(struct target *target, uint64_t now)
 	return false;
 }
 
+static void post_receive(struct target *target, const struct operation *operation)
+{
+	struct ibv_sge list[MAX_PIECES];
+	struct piece pieces[MAX_PIECES];
+	struct ibv_recv_wr *refused, request = {
+		.wr_id = work_id(target->index, operation->number),
+		.sg_list = list,
+	};
+	int error;
+
+	if (operation_is_send(operation))
+		request.num_sge = operation_target_pieces(operation, target->ring, pieces);
+	pieces_to_list(pieces, request.num_sge, target->lkey, target->shift, list);
+	error = target->qp->srq ? ibv_post_srq_recv(target->qp->srq, &request, &refused) :
+				  ibv_post_recv(target->qp, &request, &refused);
+	if (error)
+		blame(target, operation, "cannot post its receive: %s", strerror(error));
+}
+
+/* A pool's receives are posted already, and are only counted here. */
 static void post_receives(struct target *target, uint64_t now)
 {
 	for (; target->next_to_post < target->script.next.number; target->next_to_post++) {
 		const struct operation *operation =
 			script_at(&target->script, target->next_to_post);
-		struct ibv_sge list[MAX_PIECES];
-		struct piece pieces[MAX_PIECES];
-		struct ibv_recv_wr *refused, request = {
-			.wr_id = work_id(target->index, operation->number),
-			.sg_list = list,
-		};
-		int error;
 
 		if (!operation_takes_receive(operation))
 			continue;
-		if (operation->starved && withhold(target, now))
+		if (target->pool ? target->receives_posted == target->share :
+				   operation->starved && withhold(target, now))
 			return;
-		if (operation_is_send(operation))
-			request.num_sge = operation_target_pieces(operation, target->ring, pieces);
-		pieces_to_list(pieces, request.num_sge, target->lkey, target->shift, list);
-		error = target->qp->srq ? ibv_post_srq_recv(target->qp->srq, &request, &refused) :
-					  ibv_post_recv(target->qp, &request, &refused);
-		if (error)
-			blame(target, operation, "cannot post its receive: %s", strerror(error));
+		if (!target->pool)
+			post_receive(target, operation);
 		target->receives_posted++;
 	}
 }
@@ -204,6 +238,13 @@ bool target_poll(struct target *target, uint64_t now)
 	}
 	post_receives(target, now);
 	return script->first != first;
+}
+
+uint64_t target_credit(const struct target *target)
+{
+	/* UC drops what finds no receive. */
+	return target->qp->qp_type == IBV_QPT_UC ? target->next_to_post :
+						   target->script.next.number;
 }
 
 static struct operation *next_to_receive(struct target *target)
@@ -235,7 +276,10 @@ void target_receive(struct target *target, const struct ibv_wc *completion)
 {
 	struct operation *operation = next_to_receive(target);
 
-	if (!operation || completion->wr_id != work_id(target->index, operation->number)) {
+	if (target->pool && !pool_claim(target->pool, completion->wr_id, target->failure))
+		return;
+	if (!operation ||
+	    (!target->pool && completion->wr_id != work_id(target->index, operation->number))) {
 		failure_set(target->failure,
 			    "queue pair %u: receive %#" PRIx64 " completed out of turn",
 			    target->index, completion->wr_id);
@@ -244,6 +288,8 @@ void target_receive(struct target *target, const struct ibv_wc *completion)
 	if (!describes(completion, operation))
 		blame(target, operation, "another message came in its place: opcode %d, %u bytes",
 		      completion->opcode, completion->byte_len);
+	else if (target->pool)
+		take_from_pool(target, operation, completion->wr_id);
 	operation->received = true;
 	target->receives_posted--;
 }

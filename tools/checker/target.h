@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "tools/checker/script.h"
+#include "tools/checker/pool.h"
 
 struct target {
 	/* Set by the owner. The operations in the script's window are those the peer may send. */
@@ -18,6 +18,8 @@ struct target {
 	uint32_t lkey;
 	uint64_t shift; /* from a pointer into the memory to its address in work requests */
 	bool lenient, reordered;
+	struct pool *pool;	 /* or NULL */
+	unsigned int share;	 /* of the pool: how many receives the peer may count on at once */
 	uint64_t peer_completed; /* the peer has seen the operations below this number complete */
 
 	uint64_t next_to_post, next_to_receive; /* operation numbers */
@@ -28,6 +30,9 @@ struct target {
 
 /* Checks what has arrived and makes room for more. Returns whether anything had. */
 bool target_poll(struct target *target, uint64_t now);
+
+/* The peer may send the operations below this number. */
+uint64_t target_credit(const struct target *target);
 
 void target_receive(struct target *target, const struct ibv_wc *completion);
 
