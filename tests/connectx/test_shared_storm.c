@@ -1,0 +1,104 @@
+/* Storms of faults for shared receive queues and UC, from several threads. */
+#include <stdio.h>
+
+#include "tests/connectx/storm.h"
+
+#define FAULTS_FOR_MODE (LONG_SET ? 200 : NIC_FAULTS)
+#define FAULTS_FOR_QUIRK (LONG_SET ? 50 : NIC_FAULTS / 2)
+
+#define THREADED_LOAD(...) NIC_LOAD("--threads=2", __VA_ARGS__)
+#define SHARED_LOAD THREADED_LOAD("--receives=32")
+/* Long messages, so that the one receive is mostly half filled when a fault comes. */
+#define SCARCE_LOAD THREADED_LOAD("--receives=1", "--min-size=32768")
+#define UNRELIABLE_LOAD(...)                                                             \
+	THREADED_LOAD("--unreliable", "--mix=send,send-immediate,write,write-immediate", \
+		      __VA_ARGS__)
+
+static void in_each_mode(const char *const *load)
+{
+	nics_begin(FOUR_RAILS, ROCE);
+	storm(load, NULL, "PSN", FAULTS_FOR_MODE);
+	nics_begin(FOUR_RAILS, INFINIBAND);
+	storm(load, NULL, "count", FAULTS_FOR_MODE);
+	nics_begin(FOUR_RAILS, STRINGS("--quirk=reordering"));
+	storm(load, "TANDEM_MODE=staged", "staged", FAULTS_FOR_MODE);
+}
+
+static void one_queue_for_all(void)
+{
+	in_each_mode(SHARED_LOAD);
+}
+
+static void one_receive_for_all(void)
+{
+	in_each_mode(SCARCE_LOAD);
+}
+
+/* UC is always staged. The lines name the mode of the path. */
+static void unreliable(void)
+{
+	nics_begin(FOUR_RAILS, ROCE);
+	storm(UNRELIABLE_LOAD("--starve=0"), NULL, "PSN", FAULTS_FOR_MODE);
+	nics_begin(FOUR_RAILS, INFINIBAND);
+	storm(UNRELIABLE_LOAD("--receives=32"), NULL, "count", FAULTS_FOR_MODE);
+}
+
+static void under_each_quirk(void)
+{
+	static const struct {
+		const char *quirk, *mode;
+	} rows[] = {
+		{ "lost-shared-receive", "PSN" },
+		{ "lost-successes", "PSN" },
+		{ "no-flush", "PSN" },
+		{ "no-reset", "PSN" },
+		{ "stale-psn", "count" },
+		{ "reused-keys", "PSN" },
+		{ "pci-match", "PSN" },
+		{ "foreign-gids", "PSN" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(rows); i++) {
+		const char *quirk = formatted("--quirk=%s", rows[i].quirk);
+
+		printf("  %s\n", rows[i].quirk);
+		nics_begin(FOUR_RAILS, STRINGS(quirk, "--command-time=200"));
+		storm(SHARED_LOAD, NULL, rows[i].mode, FAULTS_FOR_QUIRK);
+		if (!LONG_SET)
+			continue;
+		nics_begin(FOUR_RAILS, STRINGS(quirk, "--command-time=200"));
+		storm(UNRELIABLE_LOAD("--receives=32"), NULL, rows[i].mode, FAULTS_FOR_QUIRK);
+	}
+}
+
+static void the_only_receive_is_dropped_half_filled(void)
+{
+	nics_begin(FOUR_RAILS, STRINGS("--quirk=lost-shared-receive", "--rate=2000"));
+	storm(SCARCE_LOAD, NULL, "PSN", FAULTS_FOR_QUIRK);
+}
+
+/* The server's threads are on two NICs, and a cut moves only some of the client's queue pairs. */
+static void a_queue_is_divided_between_nics(void)
+{
+	static const char *const receives[] = { "--receives=32", "--receives=1" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(receives); i++) {
+		nics_begin(ONE_FABRIC, ROCE);
+		storm(THREADED_LOAD(receives[i], "--server-devices=mlx5_0,mlx5_1"), NULL, "PSN",
+		      FAULTS_FOR_QUIRK);
+	}
+}
+
+static const struct test_case cases[] = {
+	TEST_CASE(one_queue_for_all),
+	TEST_CASE(one_receive_for_all),
+	TEST_CASE(a_queue_is_divided_between_nics),
+	TEST_CASE(unreliable),
+	TEST_CASE(under_each_quirk),
+	TEST_CASE(the_only_receive_is_dropped_half_filled),
+};
+
+int main(int argc, char **argv)
+{
+	return test_main(argc, argv, cases, ARRAY_SIZE(cases));
+}
