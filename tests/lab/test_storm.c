@@ -8,12 +8,11 @@
 /* Little, so that each fault comes soon after the last repair. */
 #define SIGN_OF_TRAFFIC (64 * KIB)
 /*
- * A sender that outruns the bounce buffers is made to resend, which rxe gets wrong for READs and
- * atomics. So the load that has those fits in the buffers. The other has late receives, which
- * leave messages parked when the faults come.
+ * A late receive makes the sender resend, which rxe gets wrong for READs and atomics. So the load
+ * that has those has no late receive.
  */
 #define SHARED_LOAD LAB_LOAD("--shared", "--depth=8", "--max-size=24000")
-#define PARKING_LOAD \
+#define STARVED_LOAD \
 	LAB_LOAD("--shared", "--starve=20", "--mix=send,send-immediate,write,write-immediate")
 
 /* The first of the two NIC rails to carry traffic from now on. */
@@ -89,7 +88,7 @@ static void shared_receive_queues_come_to_no_harm(void)
 {
 	for (const struct lab_mode *mode = lab_modes; mode < lab_modes + LAB_MODES; mode++) {
 		storm(mode, SHARED_LOAD, lab_is_long() ? FAULTS : LAB_CUTS / 2);
-		storm(mode, PARKING_LOAD, lab_is_long() ? FAULTS : LAB_CUTS / 2);
+		storm(mode, STARVED_LOAD, lab_is_long() ? FAULTS : LAB_CUTS / 2);
 	}
 }
 
@@ -147,7 +146,7 @@ static void tcp_is_the_last_resort(void)
 			return;
 		to_tcp_and_back(mode, LAB_LOAD("--starve=0"), LAB_DROP, LAB_DOWN);
 		to_tcp_and_back(mode, LAB_LOAD("--starve=0"), LAB_DROP_OUTGOING, LAB_DROP_RC);
-		to_tcp_and_back(mode, PARKING_LOAD, LAB_DROP, LAB_UNPLUG);
+		to_tcp_and_back(mode, STARVED_LOAD, LAB_DROP, LAB_UNPLUG);
 	}
 }
 
