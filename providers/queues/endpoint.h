@@ -74,7 +74,8 @@ struct endpoint {
 	_Atomic bool wants_receives; /* pushed to its channel as they are posted */
 	uint64_t key_checked; /* one more than the last request for which a remote key was asked
 				 anew */
-	unsigned int stalls;  /* in a row; each doubles the time that the next is given */
+	uint64_t flushed_by_itself; /* likewise, for the last that its NIC may have refused so */
+	unsigned int stalls;	    /* in a row; each doubles the time that the next is given */
 
 	/* A channel that takes posts of 1 to @direct_size bytes directly. With a size of 0, none
 	 * does. */

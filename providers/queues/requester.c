@@ -204,6 +204,6 @@ void requester_reset(struct endpoint *endpoint)
 	endpoint->completed = 0;
 	endpoint->retired = 0;
 	endpoint->rnr_count = endpoint->stalls = 0;
-	endpoint->key_checked = 0;
+	endpoint->key_checked = endpoint->flushed_by_itself = 0;
 	endpoint->may_send = false;
 }

@@ -79,7 +79,8 @@ static bool lend_to(struct shared_queue *queue, struct borrower *borrower, uint3
 
 void shared_queue_lend(struct shared_queue *queue)
 {
-	while (!list_empty(&queue->borrowers)) {
+	/* In the child of a fork, the NICs' queues are the parent's. */
+	while (!list_empty(&queue->borrowers) && !loop_abandoned(queue->loop)) {
 		bool alone = queue->borrowers.next == queue->borrowers.previous;
 
 		if (!lend_to(queue, poorest(queue), alone ? UINT32_MAX : 1) || alone)

@@ -55,6 +55,7 @@ struct shared_queue {
 	/* UD and UC, which would drop a message while its receive is being fetched from a NIC. */
 	unsigned int unreliable_users;
 	void *attachments[MAX_HOST_RAILS]; /* each rail's own, by its index */
+	unsigned int failed_audits;	   /* theirs, too */
 
 	uint64_t taken; /* from the ring */
 	uint8_t *slots;

@@ -23,7 +23,7 @@ void qp_connection_push(struct qp_connection *owner)
 {
 	struct connection *connection = &owner->connection;
 
-	if (connection->channel_state == CHANNEL_STARTED)
+	if (connection->channel_state >= CHANNEL_STARTED)
 		CALL_IF_OFFERED(connection->channel, push_receives);
 	if (!log_busy(connection->log))
 		return;

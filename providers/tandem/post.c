@@ -288,7 +288,7 @@ int post_srq_recv(struct ibv_srq *verbs, struct ibv_recv_wr *wr, struct ibv_recv
 
 	/* Pairs with shared_queue_join(). Once this returns, the client may tell a peer to send. */
 	atomic_thread_fence(memory_order_seq_cst);
-	if (srq->queue.lending && !loop_abandoned(engine_loop(engine))) {
+	if (srq->queue.lending) {
 		if (!progress_try(&engine->progress))
 			engine_lock(engine);
 		shared_queue_lend(&srq->queue);

@@ -1,4 +1,5 @@
 /* A NIC whose firmware is dead flushes nothing, and cannot say what it has executed. */
+#include <infiniband/verbs.h>
 #include <string.h>
 
 #include "common/clock.h"
@@ -12,20 +13,24 @@ static bool either_has(const char *text)
 	       strstr(process_errors(scenario.job.server), text);
 }
 
-/* Host a sends WRITEs and SENDs all the time, so some are in doubt. */
+/* Its WRITEs wait for nothing from host b, so some are always in doubt. */
 static void requests_in_doubt_fail_with_the_cause(void)
 {
 	for (const char *const *options = STRINGS("--ports=1", "--infiniband"); *options;
 	     options++) {
 		nics_begin(FOUR_RAILS, STRINGS(*options));
-		nics_start_load(NIC_LOAD("--mix=write,send,write-immediate"), NULL);
+		nics_start(
+			&(struct nic_side){ .arguments = STRINGS("ib_write_bw", "--ib-dev=mlx5_0",
+								 "-F", "-N", "--iters=1000000") });
+		EXPECT(nics_carry(0, 4 * MIB));
 		nics_device(HOST_B, 0)->died_at = clock_now();
 		EXPECT(job_wait(&scenario.job, LIMIT) > 0);
 		EXPECT(process_wait(scenario.job.client, LIMIT) > 0);
 		EXPECT(process_wait(scenario.job.server, LIMIT) > 0);
 		CHECK_CONTAINS(process_errors(scenario.job.client), "tandem: failed: ");
 		CHECK_CONTAINS(process_errors(scenario.job.client), UNKNOWN);
-		CHECK_CONTAINS(process_output(scenario.job.client), "retry counter exceeded");
+		CHECK_CONTAINS(process_errors(scenario.job.client),
+			       formatted("status %d", IBV_WC_RETRY_EXC_ERR));
 		EXPECT(either_has("rail mlx5_0 is given up"));
 	}
 }

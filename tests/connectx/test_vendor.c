@@ -245,6 +245,35 @@ static void a_key_that_is_given_out_again_reaches_its_new_region(void)
 	pair_close(&pair);
 }
 
+/* One at a time, they would take twice as long as the test waits for a completion. */
+static void the_keys_of_waiting_requests_are_fetched_together(void)
+{
+	struct nic_host *host = inside_begin(0);
+	struct options options = defaults;
+	struct region regions[200];
+	struct request request;
+
+	options.cap.max_send_wr = ARRAY_SIZE(regions);
+	pair_open(&pair, &options);
+	leave_home();
+	for (size_t i = 0; i < ARRAY_SIZE(regions); i++)
+		regions[i] = zero_based();
+	host->settings.delay = 50 * MILLISECOND;
+	for (size_t i = 0; i < ARRAY_SIZE(regions); i++) {
+		request_init(&request, &pair.requester, IBV_WR_RDMA_WRITE, i, 8 * i, 8);
+		request_aim(&request, (struct ibv_sge){ 0, 8, regions[i].mr->rkey });
+		request.send.send_flags = i == ARRAY_SIZE(regions) - 1 ? IBV_SEND_SIGNALED : 0;
+		request_post(&request);
+	}
+	EXPECT_SEND(&pair.requester, ARRAY_SIZE(regions) - 1, IBV_WC_SUCCESS);
+	host->settings.delay = 0;
+	for (size_t i = 0; i < ARRAY_SIZE(regions); i++) {
+		REQUIRE_OK(memcmp(regions[i].bytes, pair.requester.memory.bytes + 8 * i, 8));
+		region_close(&regions[i]);
+	}
+	pair_close(&pair);
+}
+
 static void a_region_is_pinned_twice_at_most_while_keys_are_held(void)
 {
 	struct nic_host *host = inside_begin(QUIRK(REUSED_KEYS));
@@ -351,6 +380,7 @@ static const struct test_case cases[] = {
 	TEST_CASE(a_send_queue_may_be_deeper_than_the_nics),
 	TEST_CASE(ece_is_agreed_on_without_selective_repeat),
 	TEST_CASE(a_key_that_is_given_out_again_reaches_its_new_region),
+	TEST_CASE(the_keys_of_waiting_requests_are_fetched_together),
 	TEST_CASE(a_region_is_pinned_twice_at_most_while_keys_are_held),
 	TEST_CASE(a_halt_forgets_no_receive_whose_sender_then_leaves),
 	TEST_CASE(a_halt_at_any_moment_of_connecting_needs_no_receipt),

@@ -162,9 +162,9 @@ void tell_nic_datagram(void)
 		issue(&blank.channel);
 	datagram = make_datagram();
 	/* To answer for a key that exists, the NIC would register its region. */
-	if (datagram.kind == DATAGRAM_KEY_QUERY &&
-	    regions_find(qp->endpoint.regions, datagram.key.key))
-		return;
+	for (int i = 0; datagram.kind == DATAGRAM_KEY_QUERY && i < QUERIED_KEYS; i++)
+		if (regions_find(qp->endpoint.regions, datagram.keys.asked[i]))
+			return;
 	if (choose(4) == 3 && damage(&datagram, sizeof(datagram)))
 		tell_forgery(&datagram);
 	else

@@ -340,6 +340,27 @@ static void long_read_before_an_error_still_succeeds(void)
 	pair_close(&pair);
 }
 
+/* As UCX's fence does, with a key that it has made up. */
+static void queue_pair_that_refuses_its_own_request_fails(void)
+{
+	struct ibv_context *context = device_open();
+	struct ibv_async_event event;
+	struct request request;
+	struct end end;
+
+	end_open(&end, context, &defaults);
+	end_raise(&end, IBV_QPS_RTS);
+	request_init(&request, &end, IBV_WR_RDMA_READ, 1, 0, 8);
+	request.send.wr.rdma.rkey = 0xff;
+	request_post(&request);
+	EXPECT_SEND(&end, 1, IBV_WC_WR_FLUSH_ERR);
+	REQUIRE_EQUAL(end_state(&end), IBV_QPS_ERR);
+	while (is_readable(context->async_fd, 0) && !ibv_get_async_event(context, &event))
+		ibv_ack_async_event(&event);
+	end_close(&end);
+	device_close(context);
+}
+
 static const struct test_case cases[] = {
 	TEST_CASE(flawed_target_is_a_remote_access_error),
 	TEST_CASE(flawed_receive_is_a_protection_error_at_the_responder),
@@ -350,6 +371,7 @@ static const struct test_case cases[] = {
 	TEST_CASE(unaligned_atomic_is_an_invalid_request),
 	TEST_CASE(least_rights_and_exact_bounds_suffice),
 	TEST_CASE(long_read_before_an_error_still_succeeds),
+	TEST_CASE(queue_pair_that_refuses_its_own_request_fails),
 };
 
 int main(int argc, char **argv)

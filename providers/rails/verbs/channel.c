@@ -64,6 +64,13 @@ static void announce(struct task *task)
 	}
 }
 
+void channel_flush_devices(const struct verbs_channel *channel)
+{
+	domain_flush(channel->domain);
+	if (channel->srq && channel->srq->domain != channel->domain)
+		domain_flush(channel->srq->domain);
+}
+
 static void push(struct task *task)
 {
 	verbs_push_sends(&container_of(task, struct verbs_channel, push)->channel);
@@ -85,6 +92,8 @@ void channel_await_answer(struct verbs_channel *channel)
 
 void channel_answered(struct verbs_channel *channel)
 {
+	if (!channel->issuing)
+		return;
 	timer_cancel(channel->rail->rail.loop, &channel->resend);
 	channel->resend_interval = FIRST_RESEND;
 	if (channel->channel.endpoint->log.answers_due)
@@ -92,7 +101,7 @@ void channel_answered(struct verbs_channel *channel)
 	task_defer(channel->rail->rail.loop, &channel->push);
 }
 
-/* While a fence is under way, this timer is the fence's. */
+/* This timer also ends a wait before the first request. During a fence it is the fence's. */
 static void resend(struct timer *timer)
 {
 	struct verbs_channel *channel = container_of(timer, struct verbs_channel, resend);
@@ -102,6 +111,7 @@ static void resend(struct timer *timer)
 		return;
 	}
 	channel->resend_interval = MIN(2 * channel->resend_interval, LONGEST_RESEND);
+	channel->issuing = true;
 	atomics_resend(channel);
 	verbs_push_sends(&channel->channel);
 }
@@ -317,14 +327,23 @@ void verbs_start_channel(struct channel *base, struct position resume)
 void verbs_resume_channel(struct channel *base)
 {
 	struct verbs_channel *channel = verbs_channel_of(base);
-	struct log *log = &base->endpoint->log;
+	struct endpoint *endpoint = base->endpoint;
+	struct log *log = &endpoint->log;
 
 	if (is_staged(channel))
 		framer_resume(&channel->framer);
 	else
 		log_restart_send(log);
-	channel->issuing = true;
 	channel->replay_end = log->begun;
+	/* The peer needs a moment to fetch a receive from its other NIC. */
+	if (channel->remote.shared && endpoint->rnr_count &&
+	    endpoint->rnr_number == log->answered && log_busy(log)) {
+		timer_set(channel->rail->rail.loop, &channel->resend,
+			  clock_now() +
+				  (MILLISECOND << MIN(endpoint->rnr_count - 1, MOST_DOUBLINGS)));
+		return;
+	}
+	channel->issuing = true;
 	task_defer(channel->rail->rail.loop, &channel->push);
 }
 
@@ -333,8 +352,13 @@ void verbs_update_channel(struct channel *base)
 	struct verbs_channel *channel = verbs_channel_of(base);
 
 	channel_set_direct(channel, false);
-	if (channel->started && !channel->fencing && !channel->fault && !wire_update(channel))
+	if (!channel->started)
+		return;
+	if (!channel->fencing && !channel->fault && !wire_update(channel))
 		channel_fail(channel, CAUSE_CHANNEL_FAILED);
+	/* It must not go on under the old rights. */
+	if (channel->fencing || channel->fault)
+		channel_halt(channel);
 }
 
 static void wreck(struct verbs_channel *channel)

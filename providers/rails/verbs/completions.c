@@ -33,6 +33,22 @@ static bool key_may_be_stale(struct verbs_channel *channel, uint64_t number)
 	return true;
 }
 
+/*
+ * A queue pair that is connected to itself and refuses a request flushes that with the rest. Once
+ * may be a port going down; twice, it is the request.
+ */
+static bool refuses_itself(struct verbs_channel *channel, uint64_t number)
+{
+	struct endpoint *endpoint = channel->channel.endpoint;
+	bool again = endpoint->flushed_by_itself == number + 1;
+
+	if (channel->step != FENCE_UNBEGUN || channel->remote.id != channel->own.id ||
+	    channel->remote.first_psn != channel->own.first_psn)
+		return false;
+	endpoint->flushed_by_itself = number + 1;
+	return again;
+}
+
 /* Only a queue pair's first error says anything; the rest is its flush. */
 static void send_failed(struct verbs_channel *channel, uint64_t number, enum ibv_wc_status status)
 {
@@ -41,7 +57,9 @@ static void send_failed(struct verbs_channel *channel, uint64_t number, enum ibv
 
 	channel->errored = true;
 	channel_set_direct(channel, false);
-	if (!is_clients_error(status) || is_staged(channel)) {
+	if (is_staged(channel) ||
+	    !(status == IBV_WC_WR_FLUSH_ERR ? refuses_itself(channel, number) :
+					      is_clients_error(status))) {
 		channel_fail(channel, status == IBV_WC_RETRY_EXC_ERR ? CAUSE_DATA_STUCK :
 								       CAUSE_CHANNEL_FAILED);
 		return;
@@ -52,6 +70,8 @@ static void send_failed(struct verbs_channel *channel, uint64_t number, enum ibv
 	/* Only its fence will tell whether the peer's whole queue was empty. */
 	if (status == IBV_WC_RNR_RETRY_EXC_ERR && channel->remote.shared) {
 		channel->turned_away = number;
+		endpoint->rnr_count = endpoint->rnr_number == number ? endpoint->rnr_count + 1 : 1;
+		endpoint->rnr_number = number;
 		channel_fail(channel, CAUSE_SHARED_QUEUE);
 		requester_complete(endpoint);
 		return;
@@ -126,7 +146,7 @@ static void note_receive(struct verbs_channel *channel, struct ibv_wc *wc)
 	responder_reached(channel->channel.endpoint);
 	/* A client flushes its GPU by a READ through the home NIC, which orders nothing here. */
 	if (channel->channel.endpoint->home != &channel->rail->rail)
-		domain_flush(channel->domain);
+		channel_flush_devices(channel);
 }
 
 /* rxe names the first two errors by what the requester gets. */
@@ -191,7 +211,7 @@ static void handle(struct ibv_wc *wc)
 		srq_unmatched(wc);
 		return;
 	}
-	if (channel->flushed)
+	if (channel->step == FENCE_RECEIPTS)
 		return; /* its fence ran out of time, and its endpoint may be gone */
 	switch (kind) {
 	case WORK_NEXT:

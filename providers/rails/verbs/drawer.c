@@ -129,13 +129,20 @@ static void audit(struct timer *timer)
 		return;
 	oldest = borrower->count ? list_first(&borrower->loans, struct shared_receive, node) : NULL;
 	if (drawer->audit_start && oldest && oldest->serial < drawer->overdue_below) {
-		if (clock_now() - drawer->audit_start >=
-		    AUDIT_TIME + longest_transfer(oldest->receive.length))
-			srq_call_in(borrower);
-		else
+		/* Its SEND may only be slow, and starts over after each wrong suspicion. */
+		uint64_t allowance = (AUDIT_TIME + longest_transfer(oldest->receive.length))
+				     << MIN(srq->queue->failed_audits, MOST_DOUBLINGS);
+
+		if (clock_now() - drawer->audit_start < allowance) {
 			audit_at(srq, clock_now() + AUDIT_TIME);
+			return;
+		}
+		srq->queue->failed_audits++;
+		srq_call_in(borrower);
 		return;
 	}
+	if (drawer->audit_start && srq->queue->failed_audits)
+		srq->queue->failed_audits--;
 	drawer->audit_start = 0;
 	borrower->doubted = oldest && drawer->doubted_anew;
 	if (!srq->started.count || !oldest)

@@ -3,6 +3,9 @@
  * responder's hands. It ends when both queues have flushed, and only then are the counters read.
  * A queue pair on a shared queue has no receives to flush, and ends with an event instead.
  * Successes that come before the flushes are the client's.
+ *
+ * The move and the reading are firmware commands. Workers give them, side by side and without the
+ * lock, unless the caller waits for the fence anyway.
  */
 #include <sched.h>
 #include <string.h>
@@ -20,6 +23,8 @@
 #define SETTLING_TIME MILLISECOND
 /* How long it takes to learn that a NIC raises no event for the last shared receive. */
 #define FIRST_SETTLING_TIME (200 * MILLISECOND)
+/* A flush that is this late is asked for again, by another move. */
+#define NUDGE_INTERVAL (50 * MILLISECOND)
 #define RECEIPTS_INTERVAL (20 * MILLISECOND)
 
 _Static_assert(sizeof(struct tally) <= OPAQUE_SIZE, "it travels in a token");
@@ -45,18 +50,72 @@ static bool may_forget(const struct verbs_channel *channel)
 	return !channel->nic->traits.keeps_successes && !is_staged(channel);
 }
 
-void channel_halt(struct verbs_channel *channel)
+static void stop_lanes(struct job *job)
 {
-	if (channel->halted || channel->nic->unresponsive)
-		return;
-	if (may_forget(channel)) {
-		channel->halted_cleanly =
-			qp_read_psn(channel->lanes[LANE_MAIN], &channel->psn_at_halt);
+	struct verbs_channel *channel = container_of(job, struct verbs_channel, job);
+
+	channel->command_worked = true;
+	for (int lane = 0; lane < LANE_COUNT && channel->lanes[lane]; lane++)
+		channel->command_worked &= qp_stop(channel->lanes[lane]);
+}
+
+static void read_psn(struct job *job)
+{
+	struct verbs_channel *channel = container_of(job, struct verbs_channel, job);
+
+	channel->command_worked = qp_read_psn(channel->lanes[LANE_MAIN], &channel->psn_read);
+}
+
+static void commanded(struct job *job)
+{
+	channel_announce(container_of(job, struct verbs_channel, job));
+}
+
+/* Takes @step, unless that is under way. Returns whether it is over. */
+static bool command(struct verbs_channel *channel, enum fence_step step, void (*run)(struct job *),
+		    bool wait)
+{
+	bool alive = !channel->nic->dead;
+	struct job *job = &channel->job;
+
+	if (channel->step < step) {
+		channel->command_worked = false;
+		if (alive && wait)
+			run(job);
+		else if (alive)
+			job_submit(&channel->rail->fencer, job, run, commanded);
+		/* A fence that has begun goes first, so that its queue pair runs again soon. */
+		if (channel->step != FENCE_UNBEGUN)
+			job_hasten(job);
+		channel->step = step;
+	}
+	if ((alive || !job_cancel(job)) && wait)
+		job_finish(job);
+	return !job_busy(job);
+}
+
+/* Returns whether the NIC has had its say. */
+static bool halt(struct verbs_channel *channel, bool wait)
+{
+	if (channel->step > FENCE_HALT)
+		return true;
+	if (channel->step < FENCE_HALT && may_forget(channel)) {
+		if (!command(channel, FENCE_PREVIEW, read_psn, wait))
+			return false;
+		channel->halted_cleanly = channel->command_worked;
+		channel->psn_at_halt = channel->psn_read;
 		feeds_drain(channel);
 	}
-	channel->halted = true;
-	for (int lane = 0; lane < LANE_COUNT && channel->lanes[lane]; lane++)
-		channel->halted &= qp_stop(channel->lanes[lane]);
+	if (!command(channel, FENCE_HALT, stop_lanes, wait))
+		return false;
+	channel->halted = channel->command_worked;
+	channel->step = FENCE_FLUSH;
+	return true;
+}
+
+void channel_halt(struct verbs_channel *channel)
+{
+	halt(channel, true);
 }
 
 static uint64_t settling_time(const struct verbs_channel *channel)
@@ -70,20 +129,14 @@ static uint64_t settling_time(const struct verbs_channel *channel)
 
 static void begin(struct verbs_channel *channel)
 {
-	uint64_t now;
-
 	channel->fencing = true;
 	channel_set_direct(channel, false);
-	channel_halt(channel);
-	now = clock_now();
-	channel->fence_deadline = channel->halted ? now + FENCE_TIME : 0;
-	channel->settled_at = now + settling_time(channel);
 	feeds_set_impatient(channel, true);
 }
 
 /*
  * A marker is posted in ERR, where nothing can use it; if the queue is full, once the flush has
- * made room. rxe flushes it only on a second move. Returns whether all are posted.
+ * made room. Returns whether all are posted.
  */
 static bool post_markers(struct verbs_channel *channel)
 {
@@ -94,7 +147,8 @@ static bool post_markers(struct verbs_channel *channel)
 		if (!channel->marked[lane] && post_empty_receive(channel, lane, WORK_MARKER)) {
 			channel->marked[lane] = true;
 			channel->markers_due++;
-			qp_stop(channel->lanes[lane]);
+			if (!channel->nic->traits.flushes_unbidden)
+				qp_stop(channel->lanes[lane]);
 		}
 		all &= channel->marked[lane];
 	}
@@ -127,13 +181,12 @@ static bool has_flushed(struct verbs_channel *channel, uint64_t now)
 	return !sends_in_flight(channel) || channel->unsure_of_sends;
 }
 
-bool tally_update(struct verbs_channel *channel)
+void tally_update(struct verbs_channel *channel)
 {
 	const struct position *cursor = &channel->channel.endpoint->cursor.position;
 
 	channel->tally.next_atomic = cursor->number;
 	channel->tally.error = cursor->error;
-	return !channel->by_psn || qp_read_psn(channel->lanes[LANE_MAIN], &channel->tally.psn);
 }
 
 static void look_again_at(struct verbs_channel *channel, uint64_t time)
@@ -141,36 +194,63 @@ static void look_again_at(struct verbs_channel *channel, uint64_t time)
 	timer_set(channel->rail->rail.loop, &channel->resend, time);
 }
 
-/* Returns whether the NIC has done its part, or is given up. */
-static bool await_nic(struct verbs_channel *channel, uint64_t now)
+/* Returns whether it has come, or the NIC is given up. */
+static bool await_flush(struct verbs_channel *channel)
 {
-	bool flushed = has_flushed(channel, now);
 	struct nic *nic = channel->nic;
+	uint64_t now = clock_now();
 
-	if (!flushed && !nic->unresponsive && now < channel->fence_deadline) {
-		look_again_at(channel, now < channel->settled_at ? channel->settled_at :
-								   channel->fence_deadline);
-		return false;
+	if (!channel->settled_at) {
+		channel->settled_at = now + settling_time(channel);
+		channel->nudge_at = channel->settled_at + NUDGE_INTERVAL;
+		channel->fence_deadline = now + FENCE_TIME;
 	}
-	/* The other channels of such a NIC must not each wait as long again. */
-	if (!flushed && channel->halted && !nic->unresponsive) {
+	channel->tally.known = has_flushed(channel, now);
+	if (!channel->tally.known && channel->halted && !nic->unresponsive) {
+		if (now >= channel->nudge_at) {
+			stop_lanes(&channel->job);
+			channel->nudge_at = now + NUDGE_INTERVAL;
+		}
+		if (now < channel->fence_deadline) {
+			look_again_at(channel, now < channel->settled_at ? channel->settled_at :
+									   channel->nudge_at);
+			return false;
+		}
+		/* The other channels of such a NIC must not each wait as long again. */
 		nic_give_up(nic, "it does not flush its queue pairs");
 		rail_review_soon(channel->rail);
 	}
-	channel->tally.known = tally_update(channel) && flushed;
-	channel->lacks_receipts =
-		channel->tally.known && may_forget(channel) &&
-		!(channel->halted_cleanly && channel->tally.psn == channel->psn_at_halt);
 	timer_cancel(channel->rail->rail.loop, &channel->resend);
 	return true;
 }
 
+/* Returns whether the NIC has done its part, or is given up. */
+static bool await_nic(struct verbs_channel *channel, bool wait)
+{
+	struct tally *tally = &channel->tally;
+
+	if (!halt(channel, wait) || (channel->step == FENCE_FLUSH && !await_flush(channel)))
+		return false;
+	if (tally->known && channel->by_psn && !is_staged(channel)) {
+		if (!command(channel, FENCE_TALLY, read_psn, wait))
+			return false;
+		tally->known = channel->command_worked;
+		tally->psn = channel->psn_read;
+		feeds_drain(channel);
+	}
+	tally_update(channel);
+	channel->lacks_receipts = tally->known && may_forget(channel) &&
+				  !(channel->halted_cleanly && tally->psn == channel->psn_at_halt);
+	channel->step = FENCE_RECEIPTS;
+	return true;
+}
+
 /* Returns whether that is over. The connection bounds the wait, as it does for any step. */
-static bool await_receipts(struct verbs_channel *channel, uint64_t now)
+static bool await_receipts(struct verbs_channel *channel)
 {
 	if (channel->lacks_receipts && !channel->resend.when) {
 		receipts_ask(channel);
-		look_again_at(channel, now + RECEIPTS_INTERVAL);
+		look_again_at(channel, clock_now() + RECEIPTS_INTERVAL);
 	}
 	return !channel->lacks_receipts;
 }
@@ -183,7 +263,7 @@ static void finish(struct verbs_channel *channel)
 		channel->tally.withheld = srq_withheld(channel);
 		srq_stop(channel);
 	}
-	domain_flush(channel->domain);
+	channel_flush_devices(channel);
 	if (is_staged(channel))
 		framer_fence(&channel->framer, &channel->token);
 	else
@@ -197,12 +277,8 @@ static void finish(struct verbs_channel *channel)
 /* With @wait it cannot wait for the peer, which then finds out if receives are missing. */
 void fence_proceed(struct verbs_channel *channel, bool wait)
 {
-	uint64_t now = clock_now();
-
-	if (channel->fenced)
-		return;
-	channel->flushed = channel->flushed || await_nic(channel, now);
-	if (channel->flushed && (wait || await_receipts(channel, now)))
+	if (!channel->fenced && (channel->step == FENCE_RECEIPTS || await_nic(channel, wait)) &&
+	    (wait || await_receipts(channel)))
 		finish(channel);
 }
 

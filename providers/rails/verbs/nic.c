@@ -36,6 +36,7 @@ int nic_take_event(struct nic *nic)
 		last_receive_reached(nic, event.element.qp->qp_context);
 		break;
 	case IBV_EVENT_DEVICE_FATAL:
+		nic->dead = true;
 		nic_give_up(nic, "its driver reports a fatal error, such as dead firmware");
 		rail_review_soon(nic->rail);
 		break;

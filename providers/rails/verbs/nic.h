@@ -53,7 +53,7 @@ struct verbs_rail {
 	uint64_t collected_at;
 
 	/* What can block on a cut link does not hold up what a failover needs. */
-	struct worker builder, resolver, wrecker;
+	struct worker builder, fencer, resolver, wrecker;
 	struct table paths, channels;
 	uint32_t last_id;
 };
@@ -65,9 +65,10 @@ struct verbs_rail {
 
 /* What the probe has found a NIC to do. Zeroed, they promise nothing. */
 struct nic_traits {
-	bool by_psn;	      /* its PSN tells what it has executed */
-	bool keeps_successes; /* of receives, through a move to the error state */
-	bool flushes;	      /* its receives there, also one that is posted afterwards */
+	bool by_psn;	       /* its PSN tells what it has executed */
+	bool keeps_successes;  /* of receives, through a move to the error state */
+	bool flushes;	       /* its receives there, also one that is posted afterwards */
+	bool flushes_unbidden; /* that one, without a second move */
 };
 
 /* One opening of the device. It lasts until all that was made on it is gone. */
@@ -85,6 +86,7 @@ struct nic {
 	bool native;		  /* the keys of the regions whose home it is are its own */
 	bool direct_keys;	  /* and so are their local keys */
 	bool unresponsive;	  /* it has died, or a fence has run out of time */
+	bool dead;		  /* so it executes nothing, and takes no command */
 	uint16_t partition_index; /* for Tandem's own traffic */
 	__be16 partition_key;
 	bool probed;
@@ -208,6 +210,15 @@ struct wiring {
 /* Larger requests are always signaled, so that a long queue shows its progress. */
 #define SIGNALED_SIZE (4 * KIB)
 
+enum fence_step {
+	FENCE_UNBEGUN,
+	FENCE_PREVIEW, /* of the PSN, on a NIC that forgets */
+	FENCE_HALT,
+	FENCE_FLUSH,
+	FENCE_TALLY,
+	FENCE_RECEIPTS, /* the NIC has no more to say */
+};
+
 /* What a completion would say of a message. A wire format. */
 struct receipt {
 	uint32_t length;
@@ -252,13 +263,15 @@ struct verbs_channel {
 	uint64_t receives_pushed;
 
 	/* fence.c */
-	uint64_t settled_at, fence_deadline;
+	uint64_t settled_at, nudge_at, fence_deadline;
+	enum fence_step step;
 	unsigned int markers_due;
+	uint32_t psn_read, psn_at_halt;
+	bool command_worked; /* it and @psn_read are the job's */
 	bool marked[LANE_COUNT];
 	bool fence_asked; /* by failover */
-	bool halted, flushed, had_last_receive;
+	bool halted, had_last_receive;
 	bool halted_cleanly; /* with all polled that had arrived by @psn_at_halt */
-	uint32_t psn_at_halt;
 
 	/* receipts.c */
 	struct receipt *receipts; /* if the other end may need them */
@@ -288,6 +301,7 @@ struct verbs_channel {
 	struct ibv_mr *log_mr;	   /* for inline data that the NIC cannot take inline */
 	uint32_t unregistered_key; /* of a region that this rail has refused, and the errno */
 	int unregistered_error;
+	uint32_t queries_due;
 	uint32_t invalid_key; /* as the peer has said */
 	bool errored;	      /* a send has failed */
 	bool unsure_of_sends; /* a post has, so the last completion may never come */
@@ -350,6 +364,7 @@ enum datagram_kind {
 	DATAGRAM_REFUSED, /* the receiver's NIC has refused a request, and told only the sender */
 };
 
+#define QUERIED_KEYS 15
 #define WITHDRAWN_KEYS 30
 
 /* A wire format. */
@@ -369,9 +384,11 @@ struct datagram {
 			struct traffic_class traffic;
 		} hello;
 		struct {
-			uint32_t key, real, valid;
-			uint64_t serial; /* of the last withdrawal before it */
-		} key;
+			uint64_t serial; /* an answer's: of the last withdrawal before it */
+			uint32_t count;
+			uint32_t valid; /* a set of indexes */
+			uint32_t asked[QUERIED_KEYS], real[QUERIED_KEYS];
+		} keys;
 		struct {
 			uint64_t serial;
 			uint32_t count; /* with more than there is room for, all are to be forgotten
@@ -468,6 +485,9 @@ static inline unsigned int forced_signal(const struct request *request)
 
 	return forced ? IBV_SEND_SIGNALED : 0;
 }
+
+/* Of a wait, each time that it has proved too short. */
+#define MOST_DOUBLINGS 6
 
 /* Where only whole messages show, they may crawl: a thousand queue pairs can share one link. */
 static inline uint64_t longest_transfer(uint32_t length)
@@ -601,6 +621,8 @@ void verbs_update_channel(struct channel *base);
 void verbs_close_channel(struct channel *base);
 void channel_fail(struct verbs_channel *channel, enum cause cause);
 void channel_announce(struct verbs_channel *channel);
+/* domain_flush(), for all that it can write to. */
+void channel_flush_devices(const struct verbs_channel *channel);
 /* Its NIC is gone. */
 void channel_abandon(struct verbs_channel *channel);
 void channel_receive(struct verbs_channel *channel, const struct datagram *datagram);
@@ -621,8 +643,8 @@ void fence_proceed(struct verbs_channel *channel, bool wait);
 bool verbs_fence_channel(struct channel *base, struct token *token, bool wait);
 bool verbs_locate(struct channel *base, const struct token *token, struct position *position);
 
-/* Reads the responder's counters as they are now. Returns false if the NIC does not answer. */
-bool tally_update(struct verbs_channel *channel);
+/* Brings all of the responder's counters but the PSN up to date. */
+void tally_update(struct verbs_channel *channel);
 bool tally_locate(const struct verbs_channel *channel, const struct tally *tally,
 		  struct position *position);
 

@@ -244,14 +244,15 @@ void verbs_push_receives(struct channel *base)
 	struct ibv_sge list[MAX_SEGMENTS];
 	struct ibv_recv_wr *refused, wr = { .wr_id = work_id(channel, WORK_RECEIVE, 0) };
 
-	while (!channel->fencing && !channel->fault && !is_staged(channel) &&
-	       channel->receives_pushed != queue->posted) {
-		if (!describe_receive(channel, receive_queue_at(queue, channel->receives_pushed),
-				      &wr, list))
-			return;
-		if (ibv_post_recv(channel->lanes[LANE_MAIN], &wr, &refused))
+	/* Until it halts, the NIC would turn a message away, and the sender's client be told so. */
+	while (channel->step < FENCE_FLUSH && !is_staged(channel) &&
+	       channel->receives_pushed != queue->posted &&
+	       describe_receive(channel, receive_queue_at(queue, channel->receives_pushed), &wr,
+				list)) {
+		if (ibv_post_recv(channel->lanes[LANE_MAIN], &wr, &refused)) {
 			channel_fail(channel, CAUSE_CHANNEL_FAILED);
-		else
-			channel->receives_pushed++;
+			return;
+		}
+		channel->receives_pushed++;
 	}
 }

@@ -5,7 +5,8 @@
  *   - reports the PSN that its responder expects now; irdma repeats the one that it was given;
  *   - still delivers that receive; ionic reports it as flushed;
  *   - flushes its other receives, and one that is posted in the error state; ionic's flush stops
- *     once a receive has completed, and bnxt_re before rdma-core 47 refuses the post.
+ *     once a receive has completed, and bnxt_re before rdma-core 47 refuses the post;
+ *   - needs a second move to the error state for that, as rxe does.
  */
 #include "common/clock.h"
 #include "common/say.h"
@@ -103,19 +104,27 @@ static bool places_in_order(const struct probe *probe)
 	return probe->ethernet || ibv_query_qp_data_in_order(probe->qp, IBV_WR_RDMA_WRITE, 0) == 1;
 }
 
+static bool is_flushed(struct ibv_qp *qp, enum receive_id id, int naps)
+{
+	struct ibv_wc wc;
+
+	return await(qp->recv_cq, naps, &wc) && wc.wr_id == id;
+}
+
 static void watch_fence(struct probe *probe)
 {
 	struct ibv_qp *qp = probe->qp;
 	struct ibv_wc wc;
 	bool delivered;
 
-	probe->traits.flushes = post_receive(qp, MARKER);
-	qp_stop(qp); /* rxe flushes only on a move */
 	delivered = await(qp->recv_cq, NAPS_FOR_FLUSH, &wc) && wc.wr_id == UNPOLLED;
 	probe->traits.keeps_successes = delivered && wc.status == IBV_WC_SUCCESS;
-	probe->traits.flushes &= delivered;
-	for (uint64_t id = UNUSED_RECEIVE; id < RECEIVES && probe->traits.flushes; id++)
-		probe->traits.flushes = await(qp->recv_cq, NAPS_FOR_FLUSH, &wc) && wc.wr_id == id;
+	if (!delivered || !is_flushed(qp, UNUSED_RECEIVE, NAPS_FOR_FLUSH) ||
+	    !post_receive(qp, MARKER))
+		return;
+	probe->traits.flushes_unbidden = is_flushed(qp, MARKER, NAPS_FOR_FLUSH / 5);
+	probe->traits.flushes = probe->traits.flushes_unbidden ||
+				(qp_stop(qp) && is_flushed(qp, MARKER, NAPS_FOR_FLUSH));
 }
 
 /* Returns false if the queue pair does not get as far as the fence. */

@@ -230,10 +230,12 @@ static int wake(struct rail *base)
 	 * for. */
 	error = worker_create(&rail->builder, base->loop, 1)				?:
 			worker_create(&rail->resolver, base->loop, MOST_WORKER_THREADS) ?:
+			worker_create(&rail->fencer, base->loop, MOST_WORKER_THREADS)	?:
 			worker_create(&rail->wrecker, base->loop, 1);
 	if (error) {
 		worker_destroy(&rail->builder);
 		worker_destroy(&rail->resolver);
+		worker_destroy(&rail->fencer);
 		return error;
 	}
 	rail->awake = true;
@@ -288,6 +290,7 @@ static void destroy(struct rail *base)
 	timer_cancel(base->loop, &rail->review);
 	worker_destroy(&rail->builder);
 	worker_destroy(&rail->resolver);
+	worker_destroy(&rail->fencer);
 	worker_destroy(&rail->wrecker);
 	table_destroy(&rail->paths);
 	table_destroy(&rail->channels);

@@ -1,19 +1,61 @@
 /*
- * The peer's keys on a backup. A requester asks for one when it first needs it, and keeps the
- * answer. NICs give a key out again, mlx5 at once, so the owner withdraws an answer when its region
- * is deregistered; and until that is confirmed, it gives the client's key to no other region.
+ * The peer's keys on a backup. When a requester first needs one, it asks for those of all the
+ * requests that wait, and keeps the answers. NICs give a key out again, mlx5 at once, so the owner
+ * withdraws an answer when its region is deregistered; and until that is confirmed, it gives the
+ * client's key to no other region.
  */
+#include <string.h>
+
 #include "common/clock.h"
 #include "providers/rails/verbs/nic.h"
 
 #define MOST_REMOTE_KEYS 65536
 /* A table cannot hold NULL, and a real key may be 0. */
 #define KEY_IS_THERE (UINT64_C(1) << 32)
+/* How far into the log one round of queries looks. */
+#define LOOKAHEAD (8 * QUERIED_KEYS)
 #define FIRST_REMINDER (10 * MILLISECOND)
+
+static bool is_unknown(const struct verbs_channel *channel, const struct request *request)
+{
+	return !operation_is_send(request->operation) && !operation_is_atomic(request->operation) &&
+	       request->length && request->remote_key &&
+	       !table_find(&channel->path->keys, request->remote_key);
+}
+
+static bool is_among(const uint32_t *keys, uint32_t count, uint32_t key)
+{
+	while (count && keys[count - 1] != key)
+		count--;
+	return count;
+}
+
+static void ask_for_keys(struct verbs_channel *channel)
+{
+	const struct log *log = &channel->channel.endpoint->log;
+	uint64_t end = MIN(log_posted(log), log->next + LOOKAHEAD);
+	uint32_t keys[LOOKAHEAD], count = 0;
+
+	for (uint64_t number = log->next; channel->path && number < end; number++) {
+		const struct request *request = log_at(log, number);
+
+		if (is_unknown(channel, request) && !is_among(keys, count, request->remote_key))
+			keys[count++] = request->remote_key;
+	}
+	channel->queries_due = 0;
+	for (uint32_t i = 0; i < count; i += QUERIED_KEYS) {
+		struct datagram query = { .kind = DATAGRAM_KEY_QUERY };
+
+		query.keys.count = MIN(count - i, QUERIED_KEYS);
+		memcpy(query.keys.asked, keys + i, query.keys.count * sizeof(*keys));
+		channel_send(channel, &query);
+		channel->queries_due++;
+	}
+	channel_await_answer(channel);
+}
 
 enum lookup key_remote(struct verbs_channel *channel, uint32_t key, uint32_t *real)
 {
-	struct datagram query = { .kind = DATAGRAM_KEY_QUERY };
 	uintptr_t known;
 
 	*real = channel->remote.native ? key : 0;
@@ -26,28 +68,37 @@ enum lookup key_remote(struct verbs_channel *channel, uint32_t key, uint32_t *re
 	if (known)
 		return KEY_FOUND;
 
-	if (!channel->resend.when) {
-		query.key.key = key;
-		channel_send(channel, &query);
-		channel_await_answer(channel);
-	}
+	if (!channel->resend.when)
+		ask_for_keys(channel);
 	return KEY_AWAITED;
 }
 
 void key_learnt(struct verbs_channel *channel, const struct datagram *answer)
 {
+	const struct log *log = &channel->channel.endpoint->log;
 	struct verbs_path *path = channel->path;
-	uint32_t key = answer->key.key;
 
 	if (path->keys.count >= MOST_REMOTE_KEYS)
 		table_destroy(&path->keys);
-	/* One that a withdrawal has overtaken is asked for again. */
-	if (!answer->key.valid)
-		channel->invalid_key = key;
-	else if (key && !table_find(&path->keys, key) && answer->key.serial >= path->serial_heard)
-		table_insert(&path->keys, key,
-			     (void *)(uintptr_t)(KEY_IS_THERE | answer->key.real));
-	channel_answered(channel);
+	for (uint32_t i = 0; i < MIN(answer->keys.count, QUERIED_KEYS); i++) {
+		uint32_t key = answer->keys.asked[i];
+		bool valid = answer->keys.valid >> i & 1;
+
+		/* Any other invalid one is asked for again; so is one that a withdrawal overtook.
+		 */
+		if (!valid && log->next < log_posted(log) &&
+		    key == log_at(log, log->next)->remote_key)
+			channel->invalid_key = key;
+		if (valid && key && !table_find(&path->keys, key) &&
+		    answer->keys.serial >= path->serial_heard)
+			table_insert(&path->keys, key,
+				     (void *)(uintptr_t)(KEY_IS_THERE | answer->keys.real[i]));
+	}
+	channel->queries_due -= !!channel->queries_due;
+	if (!channel->queries_due)
+		channel_answered(channel);
+	else
+		task_defer(channel->rail->rail.loop, &channel->push);
 }
 
 void keys_forget(struct verbs_path *path, const struct datagram *withdrawal)
@@ -109,16 +160,20 @@ void key_queried(struct verbs_channel *channel, const struct datagram *query)
 {
 	struct regions *regions = (struct regions *)channel->channel.endpoint->regions;
 	struct datagram answer = { .kind = DATAGRAM_KEY };
-	const struct ibv_mr *mr;
-	enum lookup result = key_look_up(channel, query->key.key, &mr);
 
-	if (result == KEY_AWAITED ||
-	    (result == KEY_FOUND && !note_told(channel->path, regions, query->key.key)))
-		return;
-	answer.key.key = query->key.key;
-	answer.key.valid = result == KEY_FOUND;
-	answer.key.real = result == KEY_FOUND ? mr->rkey : 0;
-	answer.key.serial = channel->path->told.serial;
+	for (; answer.keys.count < MIN(query->keys.count, QUERIED_KEYS); answer.keys.count++) {
+		uint32_t i = answer.keys.count, key = query->keys.asked[i];
+		const struct ibv_mr *mr;
+		enum lookup result = key_look_up(channel, key, &mr);
+
+		if (result == KEY_AWAITED ||
+		    (result == KEY_FOUND && !note_told(channel->path, regions, key)))
+			return;
+		answer.keys.asked[i] = key;
+		answer.keys.valid |= (result == KEY_FOUND) << i;
+		answer.keys.real[i] = result == KEY_FOUND ? mr->rkey : 0;
+	}
+	answer.keys.serial = channel->path->told.serial;
 	channel_send(channel, &answer);
 }
 

@@ -19,8 +19,9 @@ bool staging_is_needed(const struct verbs_channel *channel)
 
 	if (channel->always_staged || domain_needs_staging(channel->domain))
 		return true;
-	return shared && (shared->unreliable_users ||
-			  domain_needs_staging(shared->domain->attachments[channel->rail->rail.index]));
+	return shared &&
+	       (shared->unreliable_users ||
+		domain_needs_staging(shared->domain->attachments[channel->rail->rail.index]));
 }
 
 void staged_start(struct verbs_channel *channel, struct position resume)
@@ -37,7 +38,7 @@ void staged_start(struct verbs_channel *channel, struct position resume)
 
 void staged_demand(struct verbs_channel *channel)
 {
-	if (!channel->started || channel->fencing || is_staged(channel))
+	if (!channel->started || is_staged(channel))
 		return;
 	channel_fail(channel, CAUSE_STAGING);
 	/* The NIC would refuse the new key as the client's error. Now it answers nothing. */

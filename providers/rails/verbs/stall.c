@@ -11,7 +11,6 @@
 
 #define QUIET_TIME (100 * MILLISECOND)
 #define STUCK_TIME (250 * MILLISECOND)
-#define MOST_DOUBLINGS 6
 
 void stall_watch(struct verbs_channel *channel, uint64_t now)
 {
@@ -43,7 +42,8 @@ void stall_queried(struct verbs_channel *channel)
 	struct datagram reply = { .kind = DATAGRAM_TALLY };
 
 	feeds_drain(channel);
-	if (!tally_update(channel))
+	tally_update(channel);
+	if (channel->by_psn && !qp_read_psn(channel->lanes[LANE_MAIN], &channel->tally.psn))
 		return;
 	reply.report.tally = channel->tally;
 	reply.report.tally.known = true;

@@ -306,7 +306,8 @@ void wire_hasten(struct channel *base)
 {
 	struct verbs_channel *channel = verbs_channel_of(base);
 
-	if (!channel->wrecking && (channel->remote.busy || log_busy(&base->endpoint->log)))
+	if (!channel->wrecking && !channel->started &&
+	    (channel->remote.busy || log_busy(&base->endpoint->log)))
 		job_hasten(&channel->job);
 }
 
