@@ -23,10 +23,10 @@ static void passes(const char *const *arguments)
 static void checker_passes_on_roce(void)
 {
 	nics_begin(TWO_RAILS, ROCE);
-	passes(NIC_LOAD("--gid-index=" ROCE_GID));
+	passes(NIC_LOAD(formatted("--gid-index=%s", ROCE_GID)));
 	passes(NIC_LOAD("--gid-index=1", "--shared"));
-	passes(NIC_LOAD("--gid-index=" ROCE_GID, "--threads=2", "--receives=4"));
-	passes(NIC_LOAD("--gid-index=" ROCE_GID, "--unreliable", "--starve=0",
+	passes(NIC_LOAD(formatted("--gid-index=%s", ROCE_GID), "--threads=2", "--receives=4"));
+	passes(NIC_LOAD(formatted("--gid-index=%s", ROCE_GID), "--unreliable", "--starve=0",
 			"--mix=send,send-immediate,write,write-immediate"));
 }
 
@@ -40,7 +40,7 @@ static void checker_passes_on_a_link_that_loses_packets(void)
 {
 	nics_begin(TWO_RAILS, ROCE);
 	cut(HOST_A, 0, FAULT_LOSS);
-	passes(NIC_LOAD("--gid-index=" ROCE_GID, "--timeout=12"));
+	passes(NIC_LOAD(formatted("--gid-index=%s", ROCE_GID), "--timeout=12"));
 }
 
 static void a_cut_fails_the_job(void)

@@ -213,7 +213,7 @@ static void settings_make_things_take_their_time(void)
 	pair_close(&pair);
 }
 
-#define for_both(on) for (int on = 0; on < 2; on++)
+#define for_both(on) for (int(on) = 0; (on) < 2; (on)++)
 
 static void keys_are_reused(void)
 {

@@ -30,9 +30,13 @@ static void review(struct port *port, const struct ifaddrs *addresses)
 
 void ports_review(bool anyway)
 {
+	static uint32_t infiniband, quirks; /* as of the last review */
 	struct ifaddrs *addresses;
 	char news;
 
+	anyway |= infiniband != nic.settings->infiniband || quirks != nic.settings->quirks;
+	infiniband = nic.settings->infiniband;
+	quirks = nic.settings->quirks;
 	while (nic.running &&
 	       (recv(nic.link_watch, &news, 1, MSG_DONTWAIT) >= 0 || errno == ENOBUFS))
 		anyway = true;
