@@ -65,11 +65,13 @@ int destroy_cq(struct ibv_cq *verbs)
 	}
 	if (cq->channel) {
 		if (cq->completion_events)
-			cq->completion_events -= event_queue_withdraw(&cq->channel->events, verbs);
+			cq->completion_events -= event_queue_withdraw(&cq->channel->events, verbs,
+								      cq->completion_events);
 		cq->channel->users--;
 	}
 	if (cq->async_events)
-		cq->async_events -= event_queue_withdraw(&cq->context->async_events, verbs);
+		cq->async_events -=
+			event_queue_withdraw(&cq->context->async_events, verbs, cq->async_events);
 	engine_unlock(engine);
 
 	if (!loop_abandoned(engine_loop(engine))) {

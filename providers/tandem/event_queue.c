@@ -86,56 +86,55 @@ bool event_queue_add(struct event_queue *queue, const void *object, uint32_t typ
 	return true;
 }
 
-/* Moves what the client has not read yet to the front of the backlog. */
-static void recall(struct event_queue *queue)
+static uint32_t drop_from_backlog(struct event_queue *queue, const void *object)
 {
-	struct event event = { 0 };
+	size_t before = queue->backlog_count;
 
-	for (size_t at = 0; reserve(queue, 1) &&
-			    recv(queue->client_fd, &event, queue->event_size, MSG_DONTWAIT) > 0;
-	     at++) {
-		memmove(queue->backlog + at + 1, queue->backlog + at,
-			(queue->backlog_count++ - at) * sizeof(event));
-		queue->backlog[at] = event;
-	}
+	queue->backlog_count = 0;
+	for (size_t i = 0; i < before; i++)
+		if (queue->backlog[i].object != (uintptr_t)object)
+			queue->backlog[queue->backlog_count++] = queue->backlog[i];
+	return before - queue->backlog_count;
 }
 
 /*
- * For what recall() has had no memory for: each goes round through the socket, unless it concerns
- * @object. That may change their order. Returns how many did.
+ * Each unread event goes round through the socket, unless it concerns @object. Returns how many
+ * did. If those are the first, and @most in number, the rest stay where they are.
  */
-static uint32_t sift(struct event_queue *queue, const void *object)
+static uint32_t sift(struct event_queue *queue, const void *object, uint32_t most)
 {
-	struct event event = { 0 };
+	struct event event = { 0 }, *kept;
+	size_t unread, count = 0;
 	uint32_t dropped = 0;
 	int bytes = 0;
 
 	ioctl(queue->client_fd, FIONREAD, &bytes);
-	for (size_t left = bytes / queue->event_size;
-	     left && recv(queue->client_fd, &event, queue->event_size, MSG_DONTWAIT) > 0; left--) {
+	unread = bytes / queue->event_size;
+	/* Without the memory, a client that is reading may see them out of order. */
+	kept = unread ? calloc(unread, sizeof(*kept)) : NULL;
+	for (bool any_kept = false; unread && (any_kept || dropped < most); unread--) {
+		if (recv(queue->client_fd, &event, queue->event_size, MSG_DONTWAIT) <= 0)
+			break;
+		any_kept |= event.object != (uintptr_t)object;
 		if (event.object == (uintptr_t)object)
 			dropped++;
+		else if (kept)
+			kept[count++] = event;
 		else
 			deliver(queue, &event);
 	}
+	for (size_t i = 0; i < count; i++)
+		if (!deliver(queue, &kept[i]))
+			event_queue_add(queue, (void *)(uintptr_t)kept[i].object, kept[i].type);
+	free(kept);
 	return dropped;
 }
 
-uint32_t event_queue_withdraw(struct event_queue *queue, const void *object)
+uint32_t event_queue_withdraw(struct event_queue *queue, const void *object, uint32_t raised)
 {
-	size_t before, kept = 0;
-	uint32_t sifted = 0;
+	uint32_t dropped = drop_from_backlog(queue, object);
 
-	if (source_is_open(&queue->source)) {
-		recall(queue);
-		sifted = sift(queue, object);
-	}
-	before = queue->backlog_count;
-	for (size_t i = 0; i < before; i++)
-		if (queue->backlog[i].object != (uintptr_t)object)
-			queue->backlog[kept++] = queue->backlog[i];
-	queue->backlog_count = kept;
-	if (source_is_open(&queue->source))
-		deliver_backlog(queue);
-	return before - kept + sifted;
+	if (dropped < raised && source_is_open(&queue->source))
+		dropped += sift(queue, object, raised - dropped);
+	return dropped;
 }

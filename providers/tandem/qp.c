@@ -161,8 +161,8 @@ int destroy_qp(struct ibv_qp *verbs)
 	table_remove(&qp->engine->qps, verbs->qp_num);
 	count_user(verbs, -1);
 	if (qp->async_events)
-		qp->async_events -=
-			event_queue_withdraw(&context_of(verbs->context)->async_events, verbs);
+		qp->async_events -= event_queue_withdraw(&context_of(verbs->context)->async_events,
+							 verbs, qp->async_events);
 	engine_unlock(qp->engine);
 
 	if (!loop_abandoned(engine_loop(qp->engine)))

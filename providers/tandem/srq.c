@@ -45,7 +45,8 @@ int destroy_srq(struct ibv_srq *verbs)
 		return EBUSY;
 	}
 	if (srq->async_events)
-		srq->async_events -= event_queue_withdraw(&context->async_events, verbs);
+		srq->async_events -=
+			event_queue_withdraw(&context->async_events, verbs, srq->async_events);
 	shared_queue_destroy(&srq->queue);
 	engine_unlock(context->engine);
 
