@@ -114,10 +114,12 @@ static inline bool push_directly(struct qp *qp, bool sends)
 
 	if (!endpoint->home->port || !progress_try(progress))
 		return false;
-	done = endpoint->direct_size && !loop_abandoned(&progress->loop) &&
-	       (sends ? connection_attended(&qp->connection->connection) &&
-				direct_push_sends(endpoint) :
-			direct_push_receives(endpoint));
+	done = endpoint->direct_size && !loop_abandoned(&progress->loop);
+	if (done && sends)
+		done = connection_attended(&qp->connection->connection) &&
+		       direct_push_sends(endpoint);
+	else if (done)
+		verbs_push_receives(endpoint->direct);
 	progress_release(progress);
 	return done;
 }

@@ -19,7 +19,7 @@ void channel_announce(struct verbs_channel *channel)
 
 void channel_fail(struct verbs_channel *channel, enum cause cause)
 {
-	channel_set_direct(channel, false);
+	channel_end_direct(channel);
 	if (channel->fault || channel->fencing)
 		return;
 	channel->fault = cause;
@@ -351,7 +351,7 @@ void verbs_update_channel(struct channel *base)
 {
 	struct verbs_channel *channel = verbs_channel_of(base);
 
-	channel_set_direct(channel, false);
+	channel_end_direct(channel);
 	if (!channel->started)
 		return;
 	if (!channel->fencing && !channel->fault && !wire_update(channel))

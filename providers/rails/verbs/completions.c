@@ -56,7 +56,7 @@ static void send_failed(struct verbs_channel *channel, uint64_t number, enum ibv
 	struct datagram refusal = { .kind = DATAGRAM_REFUSED };
 
 	channel->errored = true;
-	channel_set_direct(channel, false);
+	channel_end_direct(channel);
 	if (is_staged(channel) ||
 	    !(status == IBV_WC_WR_FLUSH_ERR ? refuses_itself(channel, number) :
 					      is_clients_error(status))) {

@@ -1,14 +1,5 @@
-/* The direct path for what is logged first: lists, inline data, ibv_wr_start(), and receives. */
+/* The direct path for what is logged first: lists, inline data and ibv_wr_start(). */
 #include "providers/rails/verbs/direct.h"
-
-/* To some NICs a length of 0 means 2 GiB. */
-static bool none_is_empty(const struct segment *segments, unsigned int count)
-{
-	for (unsigned int i = 0; i < count; i++)
-		if (!segments[i].length)
-			return false;
-	return true;
-}
 
 static bool fits(const struct verbs_channel *channel, const struct request *request)
 {
@@ -89,24 +80,6 @@ bool direct_push_sends(struct endpoint *endpoint)
 			post_failed(channel);
 			return false;
 		}
-	}
-	return true;
-}
-
-bool direct_push_receives(struct endpoint *endpoint)
-{
-	struct verbs_channel *channel = verbs_channel_of(endpoint->direct);
-	const struct receive_queue *queue = &endpoint->receives;
-	struct ibv_recv_wr *refused, wr = { .wr_id = work_id(channel, WORK_RECEIVE, 0) };
-
-	for (; channel->receives_pushed != queue->posted; channel->receives_pushed++) {
-		struct receive *receive = receive_queue_at(queue, channel->receives_pushed);
-
-		wr.sg_list = receive->segment_count ? (struct ibv_sge *)receive->segments : NULL;
-		wr.num_sge = receive->segment_count;
-		if (!none_is_empty(receive->segments, receive->segment_count) ||
-		    ibv_post_recv(channel->lanes[LANE_MAIN], &wr, &refused))
-			return false;
 	}
 	return true;
 }

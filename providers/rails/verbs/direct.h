@@ -75,9 +75,8 @@ static inline void direct_refused(const struct ibv_send_wr *wr)
 	post_failed(work_object(wr->wr_id));
 }
 
-/* For an endpoint with a direct channel. Each returns false if it leaves work for a usual push. */
+/* For an endpoint with a direct channel. Returns false if it leaves work for a usual push. */
 bool direct_push_sends(struct endpoint *endpoint);
-bool direct_push_receives(struct endpoint *endpoint);
 
 /* Request @number of a direct channel has finished, and so have all before it. */
 static inline void direct_finish(struct verbs_channel *channel, struct endpoint *endpoint,

@@ -130,7 +130,7 @@ static uint64_t settling_time(const struct verbs_channel *channel)
 static void begin(struct verbs_channel *channel)
 {
 	channel->fencing = true;
-	channel_set_direct(channel, false);
+	channel_end_direct(channel);
 	feeds_set_impatient(channel, true);
 }
 

@@ -198,9 +198,12 @@ static const struct ibv_mr *real_region(struct nic *nic, struct region *region)
 {
 	struct registration *registration =
 		region->attachments[nic->rail->rail.index] ?: begin_registration(nic, region);
+	int cancel_state;
 
-	if (!registration)
-		return NULL;
+	if (!registration || (!job_busy(&registration->job) && registration->mr))
+		return registration ? registration->mr : NULL;
+	/* A post has the lock, and has not shielded itself. */
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
 	job_finish(&registration->job);
 	if (!registration->mr && !registration->unreachable) {
 		register_now(&registration->job);
@@ -208,6 +211,7 @@ static const struct ibv_mr *real_region(struct nic *nic, struct region *region)
 			settle_device(registration);
 		errno = registration->error;
 	}
+	pthread_setcancelstate(cancel_state, NULL);
 	return registration->mr;
 }
 
@@ -221,7 +225,7 @@ static void take_keys(struct nic *nic, struct region *region, const struct ibv_m
 		return;
 	nic->direct_keys = false;
 	list_for_each(channel, &nic->channels, node)
-		channel_set_direct(channel, false);
+		channel_end_direct(channel);
 }
 
 bool verbs_takes_dmabufs(struct rail *base)

@@ -229,7 +229,7 @@ struct receipt {
 struct verbs_channel {
 	struct channel channel;
 	struct ibv_qp *lanes[LANE_COUNT];
-	/* Requests go to the NIC, and completions to the client, just as they are. */
+	/* Nothing waits for its completions, so they go straight to the client. */
 	bool direct;
 	uint8_t mtu_shift;
 	uint32_t psn;			     /* of the next request */
@@ -441,15 +441,26 @@ static inline struct loop *loop_of(const struct nic *nic)
 	return nic->rail->rail.loop;
 }
 
-static inline void channel_set_direct(struct verbs_channel *channel, bool direct)
+/* Whether the client's local keys are the NIC's. */
+static inline bool has_native_keys(const struct verbs_channel *channel)
 {
-	struct endpoint *endpoint = channel->channel.endpoint;
+	return channel->own.native && channel->nic->direct_keys;
+}
 
-	if (channel->direct == direct)
-		return;
-	channel->direct = direct;
-	endpoint->direct = &channel->channel;
-	endpoint->direct_size = direct ? (uint32_t)DIRECT_PACKETS << channel->mtu_shift : 0;
+static inline void channel_end_direct(struct verbs_channel *channel)
+{
+	if (channel->direct)
+		channel->channel.endpoint->direct_size = 0;
+	channel->direct = false;
+}
+
+/* To some NICs a length of 0 means 2 GiB. */
+static inline bool none_is_empty(const struct segment *segments, unsigned int count)
+{
+	for (unsigned int i = 0; i < count; i++)
+		if (!segments[i].length)
+			return false;
+	return true;
 }
 
 /* Either end may need it. It is settled once the channel is connected. */

@@ -174,17 +174,29 @@ static bool add_to_chain(struct verbs_channel *channel, struct chain *chain,
 	return true;
 }
 
-static bool may_be_direct(const struct verbs_channel *channel)
+/* Whether the NIC takes requests just as the client posts them. */
+static bool needs_no_translation(const struct verbs_channel *channel)
 {
-	const struct endpoint *endpoint = channel->channel.endpoint;
+	return channel->by_psn && !channel->receipts && has_native_keys(channel) &&
+	       channel->remote.native &&
+	       channel->wiring.capacity.max_send_wr >=
+		       channel->channel.endpoint->capacity.max_send_wr;
+}
+
+static void review_directness(struct verbs_channel *channel, bool held)
+{
+	struct endpoint *endpoint = channel->channel.endpoint;
 	const struct log *log = &endpoint->log;
 
-	return channel->by_psn && !channel->receipts &&
-	       channel->wiring.capacity.max_send_wr >= endpoint->capacity.max_send_wr &&
-	       channel->wiring.sending && channel->own.native && channel->remote.native &&
-	       channel->nic->direct_keys && !channel->fault && !channel->errored &&
-	       !log->answers_due && log->answered >= channel->replay_end &&
-	       log->limit == UINT64_MAX && !log->failure.error;
+	channel_end_direct(channel);
+	channel->direct = !held && channel->wiring.sending && !channel->fault &&
+			  !channel->errored && !log->answers_due &&
+			  log->answered >= channel->replay_end && log->limit == UINT64_MAX &&
+			  !log->failure.error;
+	if (channel->direct && needs_no_translation(channel)) {
+		endpoint->direct = &channel->channel;
+		endpoint->direct_size = (uint32_t)DIRECT_PACKETS << channel->mtu_shift;
+	}
 }
 
 void verbs_push_sends(struct channel *base)
@@ -213,7 +225,7 @@ void verbs_push_sends(struct channel *base)
 	}
 	post_chain(channel, &chain);
 
-	channel_set_direct(channel, !held && may_be_direct(channel));
+	review_directness(channel, held);
 	/* The client need not be polling when that which holds the next request back is done. */
 	feeds_set_impatient(channel, (held || log->failure.error || log->limit != UINT64_MAX) &&
 					     sends_in_flight(channel));
@@ -230,9 +242,15 @@ bool post_empty_receive(struct verbs_channel *channel, enum lane lane, enum work
 bool describe_receive(struct verbs_channel *channel, const struct receive *receive,
 		      struct ibv_recv_wr *wr, struct ibv_sge *list)
 {
-	enum lookup lookup = translate(channel, receive->segments, receive->segment_count, 0, list,
-				       &wr->num_sge);
+	enum lookup lookup = KEY_FOUND;
 
+	if (has_native_keys(channel) && none_is_empty(receive->segments, receive->segment_count)) {
+		list = (struct ibv_sge *)receive->segments;
+		wr->num_sge = receive->segment_count;
+	} else {
+		lookup = translate(channel, receive->segments, receive->segment_count, 0, list,
+				   &wr->num_sge);
+	}
 	wr->sg_list = wr->num_sge ? list : NULL;
 	return lookup != KEY_AWAITED;
 }
