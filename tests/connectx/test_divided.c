@@ -3,9 +3,9 @@
  * so the connection between the devices runs on one NIC alone, which is the backup of one of its
  * ends.
  */
-#include <sched.h>
 #include <stdlib.h>
 
+#include "common/clock.h"
 #include "tests/connectx/inside.h"
 #include "tests/support/program.h"
 #include "tests/support/scratch.h"
@@ -166,32 +166,38 @@ static void either_nic_can_use_every_receive(void)
 	end();
 }
 
-/* The near connection stays on the NIC's queue, so nothing else makes Tandem give that up. */
-static void a_receive_that_the_nic_loses_at_a_fence_comes_back(void)
+/* Returns false if this thread was too slow, and the whole message has arrived. */
+static bool end_far_link_within_a_message(void)
 {
+	uint64_t deadline = clock_now() + PATIENCE;
 	struct request request;
-	uint64_t usual;
+	struct ibv_wc wc;
 
-	begin(QUIRK(LOST_SHARED_RECEIVE));
-	open_links(0, defaults);
-	REQUIRE_THAT(runs_on(&near, 0));
-	post_send(&far.requester, IBV_WR_RDMA_WRITE, 0, 0);
-	EXPECT_SEND(&far.requester, 0, IBV_WC_SUCCESS);
-	post_receive(&near.responder, 0, LONG_MESSAGE);
-	post_receive(&near.responder, 1, 8);
-
-	usual = host->settings.megabits;
-	host->settings.megabits = 32;
 	request_init(&request, &far.requester, IBV_WR_SEND, 0, 0, LONG_MESSAGE);
 	request_post_send(&request);
 	while (!memcmp(near.responder.memory.bytes, near.responder.expected, 8))
-		sched_yield();
-	end_destroy_qp(&far.responder);
-	end_destroy_qp(&far.requester);
-	host->settings.megabits = usual;
+		REQUIRE(clock_now() < deadline);
+	end_move(&far.responder, IBV_QPS_ERR);
+	EXPECT_EVENT(contexts[0], IBV_EVENT_QP_LAST_WQE_REACHED, far.responder.qp);
+	end_move(&far.requester, IBV_QPS_RESET);
 	memcpy(near.responder.expected, near.responder.memory.bytes, LONG_MESSAGE);
-	use_up_on(&near, 2);
-	end();
+	return !ibv_poll_cq(near.responder.receive_cq, 1, &wc);
+}
+
+/* The near connection stays on the NIC's queue, so nothing else makes Tandem give that up. */
+static void a_receive_that_the_nic_loses_at_a_fence_comes_back(void)
+{
+	for (bool lost = false; !lost; end()) {
+		begin(QUIRK(LOST_SHARED_RECEIVE));
+		host->settings.delay = MILLISECOND;
+		open_links(0, defaults);
+		post_receive(&near.responder, 0, 8);
+		REQUIRE_EQUAL(send_message(&near), 0);
+		post_receive(&near.responder, 0, LONG_MESSAGE);
+		lost = end_far_link_within_a_message();
+		if (lost)
+			use_up_on(&near, 1);
+	}
 }
 
 static const struct test_case cases[] = {
