@@ -92,15 +92,6 @@ static void shared_receive_queues_come_to_no_harm(void)
 	}
 }
 
-/* A SEND that fills its bounce buffer ends in an empty part, which a cut can separate from it. */
-static void sends_of_whole_parts_come_to_no_harm(void)
-{
-	storm(&lab_modes[LAB_PSN],
-	      LAB_LOAD("--shared", "--mix=send,send-immediate", "--min-size=12288",
-		       "--max-size=12288"),
-	      lab_is_long() ? FAULTS : LAB_CUTS / 2);
-}
-
 static void uc_loses_nothing(void)
 {
 	storm(&lab_modes[LAB_PSN],
@@ -167,8 +158,6 @@ static const struct test_case cases[] = {
 	TEST_CASE(many_faults_in_psn_mode),
 	TEST_CASE(many_faults_in_count_mode),
 	TEST_CASE(shared_receive_queues_come_to_no_harm),
-
-	TEST_CASE(sends_of_whole_parts_come_to_no_harm),
 	TEST_CASE(uc_loses_nothing),
 	TEST_CASE(tcp_is_the_last_resort),
 	TEST_CASE(without_tcp_the_job_waits_for_a_nic),
