@@ -60,7 +60,7 @@ struct endpoint {
 	uint32_t number, remote_number;
 	const struct regions *regions;
 	struct domain *domain;
-	const struct rail *home; /* whose keys the regions have */
+	const struct rail *home; /* whose keys the regions have, if any rail's */
 	void (*notify)(struct endpoint *endpoint, enum endpoint_event event);
 
 	/* What the client has asked for, which carries over to a NIC. */

@@ -235,7 +235,6 @@ static bool equip(struct courier *courier)
 		.remote_number = COURIER_NUMBER,
 		.regions = &station->regions,
 		.domain = &station->domain,
-		.home = station_home(station),
 		.notify = notify,
 		.attributes = { .path_mtu = IBV_MTU_4096,
 				.ah_attr.grh.traffic_class = station->traffic.traffic_class,
