@@ -13,16 +13,21 @@ static bool either_has(const char *text)
 	       strstr(process_errors(scenario.job.server), text);
 }
 
-/* Its WRITEs wait for nothing from host b, so some are always in doubt. */
+/* Its requests are all of one kind and wait for nothing from host b, so some are always in flight.
+ */
+static void start_stream(const char *program)
+{
+	nics_start(&(struct nic_side){
+		.arguments = STRINGS(program, "--ib-dev=mlx5_0", "-F", "-N", "--iters=1000000") });
+	EXPECT(nics_carry(0, 4 * MIB));
+}
+
 static void requests_in_doubt_fail_with_the_cause(void)
 {
 	for (const char *const *options = STRINGS("--ports=1", "--infiniband"); *options;
 	     options++) {
 		nics_begin(FOUR_RAILS, STRINGS(*options));
-		nics_start(
-			&(struct nic_side){ .arguments = STRINGS("ib_write_bw", "--ib-dev=mlx5_0",
-								 "-F", "-N", "--iters=1000000") });
-		EXPECT(nics_carry(0, 4 * MIB));
+		start_stream("ib_write_bw");
 		nics_device(HOST_B, 0)->died_at = clock_now();
 		EXPECT(job_wait(&scenario.job, LIMIT) > 0);
 		EXPECT(process_wait(scenario.job.client, LIMIT) > 0);
@@ -39,11 +44,11 @@ static void requests_in_doubt_fail_with_the_cause(void)
 static void reads_go_on_elsewhere(void)
 {
 	nics_begin(FOUR_RAILS, ROCE);
-	nics_start_load(NIC_LOAD("--mix=read"), NULL);
+	start_stream("ib_read_bw");
 	nics_device(HOST_B, 0)->died_at = clock_now();
-	EXPECT(makes_progress());
 	EXPECT(both_say("failover", 1));
-	EXPECT(settles());
+	EXPECT(nics_carry(ALL_NICS, 16 * MIB));
+	CHECK_LACKS(process_errors(scenario.job.client), "tandem: failed: ");
 }
 
 static void a_dead_backup_is_passed_over(void)

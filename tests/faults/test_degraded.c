@@ -22,9 +22,10 @@ static void a_lossy_rail_is_left_until_it_is_mended(void)
 	EXPECT(settles());
 }
 
+/* Probes wait in the same queue, and would often condemn the rail first. */
 static void a_crawling_rail_is_left(void)
 {
-	start_on_primary("--seed=2", STRINGS("TANDEM_HOLD_DOWN=1h"));
+	start_on_primary("--seed=2", STRINGS("TANDEM_PROBE_MISSES=1000", "TANDEM_HOLD_DOWN=1h"));
 	EXPECT(lasts(SECOND));
 	run_on(HOST_A, STRINGS("tc", "qdisc", "add", "dev", "a0", "root", "tbf", "rate", "50mbit",
 			       "burst", "4k", "limit", "4m"));

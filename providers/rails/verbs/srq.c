@@ -12,8 +12,8 @@ bool srq_is_possible(const struct verbs_channel *channel)
 	const struct ibv_device_attr *device = &channel->rail->port.device_attributes;
 	const struct shared_queue *queue = channel->channel.endpoint->shared;
 
-	return nic_counts_soundly(channel->nic) &&
-	       device->max_srq && queue->max_segments <= (uint32_t)device->max_srq_sge &&
+	return nic_counts_soundly(channel->nic) && device->max_srq &&
+	       queue->max_segments <= (uint32_t)device->max_srq_sge &&
 	       queue->receives.depth <= (uint32_t)MIN(device->max_srq_wr, device->max_cqe);
 }
 
