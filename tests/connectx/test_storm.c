@@ -46,16 +46,6 @@ static void under_quirk(const char *quirk, const char *option, const char *mode_
 	storm(LOAD, NULL, mode_on_roce, FAULTS_FOR_QUIRK);
 }
 
-static uint64_t successes_lost(void)
-{
-	uint64_t lost = 0;
-
-	for (unsigned int rail = 0; rail < scenario.rails; rail++)
-		lost += nics_device(HOST_A, rail)->successes_lost +
-			nics_device(HOST_B, rail)->successes_lost;
-	return lost;
-}
-
 /* On a slow port the peer's NIC is still sending while the command that fences is under way. */
 static void successes_lost_at_a_fence(void)
 {
@@ -65,9 +55,6 @@ static void successes_lost_at_a_fence(void)
 	storm(NIC_LOAD("--mix=send,send-immediate,write,write-immediate", "--max-size=8192",
 		       "--depth=128", "--starve=0"),
 	      "TANDEM_SWITCH_EVERY=100ms", "PSN", FAULTS_FOR_QUIRK);
-	/* Each NIC's probe of itself loses one. */
-	printf("  the NICs lost %lu completions\n", successes_lost());
-	CU_ASSERT(successes_lost() > 2 * scenario.rails);
 
 	nics_begin(FOUR_RAILS, STRINGS("--quirk=lost-successes", "--command-time=500"));
 	storm(UNRELIABLE_LOAD, NULL, "PSN", FAULTS_FOR_QUIRK);

@@ -323,6 +323,44 @@ static void a_halt_forgets_no_receive_whose_sender_then_leaves(void)
 	pair_close(&pair);
 }
 
+/* Returns whether the NIC has forgotten any. The halt holds the lock, so nobody polls meanwhile. */
+static bool halt_amid_sends(void)
+{
+	struct nic_host *host = inside_begin(QUIRK(LOST_SUCCESSES));
+	struct options options = defaults;
+	struct request requests[128];
+	struct ibv_mr *mr;
+	uint64_t lost;
+
+	options.cap.max_send_wr = options.cap.max_recv_wr = ARRAY_SIZE(requests);
+	options.memory_size = ARRAY_SIZE(requests) * 4 * SIZE;
+	pair_open(&pair, &options);
+	EXPECT_WORKING(&pair.requester);
+	lost = host->devices[0].successes_lost;
+	host->settings.megabits = 200;
+	host->settings.command_time = 3 * MILLISECOND;
+	for (size_t i = 0; i < ARRAY_SIZE(requests); i++) {
+		request_init(&requests[i], &pair.requester,
+			     i % 2 ? IBV_WR_SEND : IBV_WR_SEND_WITH_IMM, i, i * 4 * SIZE,
+			     4 * SIZE - i);
+		request_post(&requests[i]);
+	}
+	mr = memory_that_the_nic_cannot_reach();
+	lost = host->devices[0].successes_lost - lost;
+	inside_begin(QUIRK(LOST_SUCCESSES));
+	for (size_t i = 0; i < ARRAY_SIZE(requests); i++)
+		EXPECT_SUCCESS(&requests[i]);
+	REQUIRE_OK(ibv_dereg_mr(mr));
+	pair_close(&pair);
+	return lost;
+}
+
+static void receives_that_the_nic_forgets_are_completed_from_receipts(void)
+{
+	for (int rounds = 1; !halt_amid_sends(); rounds++)
+		REQUIRE_THAT(rounds < 10);
+}
+
 static void a_halt_at_any_moment_of_connecting_needs_no_receipt(void)
 {
 	struct nic_host *host = inside_begin(QUIRK(LOST_SUCCESSES));
@@ -383,6 +421,7 @@ static const struct test_case cases[] = {
 	TEST_CASE(the_keys_of_waiting_requests_are_fetched_together),
 	TEST_CASE(a_region_is_pinned_twice_at_most_while_keys_are_held),
 	TEST_CASE(a_halt_forgets_no_receive_whose_sender_then_leaves),
+	TEST_CASE(receives_that_the_nic_forgets_are_completed_from_receipts),
 	TEST_CASE(a_halt_at_any_moment_of_connecting_needs_no_receipt),
 	TEST_CASE(a_backup_that_is_out_of_queue_pairs_is_not_pestered),
 	TEST_CASE(an_idle_queue_pair_outlives_its_firmware),
