@@ -162,6 +162,7 @@ static void register_now(struct job *job)
 	registration->error = registration->mr ? 0 : errno;
 }
 
+/* A dead NIC is reported anyway, and UCX unmaps memory long before it deregisters it. */
 static void registered(struct job *job)
 {
 	struct registration *registration = container_of(job, struct registration, job);
@@ -171,7 +172,7 @@ static void registered(struct job *job)
 		return;
 	if (registration->region->buffer)
 		settle_device(registration);
-	else if (!registration->mr && registration->error != EIO)
+	else if (!registration->mr && registration->error != EIO && registration->error != EFAULT)
 		rail->events->region_refused(rail, registration->region, registration->error,
 					     false);
 }
