@@ -345,6 +345,7 @@ static void queue_pair_that_refuses_its_own_request_fails(void)
 {
 	struct ibv_context *context = device_open();
 	struct ibv_async_event event;
+	enum ibv_wc_status status;
 	struct request request;
 	struct end end;
 
@@ -353,7 +354,9 @@ static void queue_pair_that_refuses_its_own_request_fails(void)
 	request_init(&request, &end, IBV_WR_RDMA_READ, 1, 0, 8);
 	request.send.wr.rdma.rkey = 0xff;
 	request_post(&request);
-	EXPECT_SEND(&end, 1, IBV_WC_WR_FLUSH_ERR);
+	/* By which of its halves fails first. */
+	status = await_completion(HERE, end.send_cq).status;
+	REQUIRE_THAT(status == IBV_WC_WR_FLUSH_ERR || status == IBV_WC_REM_ACCESS_ERR);
 	REQUIRE_EQUAL(end_state(&end), IBV_QPS_ERR);
 	while (is_readable(context->async_fd, 0) && !ibv_get_async_event(context, &event))
 		ibv_ack_async_event(&event);

@@ -105,6 +105,7 @@ static void messages_wait_in_order_for_late_receives(void)
 static void queue_pairs_share_the_receives_and_outlive_each_other(void)
 {
 	struct pair pair, other;
+	struct ibv_pd *own_pd;
 	struct ibv_wc wc;
 
 	open_shared(&pair, 64 * KIB);
@@ -112,7 +113,11 @@ static void queue_pairs_share_the_receives_and_outlive_each_other(void)
 	end_close(&other.responder);
 	end_open(&other.responder, pair.context, &defaults);
 	other.responder.srq = pair.responder.srq;
+	own_pd = other.responder.pd;
+	if (device_is_rxe()) /* it checks the queue pair's */
+		other.responder.pd = pair.responder.pd;
 	end_replace_qp(&other.responder, pair.responder.receive_cq);
+	other.responder.pd = own_pd;
 	other.responder.srq = NULL;
 	ends_connect(&other.requester, &other.responder);
 
@@ -172,9 +177,9 @@ static void a_short_receive_fails_its_queue_pair_alone(void)
 	post_receive(&pair.responder, 1, 99);
 	post_receive(&pair.responder, 2, 100);
 	post_send(&pair.requester, IBV_WR_SEND, 1, 100);
-	EXPECT_RECEIVE(&pair.responder, 1, IBV_WC_LOC_LEN_ERR);
+	EXPECT_RECEIVE(&pair.responder, 1, too_long_to_receive());
 	EXPECT_EVENT(pair.context, IBV_EVENT_QP_LAST_WQE_REACHED, pair.responder.qp);
-	EXPECT_SEND(&pair.requester, 1, IBV_WC_REM_INV_REQ_ERR);
+	EXPECT_SEND(&pair.requester, 1, too_long_to_send());
 
 	end_move(&pair.requester, IBV_QPS_RESET);
 	end_move(&pair.responder, IBV_QPS_RESET);
