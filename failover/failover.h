@@ -9,6 +9,8 @@
  */
 #pragma once
 
+#include <bsd/sys/tree.h>
+
 #include "common/list.h"
 #include "failover/log.h"
 #include "failover/message.h"
@@ -203,9 +205,9 @@ struct peer {
 	struct list connections;
 	struct list attended; /* those that have work, or are not settled */
 	struct list leaving;
-	struct connection *leaving_root; /* the same, as a tree: see leaving.c */
-	unsigned int active_count;	 /* connections with a live queue pair at both ends */
-	unsigned int working_count;	 /* those that had work at the last tick */
+	RB_HEAD(leavers, connection) leavers; /* the same, as a tree: see leaving.c */
+	unsigned int active_count;	      /* connections with a live queue pair at both ends */
+	unsigned int working_count;	      /* those that had work at the last tick */
 	uint64_t tended_at;
 	uint64_t stirred_at;	/* when a connection last needed attention, or a path changed */
 	uint64_t at_work_until; /* traffic has been seen lately, so paths are worth measuring */
@@ -254,7 +256,7 @@ enum channel_state {
 struct connection {
 	struct peer *peer;
 	struct list node, attended;
-	struct connection *branches[2]; /* while it is leaving */
+	RB_ENTRY(connection) leaver; /* while it is leaving */
 	struct log *log;
 	enum connection_state state;
 	struct end local, remote;

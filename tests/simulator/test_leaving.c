@@ -14,8 +14,8 @@ static unsigned int height(const struct connection *root)
 
 	if (!root)
 		return 0;
-	left = height(root->branches[0]);
-	right = height(root->branches[1]);
+	left = height(RB_LEFT(root, leaver));
+	right = height(RB_RIGHT(root, leaver));
 	return 1 + MAX(left, right);
 }
 
@@ -30,7 +30,7 @@ static void fill_and_empty(unsigned int numbers)
 		connections[i].local = (struct end){ .number = 2 + i % numbers, .life = 1 + i };
 		leaving_add(&connections[i]);
 	}
-	CU_ASSERT(height(peer.leaving_root) < 32);
+	CU_ASSERT(height(RB_ROOT(&peer.leavers)) < 32);
 	for (unsigned int i = 0; i < MANY; i++) {
 		struct connection *each = &connections[i * STRIDE % MANY];
 
@@ -38,7 +38,7 @@ static void fill_and_empty(unsigned int numbers)
 		leaving_remove(each);
 		REQUIRE(!leaving_find(&peer, &each->local));
 	}
-	CU_ASSERT(!peer.leaving_root);
+	CU_ASSERT(!RB_ROOT(&peer.leavers));
 	free(connections);
 }
 
