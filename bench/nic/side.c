@@ -97,15 +97,7 @@ static void connect_side(struct side *side)
 			    IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS));
 	for (unsigned int i = 0; i < RECEIVE_DEPTH / RECEIVE_LIST; i++)
 		post_receives(side, RECEIVE_LIST);
-	attributes.qp_state = IBV_QPS_RTR;
-	NEED(!ibv_modify_qp(qp, &attributes,
-			    IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN |
-				    IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC |
-				    IBV_QP_MIN_RNR_TIMER));
-	attributes.qp_state = IBV_QPS_RTS;
-	NEED(!ibv_modify_qp(qp, &attributes,
-			    IBV_QP_STATE | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
-				    IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC));
+	plain_enable(qp, attributes);
 }
 
 void sides_connect(struct side *near, struct side *far, struct ibv_pd *pd,

@@ -36,10 +36,9 @@ static void summon(struct remote *remote, const struct message *step)
 /* It is for a channel that has issued requests, or for one that is being fenced. */
 static void hear_channel(struct remote *remote, const struct message *message)
 {
-	struct connection *connection = remote_actions.find(&remote->peer, message->to.number);
+	struct connection *connection = connection_named_by(remote, message);
 
-	if (!connection || message->to.life != connection->local.life ||
-	    message->from.life != connection->remote.life)
+	if (!connection)
 		return;
 	if (connection->issuer)
 		CALL_IF_OFFERED(connection->issuer, hear_peer, &message->blob);

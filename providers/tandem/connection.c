@@ -57,3 +57,14 @@ void qp_connection_close(struct qp_connection *owner)
 		connection_fenced(connection, &token, clock_now());
 	remote_schedule(remote);
 }
+
+struct connection *connection_named_by(struct remote *remote, const struct message *message)
+{
+	struct connection *connection =
+		remote->peer.actions->find(&remote->peer, message->to.number);
+
+	if (!connection || message->to.life != connection->local.life ||
+	    message->from.life != connection->remote.life)
+		return NULL;
+	return connection;
+}

@@ -35,6 +35,8 @@ struct qp_connection *qp_connection_open(struct remote *remote, const struct add
 					 struct endpoint *endpoint);
 /* Work has been posted. */
 void qp_connection_push(struct qp_connection *owner);
+/* The one whose two ends, in their present lives, are those of @message; or NULL. */
+struct connection *connection_named_by(struct remote *remote, const struct message *message);
 /* Afterwards no rail touches the endpoint or its buffers. It must no longer be found by its number.
  */
 void qp_connection_close(struct qp_connection *owner);

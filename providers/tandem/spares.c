@@ -122,12 +122,10 @@ void spares_tend(struct remote *remote, uint64_t now)
 
 void spare_offered(struct remote *remote, const struct message *message)
 {
-	struct connection *connection =
-		remote->peer.actions->find(&remote->peer, message->to.number);
+	struct connection *connection = connection_named_by(remote, message);
 	struct spare *spare;
 
-	if (!connection || !connection->running || message->to.life != connection->local.life ||
-	    message->from.life != connection->remote.life)
+	if (!connection || !connection->running)
 		return;
 	keep_spare(remote, qp_connection_of(connection), false);
 	spare = &qp_connection_of(connection)->spare;

@@ -38,18 +38,9 @@ void plain_prepare(struct ibv_qp *qp)
 			    IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS));
 }
 
-void plain_connect(struct ibv_qp *qp, struct plain_address to)
+void plain_enable(struct ibv_qp *qp, struct ibv_qp_attr attributes)
 {
-	struct ibv_qp_attr attributes = {
-		.qp_state = IBV_QPS_RTR,
-		.path_mtu = IBV_MTU_1024,
-		.dest_qp_num = to.number,
-		.timeout = 22,
-		.ah_attr = { .is_global = 1,
-			     .port_num = 1,
-			     .grh = { to.gid, .sgid_index = USUAL_GID_INDEX, .hop_limit = 1 } },
-	};
-
+	attributes.qp_state = IBV_QPS_RTR;
 	NEED(!ibv_modify_qp(qp, &attributes,
 			    IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN |
 				    IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC |
@@ -58,4 +49,18 @@ void plain_connect(struct ibv_qp *qp, struct plain_address to)
 	NEED(!ibv_modify_qp(qp, &attributes,
 			    IBV_QP_STATE | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
 				    IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC));
+}
+
+void plain_connect(struct ibv_qp *qp, struct plain_address to)
+{
+	struct ibv_qp_attr attributes = {
+		.path_mtu = IBV_MTU_1024,
+		.dest_qp_num = to.number,
+		.timeout = 22,
+		.ah_attr = { .is_global = 1,
+			     .port_num = 1,
+			     .grh = { to.gid, .sgid_index = USUAL_GID_INDEX, .hop_limit = 1 } },
+	};
+
+	plain_enable(qp, attributes);
 }

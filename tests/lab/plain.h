@@ -20,3 +20,5 @@ struct plain_address plain_address_of(struct ibv_qp *qp);
 /* To INIT, and from there to RTS. */
 void plain_prepare(struct ibv_qp *qp);
 void plain_connect(struct ibv_qp *qp, struct plain_address to);
+/* That, with the caller's own attributes. */
+void plain_enable(struct ibv_qp *qp, struct ibv_qp_attr attributes);
