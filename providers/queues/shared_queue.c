@@ -237,11 +237,11 @@ void shared_queue_leave(struct shared_queue *queue, struct borrower *borrower)
 	shared_queue_lend(queue);
 }
 
-void shared_queue_count_unreliable(struct shared_queue *queue, int change)
+void shared_queue_count_software_user(struct shared_queue *queue, int change)
 {
 	struct borrower *borrower;
 
-	queue->unreliable_users += change;
+	queue->software_users += change;
 	if (change < 0)
 		return;
 	list_for_each_safe(borrower, &queue->borrowers, node) {

@@ -52,8 +52,11 @@ struct shared_queue {
 	uint32_t limit; /* 0 if it is not armed */
 	void (*limit_reached)(struct shared_queue *queue);
 	_Atomic bool lending; /* so shared_queue_lend() must follow a post */
-	/* UD and UC, which would drop a message while its receive is being fetched from a NIC. */
-	unsigned int unreliable_users;
+	/*
+	 * UD and UC, which would drop a message while its receive is being fetched from a NIC; and
+	 * queue pairs of another domain, against which rxe would check the receives.
+	 */
+	unsigned int software_users;
 	void *attachments[MAX_HOST_RAILS]; /* each rail's own, by its index */
 	unsigned int failed_audits;	   /* theirs, too */
 
@@ -79,7 +82,7 @@ bool shared_queue_create(struct shared_queue *queue, struct loop *loop, uint32_t
 void shared_queue_destroy(struct shared_queue *queue);
 void shared_queue_set_limit(struct shared_queue *queue, uint32_t limit);
 /* No NIC gets receives while it has any such user. */
-void shared_queue_count_unreliable(struct shared_queue *queue, int change);
+void shared_queue_count_software_user(struct shared_queue *queue, int change);
 
 static inline struct shared_receive *shared_queue_loan(const struct shared_queue *queue,
 						       uint32_t slot)

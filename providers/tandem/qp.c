@@ -121,8 +121,8 @@ static void count_user(const struct ibv_qp *qp, int change)
 	if (!qp->srq)
 		return;
 	srq_of(qp->srq)->users += change;
-	if (qp->qp_type != IBV_QPT_RC)
-		shared_queue_count_unreliable(&srq_of(qp->srq)->queue, change);
+	if (qp->qp_type != IBV_QPT_RC || qp->pd != qp->srq->pd)
+		shared_queue_count_software_user(&srq_of(qp->srq)->queue, change);
 }
 
 struct ibv_qp *create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *init)

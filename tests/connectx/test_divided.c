@@ -35,6 +35,8 @@ static void isolate_ports(bool isolated)
 
 static void open_links(int device, struct options options)
 {
+	struct ibv_pd *own_pd;
+
 	options.cap.max_send_wr = options.cap.max_recv_wr = DEPTH;
 	options.memory_size = LONG_MESSAGE;
 	end_open(&near.requester, contexts[device], &options);
@@ -43,7 +45,10 @@ static void open_links(int device, struct options options)
 	options.with_srq = true;
 	end_open(&near.responder, contexts[device], &options);
 	far.responder.srq = near.responder.srq;
+	own_pd = far.responder.pd;
+	far.responder.pd = near.responder.pd; /* or all would be staged */
 	end_replace_qp(&far.responder, near.responder.receive_cq);
+	far.responder.pd = own_pd;
 	far.responder.srq = NULL;
 	ends_connect(&near.requester, &near.responder);
 	ends_connect(&far.requester, &far.responder);

@@ -105,7 +105,6 @@ static void messages_wait_in_order_for_late_receives(void)
 static void queue_pairs_share_the_receives_and_outlive_each_other(void)
 {
 	struct pair pair, other;
-	struct ibv_pd *own_pd;
 	struct ibv_wc wc;
 
 	open_shared(&pair, 64 * KIB);
@@ -113,11 +112,7 @@ static void queue_pairs_share_the_receives_and_outlive_each_other(void)
 	end_close(&other.responder);
 	end_open(&other.responder, pair.context, &defaults);
 	other.responder.srq = pair.responder.srq;
-	own_pd = other.responder.pd;
-	if (device_is_rxe()) /* it checks the queue pair's */
-		other.responder.pd = pair.responder.pd;
 	end_replace_qp(&other.responder, pair.responder.receive_cq);
-	other.responder.pd = own_pd;
 	other.responder.srq = NULL;
 	ends_connect(&other.requester, &other.responder);
 

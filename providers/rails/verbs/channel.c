@@ -64,13 +64,6 @@ static void announce(struct task *task)
 	}
 }
 
-void channel_flush_devices(const struct verbs_channel *channel)
-{
-	domain_flush(channel->domain);
-	if (channel->srq && channel->srq->domain != channel->domain)
-		domain_flush(channel->srq->domain);
-}
-
 static void push(struct task *task)
 {
 	verbs_push_sends(&container_of(task, struct verbs_channel, push)->channel);

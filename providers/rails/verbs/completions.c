@@ -146,7 +146,7 @@ static void note_receive(struct verbs_channel *channel, struct ibv_wc *wc)
 	responder_reached(channel->channel.endpoint);
 	/* A client flushes its GPU by a READ through the home NIC, which orders nothing here. */
 	if (channel->channel.endpoint->home != &channel->rail->rail)
-		channel_flush_devices(channel);
+		domain_flush(channel->domain);
 }
 
 /* rxe names the first two errors by what the requester gets. */

@@ -263,7 +263,7 @@ static void finish(struct verbs_channel *channel)
 		channel->tally.withheld = srq_withheld(channel);
 		srq_stop(channel);
 	}
-	channel_flush_devices(channel);
+	domain_flush(channel->domain);
 	if (is_staged(channel))
 		framer_fence(&channel->framer, &channel->token);
 	else

@@ -75,7 +75,7 @@ void domain_put(struct nic_domain *domain)
 
 bool domain_needs_staging(const struct nic_domain *domain)
 {
-	return domain && domain->unreachable;
+	return domain->unreachable;
 }
 
 void domain_flush(const struct nic_domain *domain)

@@ -519,8 +519,6 @@ void verbs_update_channel(struct channel *base);
 void verbs_close_channel(struct channel *base);
 void channel_fail(struct verbs_channel *channel, enum cause cause);
 void channel_announce(struct verbs_channel *channel);
-/* domain_flush(), for all that it can write to. */
-void channel_flush_devices(const struct verbs_channel *channel);
 /* Its NIC is gone. */
 void channel_abandon(struct verbs_channel *channel);
 void channel_receive(struct verbs_channel *channel, const struct datagram *datagram);

@@ -17,11 +17,8 @@ bool staging_is_needed(const struct verbs_channel *channel)
 {
 	const struct shared_queue *shared = channel->channel.endpoint->shared;
 
-	if (channel->always_staged || domain_needs_staging(channel->domain))
-		return true;
-	return shared &&
-	       (shared->unreliable_users ||
-		domain_needs_staging(shared->domain->attachments[channel->rail->rail.index]));
+	return channel->always_staged || domain_needs_staging(channel->domain) ||
+	       (shared && shared->software_users);
 }
 
 void staged_start(struct verbs_channel *channel, struct position resume)
