@@ -164,6 +164,14 @@ void connection_leave(struct connection *connection, uint64_t now)
 	go_on_leaving(connection, now);
 }
 
+static void rest(struct connection *connection)
+{
+	const struct actions *actions = connection->peer->actions;
+
+	if (!actions->rest || actions->rest(connection))
+		list_remove(&connection->attended);
+}
+
 /* Whatever the last token does not account for fails. */
 static void settle_orphan(struct connection *connection, uint64_t now)
 {
@@ -173,7 +181,7 @@ static void settle_orphan(struct connection *connection, uint64_t now)
 	bool bereaved = connection->cause == CAUSE_PEER_DEAD && connection->established;
 
 	if (!busy && !bereaved) {
-		list_remove(&connection->attended);
+		rest(connection);
 		return;
 	}
 	if (!peer_due(connection->peer, quiet_since + LINGER, now) ||
@@ -242,11 +250,12 @@ static bool tend(struct connection *connection, uint64_t elapsed, unsigned int *
 		 uint64_t now)
 {
 	struct peer *peer = connection->peer;
-	bool progressed = connection->progress != connection->log->progress;
+	uint64_t progress = log_progress(connection->log);
+	bool progressed = connection->progress != progress;
 	bool busy = log_busy(connection->log);
 
 	if (progressed || !busy) {
-		connection->progress = connection->log->progress;
+		connection->progress = progress;
 		connection->progress_at = now;
 		connection->waited = connection->denied = connection->unproven = 0;
 	}
@@ -272,7 +281,7 @@ static bool tend(struct connection *connection, uint64_t elapsed, unsigned int *
 		if (progressed)
 			peer->paths[connection->path].progressed = true;
 		else if (now >= connection->attended_until)
-			list_remove(&connection->attended);
+			rest(connection);
 		return busy && !peer->paths[connection->path].progressed;
 	}
 	handshake_repeat(connection, now);

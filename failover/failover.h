@@ -94,6 +94,11 @@ struct actions {
 	/* The channel is fenced, or was never started. */
 	void (*close_channel)(struct connection *connection, struct channel *channel);
 
+	/*
+	 * For a caller whose posts do not all pass through it; else NULL. The next must lead to
+	 * connection_posted(). Returns false if one has come already.
+	 */
+	bool (*rest)(struct connection *connection);
 	/* The log has moved on: complete what it has answered. */
 	void (*complete)(struct connection *connection);
 	/* The queue pair must go to the error state, which ends in connection_leave(). */

@@ -69,8 +69,8 @@ bool locate_by_count(const struct log *log, const struct tally *tally, struct po
 	/* Nothing counts a READ: it was executed if something after it was, or was refused. */
 	for (uint64_t number = position->number; number < log->next; number++) {
 		const struct request *request = log_at(log, number);
-		uint32_t count =
-			request->operation == OPERATION_WRITE ? tally->stamps : tally->receives;
+		bool stamped = request->operation == OPERATION_WRITE && !request->joined;
+		uint32_t count = stamped ? tally->stamps : tally->receives;
 
 		if (request->operation == OPERATION_READ)
 			continue;

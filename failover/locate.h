@@ -4,6 +4,10 @@
  * counters tell them apart.
  *
  * A rail marks each request that it hands to a NIC with the counter at which the request starts.
+ * A PSN may also go to an empty WRITE of the rail's own, between two requests. In count mode a
+ * WRITE may be joined to the empty WRITE with immediate that follows it: the two travel as one
+ * message, and have the same mark, a count of receives.
+ *
  * Atomics are executed in software, and are never in flight together with anything else.
  */
 #pragma once

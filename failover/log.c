@@ -25,7 +25,7 @@ void log_destroy(struct log *log)
 void log_reset(struct log *log, uint64_t first)
 {
 	log_publish(log, first);
-	log->answered = log->begun = log->next = first;
+	log->finished = log->answered = log->begun = log->next = first;
 	log->answer_offset = log->next_offset = log->answers_due = 0;
 	log->executed = (struct position){ .number = first };
 	log->failure = (struct position){ 0 };
@@ -116,6 +116,17 @@ void log_finished(struct log *log, uint64_t number)
 	if (log->executed.number <= number)
 		log->executed = (struct position){ .number = number + 1 };
 	finish_executed(log);
+}
+
+void log_catch_up(struct log *log, uint64_t next)
+{
+	uint64_t finished = log_finished_by_nic(log);
+
+	if (next > log->next)
+		seek(log, next);
+	log->begun = MAX(log->begun, MAX(next, finished));
+	if (finished > log->answered)
+		log_finished(log, finished - 1);
 }
 
 void log_restart_send(struct log *log)

@@ -8,7 +8,8 @@
  * never read again; only READs and atomics there are issued again, for their answers.
  *
  * One thread at a time appends (log_at() of @posted, then log_publish()); one other, or the same,
- * calls the rest.
+ * calls the rest. While a NIC is healthy, the client's own threads issue and finish requests, and
+ * the counters stand still. Only log_busy() and log_progress() see past that, until log_catch_up().
  */
 #pragma once
 
@@ -72,15 +73,23 @@ struct segment {
 
 struct request {
 	uint64_t id;
-	uint64_t remote_address; /* this and the key are laid out as in struct ibv_send_wr */
+	uint32_t segment_count;
+	uint32_t operation;
+	uint32_t flags;
+	uint32_t immediate;
+	uint64_t remote_address;
 	uint32_t remote_key;
 	uint32_t length;
-	uint64_t operand; /* what to add or compare with, or the immediate */
-	uint64_t swap;
-	uint32_t mark; /* the rail's: see locate.h */
-	uint8_t operation;
-	uint8_t flags;
-	uint8_t segment_count;
+	uint32_t mark; /* this and the next are the rail's: see locate.h */
+	bool joined;
+	union {
+		struct {
+			uint64_t operand; /* what an atomic adds or compares with */
+			uint64_t swap;
+		};
+		uint64_t
+			bytes_end; /* of any other: all that a NIC has been handed, with this one */
+	};
 	struct segment segments[];
 };
 
@@ -95,6 +104,7 @@ struct log {
 	uint8_t *entries;
 	size_t stride, mask;
 	_Atomic uint64_t posted;
+	_Atomic uint64_t finished; /* by a NIC: all below this. It may be ahead of @answered */
 
 	uint64_t answered;
 	uint32_t answer_offset; /* bytes received of the answer to request @answered */
@@ -109,7 +119,7 @@ struct log {
 
 	uint64_t limit; /* no request from this one on is begun */
 	struct position failure;
-	uint64_t progress; /* grows with every sign that the responder is at work */
+	uint64_t progress;
 };
 
 /* Room for @depth requests, each with @extra bytes of segments or inline data. */
@@ -134,9 +144,23 @@ static inline void log_publish(struct log *log, uint64_t posted)
 	atomic_store_explicit(&log->posted, posted, memory_order_release);
 }
 
+static inline uint64_t log_finished_by_nic(const struct log *log)
+{
+	/* Only a sample: nothing else is read on the strength of it. */
+	return atomic_load_explicit(&log->finished, memory_order_relaxed);
+}
+
 static inline bool log_busy(const struct log *log)
 {
-	return log->answered != log_posted(log);
+	uint64_t finished = log_finished_by_nic(log);
+
+	return MAX(log->answered, finished) != log_posted(log);
+}
+
+/* It grows with every sign that the responder is at work. */
+static inline uint64_t log_progress(const struct log *log)
+{
+	return log->progress + log_finished_by_nic(log);
 }
 
 /* Whether the oldest unfinished request is the one that fails, with @failure.error. */
@@ -156,6 +180,9 @@ void log_issued(struct log *log, uint32_t bytes);
 void log_handed_over(struct log *log);
 /* That NIC has finished request @number, and so all before it. */
 void log_finished(struct log *log, uint64_t number);
+/* The client's threads have handed all below @next to a NIC. Takes in that, and what it finished.
+ */
+void log_catch_up(struct log *log, uint64_t next);
 /* For a NIC, which cannot go on with a SEND in its middle. */
 void log_restart_send(struct log *log);
 

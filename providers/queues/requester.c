@@ -95,13 +95,14 @@ struct incoming requester_header(const struct log *log, uint64_t number, uint32_
 	const struct request *request = log_at(log, number);
 	enum operation operation = request->operation;
 	bool one_sided = !operation_is_send(operation);
-	bool has_operand = operation == OPERATION_SEND_IMMEDIATE ||
-			   operation == OPERATION_WRITE_IMMEDIATE || operation_is_atomic(operation);
+	bool has_immediate =
+		operation == OPERATION_SEND_IMMEDIATE || operation == OPERATION_WRITE_IMMEDIATE;
+	uint64_t immediate = has_immediate ? request->immediate : 0;
 
 	return (struct incoming){
 		.number = number,
 		.address = one_sided ? request->remote_address : 0,
-		.operand = has_operand ? request->operand : 0,
+		.operand = operation_is_atomic(operation) ? request->operand : immediate,
 		.swap = operation == OPERATION_COMPARE_SWAP ? request->swap : 0,
 		.key = one_sided ? request->remote_key : 0,
 		.length = request->length,

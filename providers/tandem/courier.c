@@ -81,7 +81,7 @@ static void post_letter(struct courier *courier, enum letter_kind kind, const vo
 
 	*request = (struct request){
 		.operation = OPERATION_SEND_IMMEDIATE,
-		.operand = kind,
+		.immediate = kind,
 		.length = size,
 		.flags = REQUEST_SIGNALED,
 		.segment_count = 1,

@@ -67,7 +67,8 @@ int post_operation(struct qp *qp, uint64_t number, const struct ibv_send_wr *wr)
 	} else {
 		request->remote_address = wr->wr.rdma.remote_addr;
 		request->remote_key = wr->wr.rdma.rkey;
-		request->operand = wr->imm_data;
+		request->immediate = wr->imm_data;
+		request->joined = false;
 	}
 	return 0;
 }

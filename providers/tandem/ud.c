@@ -68,7 +68,7 @@ static struct datagram_header header_of(const struct endpoint *endpoint,
 		.from = endpoint->number,
 		.queue_key =
 			to->queue_key & OWN_QUEUE_KEY ? endpoint->attributes.qkey : to->queue_key,
-		.immediate = immediate ? request->operand : 0,
+		.immediate = immediate ? request->immediate : 0,
 		.flags = (immediate ? DATAGRAM_IMMEDIATE : 0) |
 			 (request->flags & REQUEST_SOLICITED ? DATAGRAM_SOLICITED : 0),
 		.service_level = to->way.sl,

@@ -47,7 +47,7 @@ static bool add(struct verbs_channel *channel, struct ibv_send_wr *wr, struct ib
 	wr->next = wr + 1;
 	wr->opcode = request->operation;
 	wr->send_flags = request->flags | forced_signal(request);
-	wr->imm_data = request->operand;
+	wr->imm_data = request->immediate;
 	wr->wr.rdma.remote_addr = request->remote_address;
 	wr->wr.rdma.rkey = request->remote_key;
 	endpoint->traffic.by_nic[request->operation] += request->length;

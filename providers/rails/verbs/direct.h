@@ -52,7 +52,7 @@ static inline void direct_log(struct endpoint *endpoint, const struct ibv_send_w
 	request->segment_count = 1;
 	request->flags = posted->send_flags | endpoint->signal_all;
 	request->id = posted->wr_id;
-	request->operand = posted->imm_data;
+	request->immediate = posted->imm_data;
 	endpoint->traffic.by_nic[posted->opcode] += length;
 	channel->issued[posted->opcode]++;
 	request->operation = posted->opcode;

@@ -88,7 +88,7 @@ static bool describe(struct verbs_channel *channel, const struct request *reques
 	wr->send_flags |= forced_signal(request);
 	wr->send_flags |= request->flags & (REQUEST_FENCE | REQUEST_SIGNALED | REQUEST_SOLICITED);
 	wr->opcode = request->operation;
-	wr->imm_data = request->operand;
+	wr->imm_data = request->immediate;
 	wr->wr.rdma.remote_addr = request->remote_address + offset;
 
 	/* Some NICs report a bad segment as no more than a flush, which would be replayed for ever.
