@@ -70,6 +70,8 @@ endfunction()
 
 sample_and_whole(storm SAMPLE SLOW SERIAL)
 sample_and_whole(shared_storm SAMPLE SLOW SERIAL)
+tandem_test(connectx_threaded_storm SOURCES test_threaded_storm.c LIBRARIES nics TIMEOUT 300
+            SLOW SERIAL)
 sample_and_whole(stock WHOLE NEEDS conda:${newest}
                  SAMPLE SLOW_CASES they_survive_every_fault_on_every_fabric SLOW_NEEDS conda:${newest})
 sample_and_whole(mpi LIBRARIES mpi_loads SAMPLE SLOW SERIAL NEEDS mpi conda:mpich

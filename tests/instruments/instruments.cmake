@@ -24,6 +24,8 @@ if(TANDEM_SANITIZE)
 
   add_compile_options(-fsanitize=${TANDEM_SANITIZE} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer)
+  # GCC warns that ThreadSanitizer ignores fences. That can add a report, but cannot hide one.
+  add_compile_options($<$<C_COMPILER_ID:GNU>:-Wno-error=tsan>)
   add_link_options(-fsanitize=${TANDEM_SANITIZE})
   link_libraries(options_in_programs)
 endif()

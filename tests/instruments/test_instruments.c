@@ -4,6 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "tests/support/isolate.h"
 #include "tests/support/program.h"
 #include "tests/support/reports.h"
 #include "tests/support/runner.h"
@@ -75,11 +76,22 @@ static void mistakes_are_seen_in_a_stock_program(void)
 		       "");
 }
 
+static void mistakes_are_seen_on_the_emulated_connectx(void)
+{
+	isolate_network();
+	pass_on_capabilities();
+	check_mistakes("bash",
+		       STRINGS(CONNECTX, "lo", TANDEM_COMMAND, "run", "--", "bash", "-c",
+			       "enable -f \"$0\" nothing", MISTAKES),
+		       "");
+}
+
 static const struct test_case careless[] = { TEST_CASE(careless_case) };
 
 static const struct test_case cases[] = {
 	TEST_CASE(a_report_on_a_child_fails_the_case),
 	TEST_CASE(mistakes_are_seen_in_a_stock_program),
+	TEST_CASE(mistakes_are_seen_on_the_emulated_connectx),
 };
 
 int main(int argc, char **argv)

@@ -12,6 +12,7 @@
 
 #include "common/clock.h"
 #include "tests/connectx/device/nic.h"
+#include "tests/connectx/device/unseen.h"
 
 #define MOST_INTAKES (2 * NIC_MAX_DEVICES * NIC_MAX_PORTS)
 /* No doorbell wakes the thread. It looks at them less often the longer nothing has happened. */
@@ -30,6 +31,7 @@ static atomic_uint waiting;
 
 void nic_lock(void)
 {
+	unseen_begin();
 	waiting++;
 	pthread_mutex_lock(&lock);
 	waiting--;
@@ -38,6 +40,7 @@ void nic_lock(void)
 void nic_unlock(void)
 {
 	pthread_mutex_unlock(&lock);
+	unseen_end();
 }
 
 static void power_on(struct nic_host *host)
@@ -227,6 +230,7 @@ static void *run(UNUSED void *argument)
 	uint64_t worked_at = 0, rested_at = 0;
 	struct watch watch = { 0 };
 
+	unseen_begin();
 	hurry();
 	for (;;) {
 		uint64_t now, nap;

@@ -1,0 +1,34 @@
+/* Storms in which several threads post and poll, short enough for ThreadSanitizer. */
+#include "tests/connectx/storm.h"
+
+#define THREADED_LOAD(...) NIC_LOAD("--threads=3", "--max-size=32768", ##__VA_ARGS__)
+
+static void in_each_mode(const char *const *load)
+{
+	nics_begin(FOUR_RAILS, ROCE);
+	storm(load, NULL, "PSN", NIC_FAULTS);
+	nics_begin(FOUR_RAILS, INFINIBAND);
+	storm(load, NULL, "count", NIC_FAULTS / 2);
+	nics_begin(FOUR_RAILS, STRINGS("--quirk=reordering"));
+	storm(load, "TANDEM_MODE=staged", "staged", NIC_FAULTS / 2);
+}
+
+static void each_thread_has_its_own_queues(void)
+{
+	in_each_mode(THREADED_LOAD());
+}
+
+static void the_threads_share_a_receive_queue(void)
+{
+	in_each_mode(THREADED_LOAD("--receives=32"));
+}
+
+static const struct test_case cases[] = {
+	TEST_CASE(each_thread_has_its_own_queues),
+	TEST_CASE(the_threads_share_a_receive_queue),
+};
+
+int main(int argc, char **argv)
+{
+	return test_main(argc, argv, cases, ARRAY_SIZE(cases));
+}
