@@ -5,6 +5,7 @@ function(leave_uninstrumented target)
 endfunction()
 
 add_library(connectx_device MODULE
+  device/bell.c
   device/cq.c
   device/entry.c
   device/event.c
@@ -91,11 +92,13 @@ endfunction()
 set(under_tandem $<TARGET_FILE:tandem> run --)
 add_library(inside STATIC host.c inside.c)
 target_link_libraries(inside PUBLIC verbs_fixture)
-foreach(topic divided emulator vendor)
+foreach(topic crowd divided emulator vendor)
   add_executable(test_connectx_${topic} test_${topic}.c)
   target_link_libraries(test_connectx_${topic} PRIVATE inside ${CMAKE_DL_LIBS})
 endforeach()
 on_lone_host(emulator COMMAND $<TARGET_FILE:test_connectx_emulator>)
+on_lone_host(crowd_bare COMMAND $<TARGET_FILE:test_connectx_crowd>)
+on_lone_host(crowd COMMAND ${under_tandem} $<TARGET_FILE:test_connectx_crowd> DECLARED SLOW SERIAL)
 on_lone_host(divided COMMAND ${under_tandem} $<TARGET_FILE:test_connectx_divided>)
 on_lone_host(vendor COMMAND ${under_tandem} $<TARGET_FILE:test_connectx_vendor>)
 

@@ -14,7 +14,7 @@
 
 static void release(struct object *object)
 {
-	list_remove(&((struct cq *)object)->node);
+	bell_forget(&((struct cq *)object)->bell);
 }
 
 static struct channel *channel_at(const struct context *context, int fd)
@@ -51,9 +51,11 @@ int create_cq(struct command *command)
 	cq->size = round_up_to_power_of_two(request->cqe + 1);
 	cq->stride = memory->cqe_size;
 	cq->channel = channel;
-	if (channel) {
-		object_use(&cq->object, &channel->object);
-		list_append(&nic.notifying_cqs, &cq->node);
+	object_use(&cq->object, (struct object *)channel);
+	if (channel &&
+	    !bell_watch(&cq->bell, &cq->doorbells[ARMING_RECORD], &nic.busy_cqs, &cq->node)) {
+		object_destroy(command->context, KIND_CQ, cq->object.handle);
+		return ENOMEM;
 	}
 	result->cq_handle = cq->object.handle;
 	result->cqe = cq->size - 1;
@@ -99,15 +101,25 @@ static void hand_over(struct mlx5_cqe64 *entry, uint8_t last_byte)
 	__atomic_store_n(&entry->op_own, last_byte, __ATOMIC_RELEASE);
 }
 
+/* Its queue pairs fail at their next turn. */
+static void overrun(struct cq *cq)
+{
+	struct object *object;
+
+	cq->overrun = true;
+	object_raise(&cq->object, IBV_EVENT_CQ_ERR);
+	list_for_each(object, &cq->object.context->objects, node)
+		if (object->kind == KIND_QP)
+			qp_wake((struct qp *)object);
+}
+
 void cq_add(struct cq *cq, const struct qp *qp, struct mlx5_cqe64 entry, const void *payload,
 	    bool solicited)
 {
 	struct mlx5_cqe64 *place = entry_at(cq, cq->produced);
 
-	if (!cq->overrun && cq_unpolled(cq) >= cq->size) {
-		cq->overrun = true;
-		object_raise(&cq->object, IBV_EVENT_CQ_ERR);
-	}
+	if (!cq->overrun && cq_unpolled(cq) >= cq->size)
+		overrun(cq);
 	if (cq->overrun)
 		return;
 	entry.srqn_uidx = htobe32(qp->user_index);
@@ -121,6 +133,8 @@ void cq_add(struct cq *cq, const struct qp *qp, struct mlx5_cqe64 entry, const v
 	cq->produced++;
 	if (solicited)
 		cq->solicited = cq->produced;
+	if (cq->channel)
+		bell_ring(&cq->bell);
 	atomic_fetch_add_explicit(&device_of(qp)->shared->completions, 1, memory_order_relaxed);
 }
 

@@ -48,8 +48,8 @@ static void power_on(struct nic_host *host)
 	nic = (struct nic){ .host = host, .settings = &host->settings };
 	list_init(&nic.contexts);
 	list_init(&nic.channels);
-	list_init(&nic.qps);
-	list_init(&nic.notifying_cqs);
+	list_init(&nic.busy_qps);
+	list_init(&nic.busy_cqs);
 	list_init(&nic.acknowledging);
 	for (unsigned int i = 0; i < NIC_MAX_DEVICES; i++) {
 		struct device *device = &nic.devices[i];
@@ -153,16 +153,29 @@ static bool receive(const struct watch *watch)
 	return worked;
 }
 
+/* Takes it off the list, if it only waits for a doorbell, a packet or its timer. */
 static bool serve(struct qp *qp)
 {
-	if (qp->state < IBV_QPS_RTR || qp->abandoned || !device_works(device_of(qp)))
+	bool worked;
+
+	bell_silence(&qp->send_bell);
+	bell_silence(&qp->receive_bell);
+	if (qp->state < IBV_QPS_RTR || qp->abandoned || !device_works(device_of(qp))) {
+		list_remove(&qp->node);
 		return false;
+	}
 	if (qp->state != IBV_QPS_ERR && (qp->send_cq->overrun || qp->receive_cq->overrun)) {
 		object_raise(&qp->object, IBV_EVENT_QP_FATAL);
 		qp_fail(qp);
 	}
 	reorder_step(qp);
-	return requester_step(qp) | (qp->state == IBV_QPS_ERR && responder_flush(qp));
+	worked = requester_step(qp);
+	worked |= qp->state == IBV_QPS_ERR && responder_flush(qp);
+	if (worked || requester_is_busy(qp) || qp->responder.detour)
+		return worked;
+	bell_set_alarm(&qp->send_bell, qp->requester.timeout_at ?: NEVER);
+	list_remove(&qp->node);
+	return false;
 }
 
 /* Returns whether there was anything to do. */
@@ -170,26 +183,31 @@ static bool step(const struct watch *watch)
 {
 	struct qp *qp;
 	struct cq *cq;
-	bool worked;
+	bool worked, swept;
 
 	nic.now = clock_now();
 	nic.wake_at = NEVER;
 	if (watch->fds[0].revents)
 		ports_review(false);
 	worked = receive(watch);
-	list_for_each(qp, &nic.qps, node)
+	swept = bells_sweep();
+	list_for_each_safe(qp, &nic.busy_qps, node)
 		worked |= serve(qp);
 	/* A port that can take little must not always take it from the same queue pair. */
-	if (worked && !list_empty(&nic.qps)) {
-		qp = list_first(&nic.qps, struct qp, node);
+	if (worked && !list_empty(&nic.busy_qps)) {
+		qp = list_first(&nic.busy_qps, struct qp, node);
 		list_remove(&qp->node);
-		list_append(&nic.qps, &qp->node);
+		list_append(&nic.busy_qps, &qp->node);
 	}
 	list_for_each_safe(qp, &nic.acknowledging, responder.acknowledging)
 		responder_acknowledge(qp);
 	wire_flush();
-	list_for_each(cq, &nic.notifying_cqs, node)
+	list_for_each_safe(cq, &nic.busy_cqs, node) {
+		list_remove(&cq->node);
 		cq_notify(cq);
+	}
+	if (swept && !worked)
+		nic.host->idle_steps++;
 	return worked;
 }
 
@@ -212,11 +230,18 @@ static void sleep_on(struct watch *watch, unsigned int count, uint64_t time)
 static void wait_for_release(struct watch *watch)
 {
 	uint64_t unpolled = 0;
-	struct qp *qp;
+	struct context *context;
+	struct object *object;
 
 	nic_lock();
-	list_for_each(qp, &nic.qps, node)
-		unpolled += cq_unpolled(qp->send_cq) + cq_unpolled(qp->receive_cq);
+	list_for_each(context, &nic.contexts, node) {
+		list_for_each(object, &context->objects, node) {
+			const struct qp *qp = (const struct qp *)object;
+
+			if (object->kind == KIND_QP)
+				unpolled += cq_unpolled(qp->send_cq) + cq_unpolled(qp->receive_cq);
+		}
+	}
 	nic_unlock();
 	nic.host->unpolled = unpolled;
 	nic.host->waiting = true;
@@ -240,8 +265,6 @@ static void *run(UNUSED void *argument)
 		nic_lock();
 		if (step(&watch))
 			worked_at = nic.wake_at = nic.now;
-		else
-			nic.host->idle_steps++;
 		now = nic.now;
 		nap = MIN(SHORTEST_NAP + (now - worked_at) / NAP_SHARE, LONGEST_NAP);
 		nap = MIN(nap, nic.wake_at - MIN(nic.wake_at, now));

@@ -18,6 +18,9 @@
 #define MAX_MESSAGE GIB
 #define BASIC_BLOCK MLX5_SEND_WQE_BB
 #define LARGEST_WQE 1024
+/* A queue pair's doorbell records. */
+#define RECEIVE_RECORD 0
+#define SEND_RECORD 1
 
 /* A UDP socket, and the batch of packets that it has received too early. */
 struct intake {
@@ -84,6 +87,18 @@ struct object {
 	void (*release)(struct object *object);
 };
 
+/* A doorbell record that is watched. While it is not quiet, @node is put on @list. */
+struct bell {
+	struct list *list, *node;
+	uint32_t slot;
+};
+
+struct bells {
+	struct bell_slot *slots;
+	uint32_t count, room;
+	uint64_t swept_at;
+};
+
 struct channel {
 	struct object object;
 	struct list node;
@@ -93,7 +108,8 @@ struct channel {
 
 struct cq {
 	struct object object;
-	struct list node; /* if it has a channel */
+	struct list node;
+	struct bell bell; /* if it has a channel */
 	struct channel *channel;
 	uint8_t *entries;
 	_Atomic __be32 *doorbells;
@@ -179,6 +195,7 @@ struct responder {
 struct qp {
 	struct object object;
 	struct list node;
+	struct bell send_bell, receive_bell;
 	uint32_t number, user_index;
 	enum ibv_qp_type type;
 	enum ibv_qp_state state;
@@ -219,7 +236,9 @@ extern struct nic {
 	struct nic_host *host;
 	const struct nic_settings *settings;
 	struct device devices[NIC_MAX_DEVICES];
-	struct list contexts, channels, qps, notifying_cqs, acknowledging;
+	struct list contexts, channels;
+	struct list busy_qps, busy_cqs, acknowledging; /* all that a step looks at */
+	struct bells bells;
 	struct qp **qps_by_slot;
 	unsigned int process; /* its number on the host: the top byte of its queue pairs' numbers */
 	int claim, link_watch;
@@ -267,6 +286,17 @@ static inline bool is_due(uint64_t time)
 	return time <= nic.now;
 }
 
+static inline void bell_ring(const struct bell *bell)
+{
+	list_append(bell->list, bell->node);
+}
+
+/* For whatever gives it work without a doorbell. */
+static inline void qp_wake(const struct qp *qp)
+{
+	bell_ring(&qp->send_bell);
+}
+
 /* hardware.c */
 /* Returns false on a host that has no emulated NICs. It needs no lock. */
 bool nic_present(void);
@@ -274,6 +304,19 @@ void nic_lock(void);
 void nic_unlock(void);
 /* Returns 0 or an errno. */
 int nic_start(void);
+
+/* bell.c */
+/* What @record holds now is quiet. Returns false if there is no memory. */
+bool bell_watch(struct bell *bell, const _Atomic __be32 *record, struct list *list,
+		struct list *node);
+/* It may be zeroed. */
+void bell_forget(struct bell *bell);
+/* What its record holds now is quiet. So this comes before the record is acted on. */
+void bell_silence(const struct bell *bell);
+/* It rings from @time on too, until it is silenced. */
+void bell_set_alarm(const struct bell *bell, uint64_t time);
+/* Rings those that are not quiet. Returns false, and does not, if the last sweep is too recent. */
+bool bells_sweep(void);
 
 /* entry.c */
 /* Has descriptor_closed() called when the client closes @fd. */
@@ -418,6 +461,8 @@ bool wire_receive(struct port *port, struct intake *intake, bool readable);
 void requester_start(struct qp *qp);
 /* Returns whether it did anything. */
 bool requester_step(struct qp *qp);
+/* Whether requests are still to be sent or flushed. */
+bool requester_is_busy(const struct qp *qp);
 void requester_hear(struct qp *qp, const struct packet *packet, uint32_t size);
 
 /* responder.c */

@@ -59,7 +59,8 @@ static void release(struct object *object)
 	struct qp *qp = (struct qp *)object;
 
 	forget_traffic(qp);
-	list_remove(&qp->node);
+	bell_forget(&qp->send_bell);
+	bell_forget(&qp->receive_bell);
 	nic.qps_by_slot[qp->number % SLOTS] = NULL;
 }
 
@@ -105,7 +106,12 @@ static int create(struct command *command, const struct ib_uverbs_ex_create_qp *
 	qp->signals_all = request->sq_sig_all;
 	lay_out(qp, command->driver_in);
 	nic.qps_by_slot[number % SLOTS] = qp;
-	list_append(&nic.qps, &qp->node);
+	if (!bell_watch(&qp->send_bell, &qp->doorbells[SEND_RECORD], &nic.busy_qps, &qp->node) ||
+	    !bell_watch(&qp->receive_bell, &qp->doorbells[RECEIVE_RECORD], &nic.busy_qps,
+			&qp->node)) {
+		object_destroy(context, KIND_QP, qp->object.handle);
+		return ENOMEM;
+	}
 
 	result->qp_handle = qp->object.handle;
 	result->qpn = number;
@@ -212,6 +218,7 @@ void qp_fail(struct qp *qp)
 	if (qp->state == IBV_QPS_ERR)
 		return;
 	qp->state = IBV_QPS_ERR;
+	qp->requester.timeout_at = 0;
 	reorder_drop(qp);
 	responder_stop(qp);
 }
@@ -254,6 +261,7 @@ int modify_qp(struct command *command)
 	to = request->attr_mask & IBV_QP_STATE ? request->qp_state : qp->state;
 	if (!may_move(qp, to, request->attr_mask & ~IBV_QP_STATE))
 		return EINVAL;
+	qp_wake(qp);
 	if (!device_works(command->device))
 		return to == IBV_QPS_RESET || to == IBV_QPS_ERR ? 0 : EIO;
 	if (to == IBV_QPS_RESET || to == IBV_QPS_ERR) {

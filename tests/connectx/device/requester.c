@@ -8,7 +8,6 @@
 
 #include "tests/connectx/device/nic.h"
 
-#define SEND_RECORD 1
 #define FOR_EVER 7
 /* In packets: what may be unacknowledged, what a READ asks for at once, and a queue pair's turn. */
 #define WINDOW 256
@@ -419,6 +418,14 @@ static bool send_request(struct qp *qp, int *turn)
 	if (qp->type != IBV_QPT_RC)
 		complete_oldest(qp, &work);
 	return true;
+}
+
+bool requester_is_busy(const struct qp *qp)
+{
+	const struct cursor *cursor =
+		qp->state >= IBV_QPS_SQE ? &qp->requester.oldest : &qp->requester.next;
+
+	return qp->state >= IBV_QPS_RTS && cursor->index != posted(qp);
 }
 
 bool requester_step(struct qp *qp)

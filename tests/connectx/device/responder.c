@@ -3,7 +3,6 @@
 
 #include "tests/connectx/device/nic.h"
 
-#define RECEIVE_RECORD 0
 #define SCATTERED_SIZE 32
 #define GRH_PRESENT (1 << 28)
 

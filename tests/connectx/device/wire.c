@@ -68,9 +68,9 @@ void wire_plug(struct port *port)
 	wire_unplug(port);
 	port->bound_to = port->link.index;
 	for (int i = 0; port->bound_to && i < 2; i++)
-		port->intakes[i] =
-			(struct intake){ .socket = open_socket(port->bound_to,
-							       udp_port(nic.process, i)) };
+		port->intakes[i] = (struct intake){ .socket = open_socket(port->bound_to,
+									  udp_port(nic.process, i)),
+						    .batch = malloc(UINT16_MAX) };
 }
 
 static _Atomic uint64_t *free_at(const struct port *port)
@@ -197,6 +197,7 @@ static void deliver(struct port *port, const struct packet *packet, uint32_t siz
 	    !share_partition(qp, packet->pkey))
 		return;
 	size -= sizeof(*packet);
+	qp_wake(qp);
 	if (packet->opcode >= PACKET_ANSWER)
 		requester_hear(qp, packet, size);
 	else if (!reorder_take(qp, packet, size))
@@ -209,7 +210,7 @@ static bool fetch(struct intake *intake)
 		struct cmsghdr header;
 		_Alignas(struct cmsghdr) int stride;
 	} segmentation = { 0 };
-	struct iovec room = { intake->batch = intake->batch ?: malloc(UINT16_MAX), UINT16_MAX };
+	struct iovec room = { intake->batch, UINT16_MAX };
 	struct msghdr message = { .msg_iov = &room,
 				  .msg_iovlen = 1,
 				  .msg_control = &segmentation,
