@@ -22,6 +22,8 @@
 #define LASTING_SLOTS (MEMBERS / 2)
 #define SLOTS (2 * LASTING_SLOTS)
 #define BRIEF_OPERATIONS 4
+#define MOST_RECEIVES 16
+#define POOLED_SIZE (32 * KIB)
 /* The sleep between a checker's steps, each of which posts a burst. */
 #define PACE (25 * MILLISECOND)
 #define ANSWER_LIMIT (2 * MINUTE)
@@ -41,6 +43,7 @@ struct slot {
 
 static struct {
 	struct testbed *testbed;
+	enum rails rails;
 	uint64_t dice, interval;
 	struct member members[MEMBERS + 1];
 	struct slot slots[SLOTS];
@@ -74,6 +77,26 @@ static const char *beside(const char *name)
 	return formatted("%s/%s", dirname(path), name);
 }
 
+static struct process *launch(unsigned int host, int control, const char *const *settings)
+{
+	const char *tandem = beside("../../bin/tandem"), *member = beside("soak_member");
+	const char *descriptor = formatted("%d", control), *interfaces = "";
+
+	if (cluster.rails == RAILS_TCP)
+		return process_start(cluster.testbed, host,
+				     STRINGS(tandem, "run", "--", member, descriptor), settings);
+	for (unsigned int rail = 0; rail < SOAK_RAILS; rail++)
+		interfaces = formatted("%s,%s", interfaces,
+				       testbed_interface(cluster.testbed, host, rail));
+	return process_start(
+		cluster.testbed, host,
+		STRINGS(beside("../connectx/connectx"), "--host",
+			scratch_path(formatted("nics%u", host)),
+			cluster.rails == RAILS_INFINIBAND ? "--infiniband" : "--ports=1",
+			interfaces + 1, tandem, "run", "--", member, descriptor, "mlx5_0"),
+		settings);
+}
+
 static void start_member(unsigned int number, unsigned int host)
 {
 	/* The threads' caches would count as memory in use. */
@@ -90,10 +113,7 @@ static void start_member(unsigned int number, unsigned int host)
 	    fcntl(ends[1], F_SETFD, 0))
 		err(EXIT_FAILURE, "cannot make a pair of sockets");
 	*member = (struct member){ .host = host, .control = ends[0] };
-	member->process = process_start(cluster.testbed, host,
-					STRINGS(beside("../../bin/tandem"), "run", "--",
-						beside("soak_member"), formatted("%d", ends[1])),
-					settings);
+	member->process = launch(host, ends[1], settings);
 	if (!member->process)
 		exit(EXIT_FAILURE);
 	close(ends[1]);
@@ -145,6 +165,13 @@ static void start_session(unsigned int slot, unsigned int one, unsigned int othe
 		order.options.queue_pairs += roll(&cluster.dice, 3);
 		order.options.shared = !roll(&cluster.dice, 4);
 		order.options.unreliable = !roll(&cluster.dice, 8);
+		if (!order.options.shared && !roll(&cluster.dice, 3)) {
+			/* UC needs a receive for each queue pair. */
+			order.receives =
+				(order.options.unreliable ? order.options.queue_pairs : 1) +
+				roll(&cluster.dice, MOST_RECEIVES);
+			order.receive_size = POOLED_SIZE;
+		}
 	}
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
 		err(EXIT_FAILURE, "cannot make a pair of sockets");
@@ -154,6 +181,9 @@ static void start_session(unsigned int slot, unsigned int one, unsigned int othe
 		/* Small, so that all of its memory is resident by the first reading. */
 		if (length == NEVER)
 			order.options.workload.max_size = 8 * KIB;
+		if (order.receives)
+			order.options.workload.max_size =
+				MIN(order.options.workload.max_size, POOLED_SIZE);
 		if (!length)
 			order.options.workload.operations = BRIEF_OPERATIONS;
 		tell(cluster.slots[slot].sides[side], &order, ends[side]);
@@ -161,6 +191,7 @@ static void start_session(unsigned int slot, unsigned int one, unsigned int othe
 	}
 	cluster.totals.sessions++;
 	cluster.totals.abrupt += order.abrupt;
+	cluster.totals.pooled += !!order.receives;
 	cluster.totals.queue_pairs += 2 * order.options.queue_pairs;
 }
 
@@ -261,11 +292,12 @@ static void await_slots(unsigned int first, unsigned int end)
 			await_answer(slot->sides[0], slot->sides[1]);
 }
 
-void cluster_start(struct testbed *testbed, uint64_t seed, uint64_t interval)
+void cluster_start(struct testbed *testbed, enum rails rails, uint64_t seed, uint64_t interval)
 {
 	uint64_t readings[MEMBERS][GAUGES];
 
 	cluster.testbed = testbed;
+	cluster.rails = rails;
 	cluster.dice = seed;
 	cluster.interval = interval;
 	scratch_run_directory();

@@ -10,7 +10,7 @@
 #define MEMBERS (2 * SOAK_HOSTS)
 
 struct totals {
-	uint64_t sessions, abrupt, visitors, queue_pairs;
+	uint64_t sessions, abrupt, pooled, visitors, queue_pairs;
 	uint64_t operations, bytes, longest_wait;
 	uint64_t failovers, failbacks, outages; /* as the members have told them */
 };
@@ -19,7 +19,7 @@ struct totals {
  * Returns once every member has opened its device. @interval is the time between faults, in
  * proportion to which sessions last.
  */
-void cluster_start(struct testbed *testbed, uint64_t seed, uint64_t interval);
+void cluster_start(struct testbed *testbed, enum rails rails, uint64_t seed, uint64_t interval);
 /* Has every member meet every other, and then start a session that lasts until the end. */
 void cluster_meet(void);
 /* Returns once every member has sent to another host. */

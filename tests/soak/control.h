@@ -18,6 +18,8 @@ struct order {
 	enum subject subject;
 	unsigned int slot;
 	struct checker_options options;
+	/* If not 0, its queue pairs share one queue of so many receives, each of that size. */
+	uint32_t receives, receive_size;
 	uint64_t pace, end;
 	bool abrupt; /* at @end, destroy everything with requests outstanding */
 };

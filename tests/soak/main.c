@@ -11,6 +11,7 @@
 #include "common/clock.h"
 #include "tests/soak/cluster.h"
 #include "tests/soak/dice.h"
+#include "tests/support/isolate.h"
 #include "tests/support/runner.h"
 
 #define USAGE_ERROR 2
@@ -22,6 +23,7 @@
 static const char usage[] =
 	"Usage: soak [OPTION]...\n"
 	"Runs the exactly-once checker between eight processes on four hosts whose links fail.\n"
+	"  --rails KIND    tcp; or roce or infiniband, on the emulated ConnectX (tcp)\n"
 	"  --seed N        decides the faults and the sessions (1)\n"
 	"  --faults N      how many (5000)\n"
 	"  --interval MS   the mean time between them (360)\n"
@@ -29,6 +31,7 @@ static const char usage[] =
 	"  --trace         print each fault\n";
 
 struct plan {
+	enum rails rails;
 	uint64_t seed, faults, interval, rests;
 	bool trace;
 };
@@ -43,9 +46,22 @@ static uint64_t parse_number(const char *text)
 	return number;
 }
 
+static enum rails parse_rails(const char *text)
+{
+	static const char *const names[] = {
+		[RAILS_TCP] = "tcp", [RAILS_ROCE] = "roce", [RAILS_INFINIBAND] = "infiniband"
+	};
+
+	for (enum rails rails = 0; rails < ARRAY_SIZE(names); rails++)
+		if (!strcmp(text, names[rails]))
+			return rails;
+	errx(USAGE_ERROR, "'%s' is not tcp, roce or infiniband", text);
+}
+
 static struct plan parse(int argc, char **argv)
 {
 	static const struct option known[] = {
+		{ "rails", required_argument, NULL, 'k' },
 		{ "seed", required_argument, NULL, 's' },
 		{ "faults", required_argument, NULL, 'f' },
 		{ "interval", required_argument, NULL, 'i' },
@@ -60,6 +76,9 @@ static struct plan parse(int argc, char **argv)
 
 	for (int option; (option = getopt_long(argc, argv, "", known, NULL)) != -1;) {
 		switch (option) {
+		case 'k':
+			plan.rails = parse_rails(optarg);
+			break;
 		case 's':
 			plan.seed = parse_number(optarg);
 			break;
@@ -85,30 +104,37 @@ static struct plan parse(int argc, char **argv)
 	return plan;
 }
 
-static bool exceeds(const uint64_t first[GAUGES], const uint64_t now[GAUGES], enum gauge gauge)
+static uint64_t allowance(enum rails rails, enum gauge gauge)
 {
-	return now[gauge] > first[gauge] &&
-	       now[gauge] - first[gauge] > gauge_rules[gauge].allowance;
+	return rails == RAILS_TCP ? gauge_rules[gauge].allowance :
+				    gauge_rules[gauge].allowance_on_nics;
 }
 
-/* The members are alike, so they hold as many descriptors once all their paths are open. */
-static void await_steady(uint64_t readings[MEMBERS][GAUGES])
+static bool exceeds(uint64_t first, uint64_t now, uint64_t allowed)
+{
+	return now > first && now - first > allowed;
+}
+
+/* The members are alike, so they hold as much of @gauge once all their paths are open. */
+static void await_steady(uint64_t readings[MEMBERS][GAUGES], enum gauge gauge)
 {
 	uint64_t deadline = clock_now() + REST_LIMIT;
 
 	for (unsigned int agreed = 0; agreed < STEADY_READINGS; agreed++) {
 		if (clock_now() > deadline)
-			errx(EXIT_FAILURE, "the processes never hold equally many descriptors");
+			errx(EXIT_FAILURE, "the processes never hold equally many %s",
+			     gauge_rules[gauge].name);
 		usleep(READING_INTERVAL / MICROSECOND);
 		cluster_read_gauges(readings);
 		for (unsigned int member = 1; member < MEMBERS; member++)
-			if (readings[member][GAUGE_DESCRIPTORS] != readings[0][GAUGE_DESCRIPTORS])
+			if (readings[member][gauge] != readings[0][gauge])
 				agreed = 0;
 	}
 }
 
 /* What a fault or a session leaves behind may take a while to go, but must go. */
-static void await_flat(uint64_t first[MEMBERS][GAUGES], uint64_t now[MEMBERS][GAUGES])
+static void await_flat(enum rails rails, uint64_t first[MEMBERS][GAUGES],
+		       uint64_t now[MEMBERS][GAUGES])
 {
 	uint64_t deadline = clock_now() + REST_LIMIT;
 
@@ -117,7 +143,8 @@ static void await_flat(uint64_t first[MEMBERS][GAUGES], uint64_t now[MEMBERS][GA
 		flat = true;
 		for (unsigned int member = 0; member < MEMBERS; member++) {
 			for (enum gauge gauge = 0; gauge < GAUGES; gauge++) {
-				if (!exceeds(first[member], now[member], gauge))
+				if (!exceeds(first[member][gauge], now[member][gauge],
+					     allowance(rails, gauge)))
 					continue;
 				flat = false;
 				if (clock_now() < deadline)
@@ -141,36 +168,47 @@ static void take_first_readings(struct weather *weather, uint64_t first[MEMBERS]
 
 	cluster_meet();
 	weather_replace_rail(weather, SOAK_RAILS - 1);
-	await_steady(first);
+	await_steady(first, GAUGE_DESCRIPTORS);
 	for (unsigned int rail = 0; rail < SOAK_RAILS - 1; rail++) {
 		weather_cut_rail(weather, rail);
 		cluster_exchange();
 	}
 	weather_clear(weather);
 	for (unsigned int member = 0; member < MEMBERS; member++)
-		first[member][GAUGE_HEAP] = first[member][GAUGE_RESIDENT] = NEVER;
-	await_flat(first, now);
-	for (unsigned int member = 0; member < MEMBERS; member++) {
-		first[member][GAUGE_HEAP] = now[member][GAUGE_HEAP];
-		first[member][GAUGE_RESIDENT] = now[member][GAUGE_RESIDENT];
-	}
+		for (enum gauge gauge = 0; gauge < GAUGES; gauge++)
+			if (gauge_rules[gauge].warms_up)
+				first[member][gauge] = NEVER;
+	/* A path has no address handle for a moment after its link has come back. */
+	if (weather->rails != RAILS_TCP)
+		await_steady(now, GAUGE_OTHER_OBJECTS);
+	await_flat(weather->rails, first, now);
+	for (unsigned int member = 0; member < MEMBERS; member++)
+		for (enum gauge gauge = 0; gauge < GAUGES; gauge++)
+			if (gauge_rules[gauge].warms_up)
+				first[member][gauge] = now[member][gauge];
 }
 
-static void print_heading(void)
+static enum gauge gauges_shown(enum rails rails)
+{
+	return rails == RAILS_TCP ? GAUGE_QUEUE_PAIRS : GAUGES;
+}
+
+static void print_heading(enum rails rails)
 {
 	printf("%8s%8s%10s%10s", "seconds", "faults", "sessions", "failovers");
-	for (enum gauge gauge = 0; gauge < GAUGES; gauge++)
+	for (enum gauge gauge = 0; gauge < gauges_shown(rails); gauge++)
 		printf("%14s", gauge_rules[gauge].name);
 	printf("\n");
 }
 
-static void print_row(uint64_t start, uint64_t faults, uint64_t readings[MEMBERS][GAUGES])
+static void print_row(uint64_t start, const struct weather *weather,
+		      uint64_t readings[MEMBERS][GAUGES])
 {
 	struct totals totals = cluster_totals();
 
 	printf("%8" PRIu64 "%8" PRIu64 "%10" PRIu64 "%10" PRIu64, (clock_now() - start) / SECOND,
-	       faults, totals.sessions, totals.failovers);
-	for (enum gauge gauge = 0; gauge < GAUGES; gauge++) {
+	       weather->faults, totals.sessions, totals.failovers);
+	for (enum gauge gauge = 0; gauge < gauges_shown(weather->rails); gauge++) {
 		uint64_t sum = 0;
 
 		for (unsigned int member = 0; member < MEMBERS; member++)
@@ -183,7 +221,7 @@ static void print_row(uint64_t start, uint64_t faults, uint64_t readings[MEMBERS
 int main(int argc, char **argv)
 {
 	struct plan plan = parse(argc, argv);
-	struct weather weather = { .dice = scramble(plan.seed) };
+	struct weather weather = { .rails = plan.rails, .dice = scramble(plan.seed) };
 	uint64_t first[MEMBERS][GAUGES], now[MEMBERS][GAUGES], start = clock_now();
 	struct totals totals;
 
@@ -192,10 +230,11 @@ int main(int argc, char **argv)
 		testbed_create((struct testbed_layout){ .hosts = SOAK_HOSTS, .rails = SOAK_RAILS });
 	if (!weather.testbed)
 		test_skip("cannot make network namespaces");
-	cluster_start(weather.testbed, scramble(~plan.seed), plan.interval);
+	pass_on_capabilities();
+	cluster_start(weather.testbed, plan.rails, scramble(~plan.seed), plan.interval);
 	take_first_readings(&weather, first);
-	print_heading();
-	print_row(start, 0, first);
+	print_heading(plan.rails);
+	print_row(start, &weather, first);
 	for (uint64_t rest = 1; rest <= plan.rests; rest++) {
 		while (weather.faults < plan.faults * rest / plan.rests) {
 			weather_strike(&weather, plan.trace);
@@ -203,8 +242,8 @@ int main(int argc, char **argv)
 		}
 		weather_clear(&weather);
 		cluster_rest();
-		await_flat(first, now);
-		print_row(start, weather.faults, now);
+		await_flat(plan.rails, first, now);
+		print_row(start, &weather, now);
 	}
 	cluster_finish();
 	totals = cluster_totals();
@@ -212,8 +251,9 @@ int main(int argc, char **argv)
 		errx(EXIT_FAILURE, "no fault met any traffic, so nothing has been shown");
 	printf("passed: %" PRIu64 " operations and %" PRIu64 " MiB on %" PRIu64 " queue pairs\n",
 	       totals.operations, totals.bytes / MIB, totals.queue_pairs);
-	printf("%" PRIu64 " sessions were cut short, and %" PRIu64 " had a visitor\n",
-	       totals.abrupt, totals.visitors);
+	printf("%" PRIu64 " sessions were cut short, %" PRIu64
+	       " had one receive queue for all, and %" PRIu64 " had a visitor\n",
+	       totals.abrupt, totals.pooled, totals.visitors);
 	printf("%" PRIu64 " failbacks and %" PRIu64 " outages; the longest wait was %" PRIu64
 	       " ms\n",
 	       totals.failbacks, totals.outages, totals.longest_wait / MILLISECOND);

@@ -10,6 +10,8 @@
 
 #include "common/clock.h"
 #include "tests/soak/control.h"
+#include "tools/checker/endpoint.h"
+#include "tools/checker/pool.h"
 
 /* Twice the grace period, within which a request must complete one way or the other. */
 #define STALL_LIMIT MINUTE
@@ -19,6 +21,7 @@ struct session {
 	int socket;
 };
 
+static const char *device; /* NULL for the first */
 static int control;
 static atomic_bool stopping;
 
@@ -60,16 +63,37 @@ static void check(struct checker *checker, const struct order *order, struct ans
 	}
 }
 
+static void open_pool(struct order *order, struct pool *pool)
+{
+	struct failure failure = { 0 };
+
+	*pool = (struct pool){ .count = order->receives, .size = order->receive_size, .users = 1 };
+	order->options.pool = pool;
+	order->options.pd = domain_open(device, &failure);
+	if (!order->options.pd || !pool_open(pool, order->options.pd, &failure))
+		errx(EXIT_FAILURE, "%s", failure.text);
+}
+
 static void *run_session(void *argument)
 {
 	struct session *session = argument;
-	struct answer answer = { .subject = SUBJECT_SESSION, .slot = session->order.slot };
-	struct checker *checker = checker_open(&session->order.options, session->socket);
+	struct order *order = &session->order;
+	struct answer answer = { .subject = SUBJECT_SESSION, .slot = order->slot };
+	struct checker *checker;
+	struct pool pool;
 
+	order->options.device = device;
+	if (order->receives)
+		open_pool(order, &pool);
+	checker = checker_open(&order->options, session->socket);
 	if (!checker)
 		errx(EXIT_FAILURE, "out of memory");
-	check(checker, &session->order, &answer);
+	check(checker, order, &answer);
 	checker_close(checker);
+	if (order->receives) {
+		pool_close(&pool);
+		domain_close(order->options.pd);
+	}
 	close(session->socket);
 	free(session);
 	reply(&answer);
@@ -91,20 +115,20 @@ static void start_session(const struct order *order, int socket)
 
 int main(int argc, char **argv)
 {
+	struct failure failure = { 0 };
 	struct ibv_context *context;
-	struct ibv_device **devices;
+	struct ibv_pd *held;
 	struct order order;
 	int socket;
 
-	if (argc != 2)
+	if (argc != 2 && argc != 3)
 		errx(EXIT_FAILURE, "this program is for the soak to start");
 	control = (int)strtol(argv[1], NULL, 10);
+	device = argv[2];
 	/* Held throughout: closing the last context would free whatever had been leaked. */
-	devices = ibv_get_device_list(NULL);
-	context = devices && *devices ? ibv_open_device(*devices) : NULL;
-	if (!context)
-		err(EXIT_FAILURE, "cannot open a device");
-	ibv_free_device_list(devices);
+	held = domain_open(device, &failure);
+	if (!held)
+		errx(EXIT_FAILURE, "%s", failure.text);
 
 	while (order_receive(control, &order, &socket)) {
 		struct answer answer = { .subject = SUBJECT_GAUGES };
@@ -122,5 +146,6 @@ int main(int argc, char **argv)
 			break;
 		}
 	}
-	return ibv_close_device(context) ? EXIT_FAILURE : EXIT_SUCCESS;
+	context = held->context;
+	return ibv_dealloc_pd(held) || ibv_close_device(context) ? EXIT_FAILURE : EXIT_SUCCESS;
 }

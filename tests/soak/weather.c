@@ -9,7 +9,7 @@
 
 /* A fault lasts until at most so many others have struck. Fewer than there are links. */
 #define LONGEST 6
-#define DELETION (FAULT_LOSS + 1)
+#define DELETION (FAULT_DROP_RC + 1)
 
 static const char *const names[] = {
 	[FAULT_ADMIN_DOWN] = "admin down",
@@ -19,6 +19,7 @@ static const char *const names[] = {
 	[FAULT_DROP_INCOMING] = "drop of what it receives",
 	[FAULT_DROP_LARGE] = "drop of large frames",
 	[FAULT_LOSS] = "random loss",
+	[FAULT_DROP_RC] = "drop of RC alone",
 	[DELETION] = "deleted",
 };
 
@@ -54,9 +55,17 @@ void weather_cut_rail(struct weather *weather, unsigned int rail)
 	}
 }
 
+/* Only a NIC has RC to drop, and its interface cannot be deleted. */
+static unsigned int choose_kind(struct weather *weather)
+{
+	unsigned int kind = roll(&weather->dice, FAULT_DROP_RC + 1);
+
+	return kind == FAULT_DROP_RC && weather->rails == RAILS_TCP ? DELETION : kind;
+}
+
 void weather_strike(struct weather *weather, bool trace)
 {
-	unsigned int host, rail, kind = roll(&weather->dice, ARRAY_SIZE(names));
+	unsigned int host, rail, kind = choose_kind(weather);
 	uint64_t length = 1 + roll(&weather->dice, LONGEST);
 
 	mend_until(weather, ++weather->faults);

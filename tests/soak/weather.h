@@ -6,8 +6,16 @@
 #define SOAK_HOSTS 4
 #define SOAK_RAILS 3
 
+/* The last two are the emulated ConnectX's. */
+enum rails {
+	RAILS_TCP,
+	RAILS_ROCE,
+	RAILS_INFINIBAND,
+};
+
 struct weather {
 	struct testbed *testbed;
+	enum rails rails;
 	uint64_t dice;
 	uint64_t faults; /* so far: the weather's only clock, so that a seed decides it all */
 	struct trouble {

@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "tests/connectx/census.h"
 #include "tests/connectx/device/nic.h"
 
 #define MOST_HANDLES (1 << 22)
@@ -76,6 +77,36 @@ int object_destroy(struct context *context, enum kind kind, uint32_t handle)
 void objects_forget(void)
 {
 	handles.objects = NULL;
+}
+
+struct nic_census connectx_census(void)
+{
+	struct nic_census census = { 0 };
+	struct context *context;
+	struct object *object;
+
+	if (!nic_present())
+		return census;
+	nic_lock();
+	list_for_each(context, &nic.contexts, node) {
+		list_for_each(object, &context->objects, node) {
+			if (object->kind == KIND_QP)
+				census.queue_pairs++;
+			else if (object->kind == KIND_CQ)
+				census.cqs++;
+			else if (object->kind == KIND_SRQ)
+				census.shared_queues++;
+			else if (object->kind == KIND_REGION)
+				census.regions++;
+			else
+				census.others++;
+			if (object->kind == KIND_CQ)
+				census.cq_bytes += (uint64_t)((struct cq *)object)->size *
+						   ((struct cq *)object)->stride;
+		}
+	}
+	nic_unlock();
+	return census;
 }
 
 struct context *context_find(int fd)
