@@ -136,6 +136,9 @@ static void go_on_leaving(struct connection *connection, uint64_t now)
 		peer->actions->close_channel(connection, connection->issuer);
 		connection->issuer = NULL;
 	}
+	/* A stopped peer will need the token when it goes on, however late that is. */
+	if (peer->stopped)
+		connection->gone_at = now;
 	if (!connection->remote.life || peer->dead ||
 	    peer_due(peer, connection->gone_at + peer->policy->grace, now)) {
 		release(connection);
@@ -214,6 +217,9 @@ static bool wait_on(struct connection *connection, uint64_t elapsed, uint64_t no
 	const struct path *path = connection->running ? &peer->paths[connection->path] : NULL;
 	bool cut_off = peer_cut_off(peer, now);
 
+	if (!path &&
+	    now - MAX(peer->heard_at, connection->progress_at) >= pace_silence(peer, SILENCE))
+		peer->step_overdue = true;
 	/* A stopped process is not a fault, for as long as its kernel vouches for it. */
 	if (peer->stopped)
 		return true;
@@ -296,6 +302,7 @@ bool connections_tend(struct peer *peer, uint64_t now)
 	bool stalled = false;
 
 	peer->tended_at = now;
+	peer->step_overdue = false;
 	list_for_each_safe(connection, &peer->attended, attended)
 		stalled |= tend(connection, elapsed, &working, now);
 	peer->working_count = working;

@@ -230,6 +230,9 @@ struct peer {
 	uint64_t round_trip;	   /* of probes; it falls at once and rises slowly */
 	uint64_t unanswered_since; /* NEVER unless all paths are silent */
 
+	uint64_t heard_at; /* the last message, on any path */
+	bool step_overdue; /* requests wait for a step of the peer's, and it has long said nothing
+			    */
 	bool calling, stopped;
 	bool call_answered; /* the last one, and no path has worked since */
 	uint64_t call_at, call_interval;

@@ -6,6 +6,8 @@
 /* How often connections with work are looked at, and so how soon a stall is seen. */
 #define BUSY_INTERVAL MILLISECOND
 #define IDLE_INTERVAL SECOND
+/* With no answer anywhere for this long, the peer counts as cut off. */
+#define SILENCE (100 * MILLISECOND)
 /* On a path that was opened anew, the first bytes may pass and the rest stick again. */
 #define PROVING_TIME SECOND
 #define MAX_HOLD_DOWN_FACTOR 64

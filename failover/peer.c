@@ -53,13 +53,19 @@ bool peer_cut_off(const struct peer *peer, uint64_t now)
 	return paths_best(peer, now) == NO_PATH || probes_silent(peer, now);
 }
 
-/* A closed socket proves nothing: only a call can tell a dead peer from a lost one. */
+/*
+ * A closed socket proves nothing: only a call can tell a dead peer from a lost one. Nor does data
+ * that gets through: the NIC of a stopped process works on, though no step will come.
+ */
 static void tend_call(struct peer *peer, uint64_t now)
 {
-	if (!peer_cut_off(peer, now)) {
+	bool cut_off = peer_cut_off(peer, now);
+
+	if (!cut_off)
+		peer->told_outage = peer->call_answered = false;
+	if (!cut_off && !peer->step_overdue) {
 		peer->call_at = now;
 		peer->call_interval = FIRST_CALL_INTERVAL;
-		peer->told_outage = peer->call_answered = false;
 	} else if (!peer->calling && peer_due(peer, peer->call_at, now)) {
 		peer->calling = true;
 		peer->actions->call(peer);
@@ -138,6 +144,7 @@ void peer_receive(struct peer *peer, int path, const struct message *message, ui
 	if (!path_is_open(&peer->paths[path]))
 		return;
 
+	peer->heard_at = now;
 	switch (message->kind) {
 	case MESSAGE_PROBE:
 		probe_receive(peer, path, message, now);

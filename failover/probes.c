@@ -8,8 +8,6 @@
 
 /* The time between rounds while some path is in doubt. */
 #define ROUND_INTERVAL (500 * MICROSECOND)
-/* With no answer anywhere for this long, the peer counts as cut off. */
-#define SILENCE (100 * MILLISECOND)
 /* How often the rails are asked about data that hangs while probes pass. */
 #define WATCH_INTERVAL (50 * MILLISECOND)
 /* Between rounds while a path is examined for loss. */
