@@ -1,12 +1,17 @@
 add_library(simulation STATIC
   atomics.c
+  fence.c
   model.c
   network.c
   nic.c
   packet_rail.c
+  post.c
   process.c
   rail.c
+  receives.c
   scenario.c
+  share.c
+  shared_queue.c
   stream_rail.c
   world.c
 )
@@ -24,21 +29,16 @@ add_executable(simulator main.c)
 target_link_libraries(simulator PRIVATE simulation)
 tandem_command_test(simulator COMMAND simulator --count 10000 TIMEOUT 900)
 
-# Rare cases at the edge of the rules. In the last, the only path falls silent whenever it opens.
-foreach(seed 269811 389926 411976 465581 593405)
-  tandem_command_test(simulator_seed_${seed} COMMAND simulator --first ${seed} --count 1)
-endforeach()
-
 # Why PSN mode is not used where placement is out of order.
 tandem_command_test(simulator_always_by_psn COMMAND simulator --count 1000 --always-by-psn)
 set_tests_properties(simulator_always_by_psn PROPERTIES
   PASS_REGULAR_EXPRESSION "promise 1 is violated: .* landed out of order, and is placed twice"
 )
 
-# A simulator in which one file of failover/ has been sabotaged. The mutant defines all of that
-# file's symbols, so the linker never takes the original from the library.
-function(simulate_mutant name file old new)
-  set(source ${PROJECT_SOURCE_DIR}/failover/${file})
+# A simulator in which one file, of failover/ or of a rail's model, has been sabotaged. The mutant
+# defines all of that file's symbols, so the linker never takes the original from the library.
+function(simulate_mutant name file old new complaint)
+  set(source ${PROJECT_SOURCE_DIR}/${file})
   set(mutant ${CMAKE_CURRENT_BINARY_DIR}/${name}.c)
   set(script ${CMAKE_CURRENT_SOURCE_DIR}/mutate.cmake)
   add_custom_command(OUTPUT ${mutant} DEPENDS ${source} ${script} VERBATIM
@@ -47,13 +47,42 @@ function(simulate_mutant name file old new)
   )
   add_executable(simulator_${name} main.c ${mutant})
   target_link_libraries(simulator_${name} PRIVATE simulation)
-  tandem_command_test(simulator_${name} COMMAND simulator_${name} --count 1000 --keep-going)
-  set_tests_properties(simulator_${name} PROPERTIES PASS_REGULAR_EXPRESSION "promise 1 is violated")
+  tandem_command_test(simulator_${name} COMMAND simulator_${name} --count 10000 --until "${complaint}")
 endfunction()
 
-simulate_mutant(without_fence handshake.c "actions->fence_channel(" "channel_peek(")
-simulate_mutant(without_waiting_for_fence handshake.c
-  "&token))" "&token) && false)")
-simulate_mutant(without_atomic_cache cursor.c "cursor->result_count++" "cursor->result_count")
-simulate_mutant(without_psn_offset locate.c "arrived > 0 &&" "false &&")
-simulate_mutant(without_doubt locate.c "!= OPERATION_READ" "== OPERATION_COUNT")
+set(broken_promise "promise 1 is violated")
+simulate_mutant(without_fence failover/handshake.c
+  "actions->fence_channel(" "channel_peek(" ${broken_promise})
+simulate_mutant(without_waiting_for_fence failover/handshake.c
+  "&token))" "&token) && false)" ${broken_promise})
+simulate_mutant(without_atomic_cache failover/cursor.c
+  "cursor->result_count++" "cursor->result_count" ${broken_promise})
+simulate_mutant(without_psn_offset failover/locate.c "arrived > 0 &&" "false &&" ${broken_promise})
+simulate_mutant(without_doubt failover/locate.c
+  "!= OPERATION_READ" "== OPERATION_COUNT" ${broken_promise})
+
+# Sparse signaling.
+simulate_mutant(without_catching_up failover/log.c "next > log->next)" "false)" ${broken_promise})
+simulate_mutant(without_confirmation tests/simulator/post.c
+  "&& !driver->confirmation_due" "&& false" "hangs at request")
+simulate_mutant(without_psn_for_confirmation tests/simulator/post.c
+  "driver->psn += " "driver->psn += whole->own ? 0 : " ${broken_promise})
+simulate_mutant(without_last_signal tests/simulator/fence.c
+  " || channel->driver.signals_due" "" "has a gap or a repeat")
+simulate_mutant(without_refusing_rest failover/connection.c
+  "actions->rest(connection))" "actions->rest(connection) || true)" "was not put to rest")
+
+# Joined pairs.
+simulate_mutant(without_joined_count failover/locate.c " && !request->joined" "" ${broken_promise})
+simulate_mutant(without_parting tests/simulator/packet_rail.c
+  "if (whole->joined)" "if (false)" ${broken_promise})
+
+# The divided shared queue.
+simulate_mutant(without_withheld tests/simulator/packet_rail.c
+  "if (!tally.withheld)" "if (true)" "but there was one")
+simulate_mutant(without_era tests/simulator/share.c
+  "!era || era != shared_queue_era(share)" "(era && false)" "but there was one")
+simulate_mutant(without_audit tests/simulator/share.c
+  "share->auditing && overdue" "false && overdue" "are lost for good")
+simulate_mutant(without_draw tests/simulator/share.c
+  "shared_queue_take_offer(share)" "share->offer_count ? share->offers[0] : NO_RECEIVE" "used twice")

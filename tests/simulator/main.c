@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "tests/simulator/scenario.h"
@@ -33,7 +34,8 @@ static void name_crashed_seed(int signal_number UNUSED)
 
 static void usage(void)
 {
-	fputs("usage: simulator [--first SEED] [--count SEEDS] [--trace] [--keep-going] [--always-by-psn]\n",
+	fputs("usage: simulator [--first SEED] [--count SEEDS] [--trace] [--keep-going] [--always-by-psn]\n"
+	      "                 [--until COMPLAINT]\n",
 	      stderr);
 	exit(2);
 }
@@ -72,9 +74,11 @@ int main(int argc, char **argv)
 		{ "trace", no_argument, NULL, 't' },
 		{ "keep-going", no_argument, NULL, 'k' },
 		{ "always-by-psn", no_argument, NULL, 'p' },
+		{ "until", required_argument, NULL, 'u' },
 		{ 0 },
 	};
 	uint64_t first = 1, count = FULL_RUN, failures = 0, tally[SITUATION_COUNT] = { 0 };
+	const char *until = NULL;
 	bool keep_going = false;
 
 	for (int option; (option = getopt_long(argc, argv, "", options, NULL)) != -1;) {
@@ -88,6 +92,8 @@ int main(int argc, char **argv)
 			keep_going = true;
 		else if (option == 'p')
 			always_by_psn = true;
+		else if (option == 'u')
+			until = optarg;
 		else
 			usage();
 	}
@@ -102,12 +108,17 @@ int main(int argc, char **argv)
 		last_words_length =
 			snprintf(last_words, sizeof(last_words), "seed %lu crashed\n", seed);
 		if (scenario_run(seed)) {
-			printf("seed %lu, at %.3f ms: %s: %s\n", seed,
-			       (double)world.now / MILLISECOND, violations[world.violation],
-			       world.complaint);
+			char text[2 * sizeof(world.complaint)];
+
+			snprintf(text, sizeof(text), "%s: %s", violations[world.violation],
+				 world.complaint);
+			printf("seed %lu, at %.3f ms: %s\n", seed, (double)world.now / MILLISECOND,
+			       text);
+			if (until && strstr(text, until))
+				return EXIT_SUCCESS;
 			failures++;
 		}
-		if (failures && !keep_going) {
+		if (failures && !keep_going && !until) {
 			printf("to see it: %s --first %lu --count 1 --trace\n", argv[0], seed);
 			return EXIT_FAILURE;
 		}
@@ -115,6 +126,10 @@ int main(int argc, char **argv)
 			tally[i] += world.seen[i];
 	}
 	printf("%lu seeds, %lu failed\n", count, failures);
+	if (until) {
+		printf("none of them with \"%s\"\n", until);
+		return EXIT_FAILURE;
+	}
 	if (count >= FULL_RUN && !print_tally(tally))
 		return EXIT_FAILURE;
 	return failures ? EXIT_FAILURE : EXIT_SUCCESS;

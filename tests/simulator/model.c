@@ -1,5 +1,7 @@
 #include "tests/simulator/model.h"
 
+#include "tests/simulator/receives.h"
+
 static uint64_t apply_atomic(const struct expectation *atomic, uint64_t *word)
 {
 	uint64_t before = *word;
@@ -15,9 +17,14 @@ void model_post(struct flow *flow, struct request *request, bool faulty)
 {
 	uint64_t number = flow->posted++;
 	struct expectation *expected = flow_at(flow, number);
+	/* As NCCL announces its data. */
+	bool announces =
+		number > flow->first && expected[-1].operation == OPERATION_WRITE && chance(30);
 
 	/* Runs of one operation are what fills the window of answers and the atomic cache. */
-	if (number > flow->first && chance(50))
+	if (announces)
+		expected->operation = OPERATION_WRITE_IMMEDIATE;
+	else if (number > flow->first && chance(50))
 		expected->operation = expected[-1].operation;
 	else
 		expected->operation = between(0, OPERATION_COUNT - 1);
@@ -27,23 +34,25 @@ void model_post(struct flow *flow, struct request *request, bool faulty)
 		expected->operand = chance(50) ? flow->expected_word : between(1, 1000);
 		expected->swap = between(1, 1000);
 		expected->result = apply_atomic(expected, &flow->expected_word);
-	} else if (chance(90)) {
+	} else if (!announces && chance(90)) {
 		expected->length = between(1, chance(50) ? 64 : 3000);
 	}
-	if (faulty && operation_uses_receive(expected->operation) && chance(50)) {
+	if (faulty && !flow->receives && operation_uses_receive(expected->operation) &&
+	    chance(50)) {
 		expected->error = RNR_EXHAUSTED;
 		expected->receive_at = NEVER;
 	} else if (faulty) {
 		expected->error = ACCESS_ERROR;
 		expected->refused_at = between(0, expected->length);
-	} else if (chance(10)) {
+	} else if (!flow->receives && chance(10)) {
 		expected->receive_at = world.now + between(0, 3 * MILLISECOND);
 	}
 	*request = (struct request){
 		.id = number,
 		.operation = expected->operation,
 		.length = expected->length,
-		.flags = expected->fenced ? REQUEST_FENCE : 0,
+		.flags = (expected->fenced ? REQUEST_FENCE : 0) |
+			 (chance(flow->signaled_percent) ? REQUEST_SIGNALED : 0),
 	};
 }
 
@@ -75,14 +84,12 @@ void model_issue(struct flow *flow, const struct request *request, uint64_t numb
 bool model_accepts(struct flow *flow, const struct frame *frame, uint32_t *error)
 {
 	const struct expectation *expected = flow_at(flow, frame->number);
-	bool takes_receive = operation_is_send(frame->operation) ||
-			     (operation_uses_receive(frame->operation) && frame->last);
 
 	*error = 0;
 	if (expected->error == ACCESS_ERROR &&
 	    (frame->last || frame->offset + frame->length > expected->refused_at))
 		*error = ACCESS_ERROR;
-	return !*error && (!takes_receive || world.now >= expected->receive_at);
+	return !*error && (!frame_takes_receive(frame) || world.now >= expected->receive_at);
 }
 
 static void check_not_placed_early(const struct flow *flow, const struct expectation *expected,
@@ -181,9 +188,20 @@ void model_complete(struct flow *flow, const struct request *request, uint32_t e
 
 	EXPECT(request->id == number, EXACTLY_ONCE, "%s: request %lu completes when %lu is due",
 	       flow->name, request->id, number);
-	EXPECT(error == expected->error, EXACTLY_ONCE,
-	       "%s: request %lu completes with status %u, not %u", flow->name, number, error,
-	       expected->error);
+	if (flow->receives && error == RNR_EXHAUSTED)
+		EXPECT(expected->turned_away_at &&
+			       flow->receives->empty_until >= expected->turned_away_at,
+		       EXACTLY_ONCE,
+		       "%s: request %lu fails for want of a receive, but there was one", flow->name,
+		       number);
+	else
+		EXPECT(error == expected->error, EXACTLY_ONCE,
+		       "%s: request %lu completes with status %u, not %u", flow->name, number,
+		       error, expected->error);
+	EXPECT(!flow->receives || expected->received ==
+					  (!error && operation_uses_receive(expected->operation)),
+	       EXACTLY_ONCE, "%s: the status of request %lu belies its receive", flow->name,
+	       number);
 	EXPECT((number < flow->executed) == !error, EXACTLY_ONCE,
 	       "%s: the status of request %lu belies its effect", flow->name, number);
 	EXPECT(error || expected->answered || !operation_expects_answer(expected->operation),

@@ -10,6 +10,7 @@
 #define MAX_REQUESTS 96
 
 /* Completion statuses, as verbs numbers them. */
+#define FLUSHED 5
 #define ACCESS_ERROR 10
 #define RNR_EXHAUSTED 13
 
@@ -17,9 +18,11 @@ struct expectation {
 	enum operation operation;
 	uint32_t length;
 	bool fenced, answered;
-	uint32_t error;	     /* with which it must fail */
-	uint32_t refused_at; /* the byte that causes an ACCESS_ERROR */
-	uint64_t receive_at; /* when the responder's client posts a receive for it */
+	uint32_t error;		 /* with which it must fail */
+	uint32_t refused_at;	 /* the byte that causes an ACCESS_ERROR */
+	uint64_t receive_at;	 /* when the responder's client posts a receive for it */
+	uint64_t turned_away_at; /* when a shared queue first had none for it; or 0 */
+	bool received;		 /* from a shared queue */
 	uint64_t operand, swap, result;
 	struct frame early; /* the latest packet that was placed out of order */
 };
@@ -30,7 +33,8 @@ struct flow {
 	uint32_t placed;	/* bytes of request @executed */
 	uint32_t firm;		/* those of them that must never be placed again */
 	uint32_t answer_placed; /* bytes of the oldest unanswered request */
-	unsigned int answer_limit;
+	unsigned int answer_limit, signaled_percent;
+	struct receives *receives;    /* the responder's shared queue, or NULL */
 	uint64_t word, expected_word; /* the target of its atomics */
 	struct expectation requests[MAX_REQUESTS];
 };
@@ -40,6 +44,12 @@ static inline struct expectation *flow_at(struct flow *flow, uint64_t number)
 	EXPECT(number >= flow->first && number < flow->posted, EXACTLY_ONCE,
 	       "%s: request %lu was never posted", flow->name, number);
 	return &flow->requests[number - flow->first];
+}
+
+static inline bool frame_takes_receive(const struct frame *frame)
+{
+	return operation_is_send(frame->operation) ||
+	       (operation_uses_receive(frame->operation) && frame->last);
 }
 
 /* Makes up the next request. If @faulty, it is one that must fail. */

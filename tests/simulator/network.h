@@ -43,6 +43,11 @@ extern struct network {
 	unsigned int mishap_percent; /* of datagrams on a packet rail */
 } network;
 
+static inline unsigned int link_mtu_shift(const struct link *link)
+{
+	return __builtin_ctz(link->mtu);
+}
+
 /* The index that @peer has for the path over @link, or NO_PATH. */
 int link_index(const struct peer *peer, int link);
 bool link_passes(int path, int from);

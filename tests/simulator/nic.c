@@ -4,6 +4,7 @@
 /* Packets leave at least a microsecond apart, so delay alone never overruns the window. */
 #define LONGEST_DETOUR ((REORDER_WINDOW - 4) * MICROSECOND)
 #define TIMEOUT MILLISECOND
+#define LONGEST_POLL MILLISECOND
 
 static uint32_t psn_distance(uint32_t from, uint32_t to)
 {
@@ -29,12 +30,13 @@ static struct frame packet_of(const struct channel *channel, const struct frame 
 	return packet;
 }
 
-void nic_post(struct channel *channel, const struct frame *whole)
+void nic_post(struct channel *channel, const struct frame *whole, bool signaled)
 {
 	struct lane *lane = &channel->nic.lanes[whole->lane];
 	struct work *work = &lane->work[lane->posted++];
 
-	*work = (struct work){ *whole, lane->packet_count, packets_for(channel, whole->length) };
+	*work = (struct work){ *whole, lane->packet_count, packets_for(channel, whole->length),
+			       signaled };
 	work->whole.psn = (channel->nic.first_psn + work->first) & PSN_MASK;
 	lane->packet_count += work->count;
 }
@@ -44,25 +46,68 @@ static bool lane_busy(const struct lane *lane)
 	return lane->done < lane->posted;
 }
 
-bool nic_busy(const struct nic *nic)
+static void poll_completions(const struct event *event);
+
+static void poll_soon(struct channel *channel)
 {
-	return lane_busy(&nic->lanes[LANE_MAIN]) || lane_busy(&nic->lanes[LANE_STAMPS]);
+	schedule(some_time_up_to(LONGEST_POLL), poll_completions, channel->pair->process)->channel =
+		channel;
+}
+
+static void poll_completions(const struct event *event)
+{
+	struct channel *channel = event->channel;
+	struct nic *nic = &channel->nic;
+
+	for (int most = between(1, 16); most && nic->polled < nic->completion_count; most--) {
+		const struct completion *completion = &nic->completions[nic->polled++];
+
+		nic->completed(channel, completion->work, completion->error);
+	}
+	if (nic->polled < nic->completion_count)
+		poll_soon(channel);
+}
+
+static void finish_oldest(struct channel *channel, struct lane *lane, uint32_t error)
+{
+	const struct work *work = &lane->work[lane->done++];
+	struct nic *nic = &channel->nic;
+
+	if (!work->signaled && !error)
+		return;
+	if (nic->polled == nic->completion_count)
+		poll_soon(channel);
+	nic->completions[nic->completion_count++] = (struct completion){ work, error };
+}
+
+void nic_stop(struct channel *channel)
+{
+	struct nic *nic = &channel->nic;
+
+	nic->stopped = nic->halted = true;
+	nic->packet_in_hand = chance(50);
+	for (struct lane *lane = nic->lanes; lane < nic->lanes + LANE_COUNT; lane++)
+		while (lane_busy(lane))
+			finish_oldest(channel, lane, FLUSHED);
 }
 
 /* Returns false if a FENCE or max_rd_atomic holds the lane's next request back. */
 static bool begin_work(struct channel *channel, struct lane *lane)
 {
 	const struct frame *whole = &lane->work[lane->begun].whole;
+	uint64_t end = whole->own ? whole->number : whole->number + 1 + whole->joined;
 	struct queue_pair *pair = channel->pair;
-	const struct request *request = log_at(&pair->log, whole->number);
 	unsigned int reads = 0;
 
 	for (unsigned int i = lane->done; i < lane->begun; i++)
 		reads += lane->work[i].whole.operation == OPERATION_READ;
-	if ((reads && request->flags & REQUEST_FENCE) ||
-	    (whole->operation == OPERATION_READ && reads >= pair->flow.answer_limit))
+	if (whole->operation == OPERATION_READ && reads >= pair->flow.answer_limit)
 		return false;
-	model_issue(&pair->flow, request, whole->number, whole->offset);
+	for (uint64_t number = whole->number; number < end; number++)
+		if (reads && log_at(&pair->log, number)->flags & REQUEST_FENCE)
+			return false;
+	for (uint64_t number = whole->number; number < end; number++)
+		model_issue(&pair->flow, log_at(&pair->log, number), number, whole->offset);
 	lane->begun++;
 	return true;
 }
@@ -170,8 +215,9 @@ static void reply(struct channel *channel, const struct frame *packet)
 
 static bool completes_receive(const struct frame *packet)
 {
-	return packet->last && packet->operation != OPERATION_READ &&
-	       (packet->lane == LANE_STAMPS || operation_uses_receive(packet->operation));
+	return packet->last && packet->operation != OPERATION_READ && !packet->own &&
+	       (packet->lane == LANE_STAMPS || packet->joined ||
+		operation_uses_receive(packet->operation));
 }
 
 static void execute(struct channel *channel, struct lane *lane, const struct frame *packet)
@@ -179,7 +225,7 @@ static void execute(struct channel *channel, struct lane *lane, const struct fra
 	struct nic *nic = &channel->nic;
 	uint32_t error;
 
-	if (!channel_accepts(channel, packet, &error)) {
+	if (!packet->own && !channel_accepts(channel, packet, &error)) {
 		/* Of a refused WRITE or READ, the responder's software hears nothing. */
 		if (error && operation_is_send(packet->operation) && !nic->receive_error) {
 			nic->receive_error = error;
@@ -189,7 +235,9 @@ static void execute(struct channel *channel, struct lane *lane, const struct fra
 	}
 	note(SEEN_THROUGH_FENCE, channel->fencing);
 	note(SEEN_PATH_OUTLIVED, !channel->link->sessions[channel->side].generation);
-	model_execute(&channel->remote->pair->flow, packet);
+	note(SEEN_AFTER_HALT, nic->stopped);
+	if (!packet->own)
+		channel_execute(channel, packet);
 	lane->expected_psn +=
 		packet->operation == OPERATION_READ ? packets_for(channel, packet->length) : 1;
 	lane->expected_psn &= PSN_MASK;
@@ -206,7 +254,7 @@ static void hold(struct channel *channel, struct lane *lane, const struct frame 
 		return;
 	lane->holding |= UINT64_C(1) << slot;
 	lane->held[slot] = *packet;
-	if (operation_is_write(packet->operation) && !completes_receive(packet))
+	if (operation_is_write(packet->operation) && !packet->own && !completes_receive(packet))
 		lane->held[slot].early = model_place_early(&channel->remote->pair->flow, packet);
 }
 
@@ -232,7 +280,7 @@ static void respond(struct channel *channel, const struct frame *packet)
 	}
 }
 
-/* Finishes the SENDs and WRITEs that are known to have arrived. Not all of them are signaled. */
+/* Finishes the SENDs and WRITEs that are known to have arrived. */
 static void finish_arrived(struct channel *channel, struct lane *lane)
 {
 	while (lane_busy(lane)) {
@@ -241,8 +289,7 @@ static void finish_arrived(struct channel *channel, struct lane *lane)
 		if (work->whole.operation == OPERATION_READ ||
 		    work->first + work->count > lane->arrived)
 			return;
-		if (++lane->done == lane->posted || chance(50))
-			channel->nic.completed(channel, work->whole.number, 0);
+		finish_oldest(channel, lane, 0);
 	}
 }
 
@@ -259,21 +306,20 @@ static void take_answer(struct channel *channel, struct lane *lane, uint64_t ind
 		return;
 	whole.value = value;
 	lane->answer_packets = 0;
-	lane->done++;
 	model_answer(&channel->pair->flow, &whole);
-	channel->nic.completed(channel, whole.number, 0);
+	finish_oldest(channel, lane, 0);
 }
 
-static void take_refusal(struct channel *channel, const struct lane *lane,
-			 const struct frame *refusal)
+static void take_refusal(struct channel *channel, struct lane *lane, const struct frame *refusal)
 {
 	/* Requests finish in order, so one behind a READ whose answer was lost cannot fail yet. */
-	bool oldest = lane->work[lane->done].whole.number == refusal->number;
+	const struct frame *whole = &lane->work[lane->done].whole;
+	bool oldest = !whole->own && whole->number == refusal->number;
 	uint32_t error = refusal->error ?: channel_not_ready(channel, refusal);
 
 	if (error && oldest) {
 		channel->nic.halted = true;
-		channel->nic.completed(channel, refusal->number, error);
+		finish_oldest(channel, lane, error);
 	} else {
 		go_back(channel);
 	}
@@ -290,7 +336,8 @@ static void take_reply(struct channel *channel, const struct frame *packet)
 		take_answer(channel, lane, index, packet->value);
 	else if (lane_busy(lane) && packet->kind == FRAME_REFUSE)
 		take_refusal(channel, lane, packet);
-	finish_arrived(channel, lane);
+	if (!channel->nic.halted)
+		finish_arrived(channel, lane);
 	channel_wake(channel);
 }
 
@@ -311,9 +358,10 @@ void nic_receive(const struct event *event)
 			retry_later(requester);
 	} else if (channel->nic.dead || !channel_hears(channel)) {
 		return;
-	} else if (request) {
+	} else if (request && (!channel->nic.stopped || channel->nic.packet_in_hand)) {
+		channel->nic.packet_in_hand = false;
 		respond(channel, &event->frame);
-	} else if (channel_has_log(channel) && !channel->nic.halted) {
+	} else if (!request && channel_has_log(channel) && !channel->nic.halted) {
 		take_reply(channel, &event->frame);
 	}
 }

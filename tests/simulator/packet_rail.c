@@ -1,30 +1,74 @@
 /*
  * A rail like verbs: software over a NIC (nic.c) that does the responder's work. It calls the log
- * and locate.c as providers/rails/verbs does, in PSN mode or in count mode.
+ * and locate.c as providers/rails/verbs does, in PSN mode or in count mode. Here are its
+ * completions and positions; post.c and fence.c have the rest.
  */
 #include <string.h>
 
 #include "failover/locate.h"
 #include "tests/simulator/rail.h"
 
-static unsigned int mtu_shift(const struct channel *channel)
+#define MOST_DOUBLINGS 6
+
+static void turn_away(struct channel *channel, uint64_t number)
 {
-	return __builtin_ctz(channel->link->mtu);
+	struct queue_pair *pair = channel->pair;
+
+	pair->times_turned_away = pair->turned_away == number ? pair->times_turned_away + 1 : 1;
+	pair->turned_away = number;
+	channel->driver.turned_away = true;
+	channel_break(channel, CAUSE_SHARED_QUEUE);
 }
 
-static void completed(struct channel *channel, uint64_t number, uint32_t error)
+static void send_failed(struct channel *channel, const struct frame *whole, uint32_t error)
 {
-	struct log *log = &channel->pair->log;
+	struct queue_pair *pair = channel->pair;
+	bool shared = error == RNR_EXHAUSTED && pair->flow.receives;
+	uint64_t number = whole->number;
 
-	if (!error) {
-		log_finished(log, number);
+	channel->driver.errored = true;
+	post_end_direct(channel);
+	if (error == FLUSHED)
+		return;
+	if (number > pair->log.answered)
+		log_finished(&pair->log, number - 1);
+	if (whole->joined) {
+		/* The WRITE has not landed whole, and yet the error may be the immediate's alone.
+		 */
+		note(SEEN_PARTED, true);
+		pair->parted_end = number + 1;
+		channel_break(channel, shared ? CAUSE_SHARED_QUEUE : CAUSE_CHANNEL_FAILED);
+	} else if (shared) {
+		/* Only its fence will tell whether the peer's whole queue was empty. */
+		turn_away(channel, number);
 	} else {
-		if (number > log->answered)
-			log_finished(log, number - 1);
 		channel->driver.refused = true;
-		log_fail(log, number, error);
+		log_fail(&pair->log, number, error);
 	}
-	pair_complete(channel->pair);
+}
+
+static void completed(struct channel *channel, const struct work *work, uint32_t error)
+{
+	struct driver *driver = &channel->driver;
+	struct log *log = &channel->pair->log;
+	uint64_t number = work->whole.number + work->whole.joined;
+
+	if (driver->step == FENCE_TALLY) {
+		note(SEEN_LATE_COMPLETION, true);
+		return;
+	}
+	driver->signals_due -= work->signaled;
+	if (channel_has_log(channel) && !driver->errored) {
+		if (error)
+			send_failed(channel, &work->whole, error);
+		else if (driver->direct)
+			log->finished = number + 1;
+		else
+			log_finished(log, number);
+		pair_complete(channel->pair);
+		channel_wake(channel);
+	}
+	fence_proceed(channel);
 }
 
 static void receive_failed(const struct event *event)
@@ -38,6 +82,7 @@ static void receive_failed(const struct event *event)
 static void open_channel(struct channel *channel)
 {
 	channel->nic.first_psn = channel->driver.psn = PSN_MASK - between(0, 40);
+	channel->driver.signal_every = chance(50) ? 64 : between(2, 16);
 	channel->nic.completed = completed;
 	channel->nic.receive_failed = receive_failed;
 }
@@ -46,77 +91,25 @@ static void start(struct channel *channel)
 {
 	for (int lane = 0; lane < LANE_COUNT; lane++)
 		channel->nic.lanes[lane].expected_psn = channel->remote->nic.first_psn;
+	if (channel->pair->process->shared.client.count)
+		share_start(channel);
 }
 
 static void resume(struct channel *channel)
 {
-	log_restart_send(&channel->pair->log);
-}
+	struct queue_pair *pair = channel->pair;
 
-static enum lane_number lane_for(const struct channel *channel, enum operation operation)
-{
-	if (!channel->link->counted || operation == OPERATION_READ)
-		return channel->driver.lane;
-	return operation == OPERATION_WRITE ? LANE_STAMPS : LANE_MAIN;
-}
-
-/* Returns false if the request cannot go now. */
-static bool hand_over(struct channel *channel, struct request *request)
-{
-	struct driver *driver = &channel->driver;
-	struct log *log = &channel->pair->log;
-	struct frame whole = {
-		.kind = FRAME_REQUEST,
-		.operation = request->operation,
-		.number = log->next,
-		.offset = log->next_offset,
-		.length = request->length - log->next_offset,
-		.last = true,
-		.lane = lane_for(channel, request->operation),
-		.tentative = channel->link->counted,
-	};
-
-	if (log->answers_due)
-		return false;
-	if (nic_busy(&channel->nic) && whole.lane != driver->lane) {
-		note(SEEN_LANE_CHANGE, true);
-		return false;
-	}
-	if (!channel->link->counted) {
-		request->mark = driver->psn;
-		driver->psn += packet_count(whole.length, mtu_shift(channel));
-	} else if (request->operation == OPERATION_WRITE) {
-		request->mark = driver->stamps_sent++;
-	} else if (request->operation != OPERATION_READ) {
-		request->mark = driver->receives_used++;
-	}
-	if (request->operation != OPERATION_READ)
-		driver->effects_end = log->next + 1;
-	driver->lane = whole.lane;
-	nic_post(channel, &whole);
-	log_handed_over(log);
-	return true;
-}
-
-static void push_log(struct channel *channel)
-{
-	struct log *log = &channel->pair->log;
-	bool held = !channel_has_log(channel) || channel->fencing || channel->nic.halted ||
-		    channel->fault;
-
-	while (!held && log_next(log)) {
-		struct request *request = log_at(log, log->next);
-
-		if (operation_is_atomic(request->operation))
-			held = nic_busy(&channel->nic) || !atomic_issue(channel);
-		else
-			held = !hand_over(channel, request);
-	}
+	log_restart_send(&pair->log);
+	channel->driver.replay_end = pair->log.begun;
+	/* The peer needs a moment to fetch a receive from its other NIC. */
+	if (pair->times_turned_away && pair->turned_away == pair->log.answered)
+		channel_hold(channel,
+			     MILLISECOND << MIN(pair->times_turned_away - 1, MOST_DOUBLINGS));
 }
 
 static bool transmit(struct channel *channel)
 {
-	push_log(channel);
+	post_log(channel);
 	return nic_transmit(channel);
 }
 
@@ -128,6 +121,7 @@ static void make_token(const struct channel *channel, struct token *token)
 		.next_atomic = cursor->number,
 		.error = cursor->error ?: channel->nic.receive_error,
 		.known = !channel->vanished,
+		.withheld = channel->driver.withheld,
 	};
 
 	if (tally.known) {
@@ -138,9 +132,27 @@ static void make_token(const struct channel *channel, struct token *token)
 	memcpy(token->bytes, &tally, sizeof(tally));
 }
 
-static bool locate(struct channel *channel, const struct token *token, struct position *position)
+static void note_position(const struct channel *channel, const struct tally *tally,
+			  const struct position *position)
 {
 	const struct log *log = &channel->pair->log;
+	bool counted = channel->link->counted;
+
+	note(counted ? SEEN_LOCATED_BY_COUNT : SEEN_LOCATED_BY_PSN,
+	     position->number > log->executed.number &&
+		     channel->driver.tail_end > log->executed.number);
+	note(SEEN_PSN_WRAP, !counted && tally->psn < channel->nic.first_psn);
+	note(SEEN_CONFIRMATION_LOST, !counted && position->number > log->executed.number &&
+					     position->number == channel->driver.tail_end &&
+					     tally->psn != (channel->driver.psn & PSN_MASK));
+	for (uint64_t number = log->executed.number; counted && number < log->next; number++)
+		note(number < position->number ? SEEN_JOINED_LOCATED : SEEN_JOINED_REPLAYED,
+		     log_at(log, number)->joined);
+}
+
+static bool locate(struct channel *channel, const struct token *token, struct position *position)
+{
+	struct log *log = &channel->pair->log;
 	bool counted = channel->link->counted, known, in_doubt;
 	struct tally tally;
 
@@ -150,8 +162,8 @@ static bool locate(struct channel *channel, const struct token *token, struct po
 	}
 	memcpy(&tally, token->bytes, sizeof(tally));
 	known = counted ? locate_by_count(log, &tally, position) :
-			  locate_by_psn(log, &tally, channel->driver.psn, mtu_shift(channel),
-					position);
+			  locate_by_psn(log, &tally, channel->driver.psn,
+					link_mtu_shift(channel->link), position);
 
 	in_doubt = !tally.known && channel->driver.effects_end > log->executed.number;
 	EXPECT(known || in_doubt, LIVENESS, "%s gives up though nothing is in doubt",
@@ -159,20 +171,23 @@ static bool locate(struct channel *channel, const struct token *token, struct po
 	EXPECT(!known || !in_doubt, EXACTLY_ONCE, "%s carries on though a request is in doubt",
 	       channel->pair->flow.name);
 	note(SEEN_VANISHED_SURVIVED, known && !tally.known && log_replays(log));
-	if (known && tally.known) {
-		note(counted ? SEEN_LOCATED_BY_COUNT : SEEN_LOCATED_BY_PSN,
-		     position->number > log->executed.number && nic_busy(&channel->nic));
-		note(SEEN_PSN_WRAP, !counted && tally.psn < channel->nic.first_psn);
+	if (known && tally.known)
+		note_position(channel, &tally, position);
+	if (known && channel->driver.turned_away &&
+	    position->number == channel->pair->turned_away) {
+		note(tally.withheld ? SEEN_WITHHELD : SEEN_QUEUE_EMPTY, true);
+		if (!tally.withheld)
+			log_fail(log, position->number, RNR_EXHAUSTED);
 	}
 	return known;
 }
 
 const struct rail packet_rail = {
-	.longest_fence = 30 * MILLISECOND,
 	.longest_wiring = 30 * MILLISECOND,
 	.open = open_channel,
 	.start = start,
 	.resume = resume,
+	.fence = fence_begin,
 	.transmit = transmit,
 	.receive = nic_receive,
 	.make_token = make_token,

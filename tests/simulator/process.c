@@ -7,6 +7,7 @@
 
 #define RUN_OF_BAD_LUCK 6
 #define MAX_TICKS_AT_ONCE 8
+#define ORPHAN_TIME (500 * MILLISECOND)
 /* Waiting is counted in whole ticks, and this is the longest. */
 #define TICK_SLACK (5 * MILLISECOND)
 
@@ -27,26 +28,57 @@ static void begin_waiting(struct queue_pair *pair)
 	pair->refused_before = world.channels_refused;
 }
 
+static bool has_room(const struct queue_pair *pair)
+{
+	const struct flow *flow = &pair->flow;
+
+	return flow->posted - flow->completed <= pair->log.mask &&
+	       flow->posted - flow->first < MAX_REQUESTS;
+}
+
+static void append_request(struct queue_pair *pair)
+{
+	struct flow *flow = &pair->flow;
+
+	if (flow->posted == flow->completed)
+		begin_waiting(pair);
+	model_post(flow, log_at(&pair->log, flow->posted), chance(habits.faulty_percent));
+	log_publish(&pair->log, flow->posted);
+}
+
 static void post_backlog(const struct event *event)
 {
 	struct queue_pair *pair = event->pair;
-	struct flow *flow = &pair->flow;
 
 	pair->posting = false;
 	if (pair->failed || pair->left)
 		return;
-	for (; pair->backlog && flow->posted - flow->completed <= pair->log.mask &&
-	       flow->posted - flow->first < MAX_REQUESTS;
-	     pair->backlog--) {
-		if (flow->posted == flow->completed)
-			begin_waiting(pair);
-		model_post(flow, log_at(&pair->log, flow->posted), chance(habits.faulty_percent));
-		log_publish(&pair->log, flow->posted);
-		if (!pair->connection.running || !connection_attended(&pair->connection))
+	for (; pair->backlog && has_room(pair); pair->backlog--) {
+		append_request(pair);
+		if (!pair->connection.running || pair->resting)
 			connection_posted(&pair->connection, world.now);
+		pair->resting = false;
+		EXPECT(connection_attended(&pair->connection), CONTRACT,
+		       "%s is left alone though it was not put to rest", pair->flow.name);
 	}
 	if (pair->connection.issuer)
 		channel_wake(pair->connection.issuer);
+}
+
+/* A thread of the client's may have posted since failover/ found the log idle. */
+static bool rest(struct connection *connection)
+{
+	struct queue_pair *pair = pair_of(connection);
+
+	if (connection->running && !pair->resting && !pair->failed && has_room(pair) &&
+	    chance(habits.racing_percent)) {
+		note(SEEN_REST_REFUSED, true);
+		append_request(pair);
+		channel_wake(connection->issuer);
+		return false;
+	}
+	pair->resting = true;
+	return true;
 }
 
 void pair_post(struct queue_pair *pair, unsigned int count)
@@ -70,7 +102,7 @@ void pair_complete(struct queue_pair *pair)
 		pair->acknowledged = log->executed.number;
 		pair->acknowledged_at = world.now;
 	}
-	while (flow->completed < log->answered) {
+	while (flow->completed < MAX(log->answered, log_finished_by_nic(log))) {
 		model_complete(flow, log_at(log, flow->completed), 0);
 		begin_waiting(pair);
 	}
@@ -87,6 +119,7 @@ void pair_connect(struct process *process, int slot)
 {
 	struct queue_pair *pair = calloc(1, sizeof(*pair));
 	uint64_t first = chance(50) ? 0 : (UINT64_C(1) << 32) - between(1, 40);
+	struct receives *receives = &processes[!process->side].shared.client;
 	struct flow *flow;
 
 	if (!pair || !log_create(&pair->log, between(1, 40), 0))
@@ -100,6 +133,9 @@ void pair_connect(struct process *process, int slot)
 	flow = &pair->flow;
 	flow->first = flow->posted = flow->executed = flow->completed = first;
 	flow->answer_limit = chance(50) ? MAX_ANSWERS_DUE : between(1, 4);
+	flow->signaled_percent = chance(25) ? 100 : between(0, 30);
+	flow->receives = receives->count ? receives : NULL;
+	pair->impatient = chance(60);
 	snprintf(flow->name, sizeof(flow->name), "%c%d life %u", 'A' + process->side, slot,
 		 (unsigned int)++last_life % 1000);
 	TRACE("%s connects", flow->name);
@@ -111,6 +147,14 @@ void pair_connect(struct process *process, int slot)
 	connection_attach(&pair->connection, &process->peer, world.now);
 }
 
+static void release_receive(const struct event *event)
+{
+	const struct channel *channel = event->pair->connection.channel;
+
+	if (channel && channel->receive != NO_RECEIVE)
+		pair_leave(event->pair);
+}
+
 void pair_leave(struct queue_pair *pair)
 {
 	if (pair->left)
@@ -118,6 +162,11 @@ void pair_leave(struct queue_pair *pair)
 	TRACE("%s leaves", pair->flow.name);
 	note(SEEN_LEFT_MOVING, pair->connection.moving);
 	pair->left = true;
+	/* As on any NIC, half a SEND keeps its receive until the client ends that queue pair too.
+	 */
+	if (pair->partner && pair->flow.receives)
+		schedule(ORPHAN_TIME, release_receive, pair->partner->process)->pair =
+			pair->partner;
 	connection_leave(&pair->connection, world.now);
 }
 
@@ -268,6 +317,7 @@ static const struct actions actions = {
 	.fence_channel = channel_fence,
 	.locate = channel_locate,
 	.close_channel = channel_close,
+	.rest = rest,
 	.complete = complete,
 	.fail = fail,
 	.release = release,
@@ -299,10 +349,12 @@ void process_kill(struct process *process)
 void processes_start(void)
 {
 	last_life = 0;
+	shares_reset();
 	for (int side = 0; side < 2; side++) {
 		struct process *process = &processes[side];
 
-		*process = (struct process){ .side = side };
+		*process =
+			(struct process){ .side = side, .worker_count = between(1, MAX_WORKERS) };
 		for (int i = 0; i < network.link_count; i++) {
 			process->paths[i].local_rail = network.links[i].rails[side];
 			process->paths[i].remote_rail = network.links[i].rails[!side];

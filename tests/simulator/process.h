@@ -7,8 +7,10 @@
 #include "failover/cursor.h"
 #include "tests/simulator/model.h"
 #include "tests/simulator/network.h"
+#include "tests/simulator/shared_queue.h"
 
 #define MAX_SLOTS 3
+#define MAX_WORKERS 3
 
 /* One life of a queue pair. Slot n of one process is connected to slot n of the other. */
 struct queue_pair {
@@ -22,7 +24,11 @@ struct queue_pair {
 	struct queue_pair *partner; /* with which it has started a channel */
 
 	unsigned int backlog; /* requests that the client posts as soon as there is room */
-	unsigned int refusals;
+	bool impatient;	      /* its rnr_retry is finite, also where the peer has a shared queue */
+	uint64_t turned_away; /* the last request for which that ran out on a NIC, and how often */
+	unsigned int times_turned_away;
+	uint64_t parted_end; /* no WRITE below this is joined to the next request */
+	bool resting;	     /* its next post has to be announced */
 	bool reused, posting, position_hidden;
 	bool failed, left, released;
 	uint64_t waiting_since;	     /* the last completion, or the post that ended idleness */
@@ -37,6 +43,9 @@ extern struct process {
 	struct peer peer;
 	struct path paths[MAX_LINKS];
 	struct queue_pair *slots[MAX_SLOTS];
+	struct shared_queue shared;
+	unsigned int worker_count;
+	uint64_t workers_free_at[MAX_WORKERS];
 	uint64_t busy_until; /* its timer is late */
 	uint64_t ticked_at, ticks, ticks_at_once;
 	unsigned int reports[REPORT_FAILED + 1];
@@ -48,8 +57,9 @@ extern struct process {
 extern struct habits {
 	struct policy policy;
 	unsigned int faulty_percent, no_channel_percent;
-	uint64_t time_to_notice; /* how much later than the grace period a failure may come */
-	bool blackout;		 /* no path will ever carry data again */
+	unsigned int racing_percent; /* of rests, at which the client posts just then */
+	uint64_t time_to_notice;     /* how much later than the grace period a failure may come */
+	bool blackout;		     /* no path will ever carry data again */
 } habits;
 
 static inline struct process *process_of(struct peer *peer)

@@ -10,11 +10,6 @@
 static struct channel *channels[MAX_CHANNELS];
 static uint32_t channel_count;
 
-static uint64_t some_time_up_to(uint64_t longest)
-{
-	return between(0, chance(90) ? longest / 50 : longest);
-}
-
 struct channel *channel_open(struct connection *connection, int path)
 {
 	struct queue_pair *pair = container_of(connection, struct queue_pair, connection);
@@ -36,6 +31,7 @@ struct channel *channel_open(struct connection *connection, int path)
 	channel->link = link;
 	channel->path = path;
 	channel->side = side;
+	channel->receive = NO_RECEIVE;
 	channel->generation = link->sessions[side].generation;
 	if (link->rail->open)
 		link->rail->open(channel);
@@ -115,7 +111,7 @@ void channel_resume(struct connection *connection, struct channel *channel)
 
 	TRACE("%s runs on path %d from request %lu, byte %u", pair->flow.name, channel->path,
 	      log->executed.number, log->executed.offset);
-	EXPECT(channel->started && !channel->fencing && !channel->issuing &&
+	EXPECT(channel->started && !channel->fence_asked && !channel->issuing &&
 		       channel->remote->remote == channel,
 	       CONTRACT, "%s resumes a channel that is not ready at both ends", pair->flow.name);
 	if (rail->resume)
@@ -141,30 +137,14 @@ bool channel_peek(struct connection *connection UNUSED, struct channel *channel,
 	return true;
 }
 
-static void fence_ended(const struct event *event)
-{
-	struct channel *channel = event->channel;
-	struct token token = { 0 };
-
-	channel->fenced = true;
-	channel->link->rail->make_token(channel, &token);
-	if (!channel->closed)
-		connection_fenced(&channel->pair->connection, &token, world.now);
-}
-
 bool channel_fence(struct connection *connection UNUSED, struct channel *channel,
 		   struct token *token)
 {
-	uint64_t longest = channel->vanished ? 0 : channel->link->rail->longest_fence;
-
-	EXPECT(channel->started && !channel->fencing, CONTRACT, "%s fences the wrong channel",
+	EXPECT(channel->started && !channel->fence_asked, CONTRACT, "%s fences the wrong channel",
 	       channel->pair->flow.name);
-	channel->fencing = true;
-	channel->fenced = !longest;
+	channel->fence_asked = true;
+	channel->link->rail->fence(channel);
 	channel->link->rail->make_token(channel, token);
-	if (longest)
-		schedule(some_time_up_to(longest), fence_ended, channel->pair->process)->channel =
-			channel;
 	return channel->fenced;
 }
 
@@ -193,22 +173,29 @@ static void fault_noticed(const struct event *event)
 {
 	struct channel *channel = event->channel;
 
-	if (channel->closed || channel->fencing)
+	if (channel->closed || channel->fence_asked)
 		return;
 	note(channel->started ? SEEN_CHANNEL_FAILED : SEEN_WIRING_FAILED, !channel->vanished);
 	connection_channel_failed(&channel->pair->connection, channel->fault, world.now);
 }
 
-void channel_break(struct channel *channel, enum cause cause)
+void channel_fail(struct channel *channel, enum cause cause)
 {
-	if (channel->link->rail != &packet_rail || channel->fault)
+	if (channel->fault)
 		return;
 	TRACE("%s loses its channel on path %d: %s", channel->pair->flow.name, channel->path,
 	      cause_text(cause));
 	channel->fault = cause;
-	channel->nic.dead = true;
 	schedule(between(0, 200 * MICROSECOND), fault_noticed, channel->pair->process)->channel =
 		channel;
+}
+
+void channel_break(struct channel *channel, enum cause cause)
+{
+	if (channel->link->rail != &packet_rail)
+		return;
+	channel->nic.dead = true;
+	channel_fail(channel, cause);
 }
 
 void channels_vanish(int side, int rail)
@@ -320,12 +307,38 @@ bool channel_issue(struct channel *channel, uint32_t most, struct frame *frame)
 	return true;
 }
 
+static struct frame immediate_of(const struct frame *joined)
+{
+	return (struct frame){ .operation = OPERATION_WRITE_IMMEDIATE,
+			       .number = joined->number + 1,
+			       .last = true };
+}
+
+static bool admits(struct channel *channel, const struct frame *frame, uint32_t *error)
+{
+	struct flow *flow = &channel->remote->pair->flow;
+	struct expectation *expected = flow_at(flow, frame->number);
+
+	if (!model_accepts(flow, frame, error))
+		return false;
+	if (!flow->receives || !frame_takes_receive(frame) || shared_queue_claim(channel))
+		return true;
+	expected->turned_away_at = expected->turned_away_at ?: world.now;
+	return false;
+}
+
 bool channel_accepts(struct channel *channel, const struct frame *frame, uint32_t *error)
 {
-	struct frame refusal = *frame;
+	struct frame refusal = *frame, immediate = immediate_of(frame);
 
-	if (model_accepts(&channel->remote->pair->flow, frame, error))
+	if (admits(channel, frame, error) &&
+	    (!frame->joined || !frame->last || admits(channel, &immediate, error)))
 		return true;
+	if (*error)
+		shared_queue_disclaim(channel);
+	/* A NIC's refusal has no room for this. */
+	refusal.withheld =
+		!channel->share && shared_queue_withholds(&channel->pair->process->shared);
 	refusal.kind = FRAME_REFUSE;
 	refusal.error = *error;
 	/* A position never points into a READ or an atomic. */
@@ -337,21 +350,54 @@ bool channel_accepts(struct channel *channel, const struct frame *frame, uint32_
 	return false;
 }
 
-static void retry_after_refusal(const struct event *event)
+static uint64_t execute(struct channel *channel, const struct frame *frame)
+{
+	struct flow *flow = &channel->remote->pair->flow;
+	uint64_t value = model_execute(flow, frame);
+
+	if (flow->receives && frame_takes_receive(frame))
+		shared_queue_fill(channel, frame);
+	return value;
+}
+
+uint64_t channel_execute(struct channel *channel, const struct frame *frame)
+{
+	struct frame immediate = immediate_of(frame);
+	uint64_t value = execute(channel, frame);
+
+	if (frame->joined && frame->last)
+		execute(channel, &immediate);
+	return value;
+}
+
+static void hold_ended(const struct event *event)
 {
 	channel_wake(event->channel);
 }
 
+void channel_hold(struct channel *channel, uint64_t duration)
+{
+	channel->hold_until = world.now + duration;
+	schedule(duration, hold_ended, channel->pair->process)->channel = channel;
+}
+
 uint32_t channel_not_ready(struct channel *channel, const struct frame *refusal)
 {
-	struct queue_pair *pair = channel->pair;
+	struct flow *flow = &channel->pair->flow;
+	/* With a queue of its own, only a receive that never comes is waited for in vain. */
+	bool finite = flow->receives ? channel->pair->impatient :
+				       flow_at(flow, refusal->number + refusal->joined)->error ==
+					       RNR_EXHAUSTED;
 
 	note(SEEN_NOT_READY, true);
-	channel->hold_until = world.now + RNR_DELAY;
-	schedule(RNR_DELAY, retry_after_refusal, pair->process)->channel = channel;
-	if (flow_at(&pair->flow, refusal->number)->error != RNR_EXHAUSTED)
-		return 0;
-	return ++pair->refusals > RNR_RETRIES ? RNR_EXHAUSTED : 0;
+	if (channel->refused_number != refusal->number)
+		channel->refusals = channel->strikes = 0;
+	channel->refused_number = refusal->number;
+	channel->refusals++;
+	/* Slower and slower, or a wait of seconds would take most of a run's time. */
+	channel_hold(channel, RNR_DELAY * between(1, 1 + channel->refusals / 2));
+	channel->strikes += finite && !refusal->withheld;
+	return channel->strikes > RNR_RETRIES ? RNR_EXHAUSTED : 0;
 }
 
 uint64_t channel_recall(struct channel *channel, const struct frame *frame)

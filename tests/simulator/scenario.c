@@ -299,6 +299,40 @@ static void end_rehearsals(const struct event *event UNUSED)
 	habits.policy.switch_every = 0;
 }
 
+static void visit(const struct event *event)
+{
+	share_visit(&event->process->shared, between(0, rail_count - 1), between(0, STORM));
+}
+
+/* Looks out for a half-filled receive, for @duration, in order to break its channel. */
+static void interrupt_send(const struct event *event)
+{
+	uint64_t wait = between(5, 40) * MICROSECOND;
+
+	for (int slot = 0; slot < slot_count; slot++) {
+		const struct queue_pair *pair = event->process->slots[slot];
+		struct channel *channel = pair ? pair->connection.channel : NULL;
+
+		if (channel && channel->receive != NO_RECEIVE) {
+			channel_break(channel, CAUSE_CHANNEL_FAILED);
+			return;
+		}
+	}
+	if (event->duration > wait)
+		schedule(wait, interrupt_send, event->process)->duration = event->duration - wait;
+}
+
+/* A process's connections all seek the same path, so visitors keep the queue divided for longer. */
+static void share_receives(struct process *process, uint64_t span)
+{
+	shared_queue_create(process, between(1, chance(50) ? 2 : MAX_RECEIVES));
+	for (int count = between(0, 2); count; count--)
+		schedule(amid_traffic(between(0, span)), visit, process);
+	if (plot != PLOT_CALM)
+		schedule(amid_traffic(between(0, span)), interrupt_send, process)->duration =
+			3 * MILLISECOND;
+}
+
 static void set_stage(void)
 {
 	static const enum plot plots[] = { PLOT_FAULTS, PLOT_FAULTS,   PLOT_FAULTS, PLOT_FAULTS,
@@ -313,6 +347,7 @@ static void set_stage(void)
 	habits.policy.leave_degraded = true;
 	habits.policy.probe_misses = between(2, 8);
 	habits.no_channel_percent = plot != PLOT_CALM && chance(20) ? 15 : 0;
+	habits.racing_percent = 10;
 	habits.faulty_percent = plot == PLOT_CHURN && chance(50) ? 3 : 0;
 	if (plot != PLOT_CALM && chance(15)) {
 		habits.policy.switch_every = between(span / 50, span / 5);
@@ -320,6 +355,9 @@ static void set_stage(void)
 	}
 	lay_links();
 	processes_start();
+	for (int side = 0; side < 2; side++)
+		if (chance(15))
+			share_receives(&processes[side], span);
 
 	slot_count = between(1, MAX_SLOTS);
 	for (int slot = 0; slot < slot_count; slot++)
@@ -378,6 +416,7 @@ static void check_settled(const struct process *process)
 		if (pair->partner && !pair->partner->left && !habits.blackout)
 			check_home(pair);
 	}
+	shared_queue_check(&process->shared);
 	EXPECT(!process->peer.active_count || bereaved || best_working_path() != NO_PATH ||
 		       process->reports[REPORT_OUTAGE],
 	       REPORTS, "%c keeps quiet about an outage", name);
@@ -434,7 +473,7 @@ static void play(void)
 {
 	set_stage();
 	processes_run(2 * STORM + GRACE + 2 * SECOND);
-	network.mishap_percent = habits.no_channel_percent = 0;
+	network.mishap_percent = habits.no_channel_percent = habits.racing_percent = 0;
 	processes_run((plot == PLOT_STOP ? 2 : 1) * GRACE + 4 * SECOND);
 	while (habits.blackout && crawling())
 		processes_run(GRACE);

@@ -88,7 +88,7 @@ static void respond(struct channel *channel, const struct frame *frame)
 		cursor_fail(cursor, error);
 		return;
 	}
-	value = model_execute(&channel->remote->pair->flow, frame);
+	value = channel_execute(channel, frame);
 	if (atomic)
 		cursor_remember(cursor, value);
 	if (operation_expects_answer(frame->operation))
@@ -143,6 +143,15 @@ static void receive(const struct event *event)
 	channel_wake(channel);
 }
 
+static void fence(struct channel *channel)
+{
+	channel->fencing = channel->fenced = true;
+	/* A NIC could not be told which shared receive the SEND has begun to fill. */
+	if (channel->receive != NO_RECEIVE)
+		channel->pair->cursor.position.offset = 0;
+	shared_queue_disclaim(channel);
+}
+
 static void make_token(const struct channel *channel, struct token *token)
 {
 	memcpy(token->bytes, &channel->pair->cursor.position, sizeof(struct position));
@@ -157,6 +166,7 @@ static bool locate(struct channel *channel UNUSED, const struct token *token,
 
 const struct rail stream_rail = {
 	.reliable = true,
+	.fence = fence,
 	.transmit = transmit,
 	.receive = receive,
 	.make_token = make_token,

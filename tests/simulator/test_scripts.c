@@ -78,6 +78,52 @@ static void a_stopped_peer_is_not_suspected(void)
 	}
 }
 
+/* Its NIC carries the traffic of other queue pairs, so the path never falls silent. */
+static void a_change_of_path_waits_for_a_stopped_peer_whose_nic_works_on(void)
+{
+	for (int side = 0; side < 2; side++) {
+		struct queue_pair *pair;
+
+		start(&packet_rail, 2);
+		pair = processes[!side].slots[0];
+		network.links[0].backlog = STEP;
+		processes[side].stopped = true;
+		channel_break(pair->connection.channel, CAUSE_CHANNEL_FAILED);
+		pair_post(pair, 8);
+		processes_run(2 * GRACE);
+		processes[side].stopped = false;
+		network_changed();
+		processes_run(2 * SECOND);
+		CU_ASSERT(all_completed(pair->process));
+		CHECK_NUMBER(pair->process->reports[REPORT_OUTAGE], 0);
+	}
+}
+
+static void the_last_token_waits_for_a_stopped_peer(void)
+{
+	struct queue_pair *sender;
+
+	start(&stream_rail, 1);
+	sender = follower->slots[0];
+	network.links[0].stuck[leader->side] = 1;
+	pair_post(sender, 1);
+	processes_run(MILLISECOND);
+	REQUIRE(sender->flow.executed > sender->flow.completed);
+	follower->stopped = true;
+	set_link(leader, 0, CAUSE_CARRIER_LOST);
+	pair_leave(leader->slots[0]);
+	processes_run(SECOND);
+	set_link(leader, 0, CAUSE_NONE);
+	processes_run(2 * GRACE);
+	CU_ASSERT(!leader->slots[0]->released);
+	follower->stopped = false;
+	network_changed();
+	processes_run(5 * SECOND);
+	CU_ASSERT(leader->slots[0]->released);
+	CHECK_NUMBER(sender->connection.remote_token.epoch,
+		     leader->slots[0]->connection.token.epoch);
+}
+
 /* The control messages that each side has yet to get out on path 1, in order. */
 static struct outbox {
 	struct message messages[4096];
@@ -201,6 +247,28 @@ static void answers_stuck_on_the_only_path_use_up_the_grace_period(void)
 	habits.blackout = true;
 	pair_post(leader->slots[0], 40);
 	processes_run(2 * GRACE);
+	CHECK_NUMBER(leader->latest[REPORT_FAILED].cause, CAUSE_GRACE_OVER);
+}
+
+static void so_does_an_only_path_that_falls_silent_whenever_it_opens(void)
+{
+	struct link *link = &network.links[0];
+	uint64_t began;
+
+	start(&stream_rail, 1);
+	link->stuck[leader->side] = 1;
+	habits.blackout = true;
+	pair_post(leader->slots[0], 1);
+	for (began = world.now; world.now - began < GRACE + SECOND; processes_run(STEP)) {
+		if (path_in_use() != 0)
+			continue;
+		cut_silently(0);
+		processes_run(80 * MILLISECOND);
+		set_link(leader, 0, CAUSE_CARRIER_LOST);
+		processes_run(5 * MILLISECOND);
+		link->cut[0] = link->cut[1] = 0;
+		set_link(leader, 0, CAUSE_NONE);
+	}
 	CHECK_NUMBER(leader->latest[REPORT_FAILED].cause, CAUSE_GRACE_OVER);
 }
 
@@ -410,12 +478,15 @@ static const struct test_case cases[] = {
 	TEST_CASE(a_slow_path_is_not_suspected),
 	TEST_CASE(a_full_path_is_not_suspected),
 	TEST_CASE(a_stopped_peer_is_not_suspected),
+	TEST_CASE(a_change_of_path_waits_for_a_stopped_peer_whose_nic_works_on),
+	TEST_CASE(the_last_token_waits_for_a_stopped_peer),
 	TEST_CASE(the_only_path_is_not_suspected_while_probes_wait_behind_steps),
 	TEST_CASE(nor_is_one_of_two),
 	TEST_CASE(a_lost_carrier_is_reported_once_with_its_cause_at_both_ends),
 	TEST_CASE(a_silent_cut_costs_a_few_rounds_of_probes),
 	TEST_CASE(a_third_path_takes_over_from_two_that_fall_silent_together),
 	TEST_CASE(answers_stuck_on_the_only_path_use_up_the_grace_period),
+	TEST_CASE(so_does_an_only_path_that_falls_silent_whenever_it_opens),
 	TEST_CASE(a_third_path_that_is_opening_counts_as_a_backup),
 	TEST_CASE(first_contact_works_with_the_primary_cut),
 	TEST_CASE(a_single_path_is_reported_as_unprotected_once),

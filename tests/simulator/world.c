@@ -115,6 +115,11 @@ bool chance(unsigned int percent)
 	return between(0, 99) < percent;
 }
 
+uint64_t some_time_up_to(uint64_t longest)
+{
+	return between(0, chance(90) ? longest / 50 : longest);
+}
+
 void trace_line(const char *format, ...)
 {
 	va_list arguments;

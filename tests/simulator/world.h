@@ -61,7 +61,31 @@
 	X(SAME_PATH, "new channel on the same path")                                 \
 	X(REHEARSAL, "rehearsal with requests to replay")                            \
 	X(VANISHED_SURVIVED, "replay after the responder's NIC vanished")            \
-	X(POSITION_UNKNOWN, "request in doubt after that")
+	X(POSITION_UNKNOWN, "request in doubt after that")                           \
+	X(FENCES_OVERLAP, "firmware commands side by side")                          \
+	X(FENCE_QUEUED, "firmware command waiting for a worker")                     \
+	X(AFTER_HALT, "packet executed between the move to ERR and the flush")       \
+	X(LATE_COMPLETION, "completion ignored after its queue pair's flush")        \
+	X(TAIL_CONFIRMED, "unsignaled tail confirmed after a while")                 \
+	X(TAIL_AWAITED, "or at once, for a request that waits")                      \
+	X(CONFIRMATION_LOST, "fence before such a WRITE has arrived")                \
+	X(CAUGHT_UP, "log catching up at a fence, with requests in flight")          \
+	X(REST_REFUSED, "rest refused for a post that has just come")                \
+	X(JOINED_LOCATED, "joined pair known to be executed only by a token")        \
+	X(JOINED_REPLAYED, "joined pair replayed")                                   \
+	X(PARTED, "joined pair refused, and replayed as two")                        \
+	X(DIVIDED, "shared queue divided between NICs")                              \
+	X(DIVIDED_WITH_SOFTWARE, "or between a NIC and software")                    \
+	X(SHARE_EMPTY, "message turned away though the queue has a receive")         \
+	X(WITHHELD, "RNR retries exhausted, and excused by the token")               \
+	X(QUEUE_EMPTY, "or not, since the whole queue was empty")                    \
+	X(RECALLED, "receive drawn back from a NIC")                                 \
+	X(WENT_ROUND, "last receive going round")                                    \
+	X(RECEIVE_IN_FENCE, "shared receive taken during a fence")                   \
+	X(RECEIVE_FLUSHED, "half-filled receive flushed at a fence")                 \
+	X(RECEIVE_VANISHED, "half-filled receive vanishing at a fence")              \
+	X(AUDIT_FAILED, "receive missed by an audit")                                \
+	X(CALLED_IN, "channel fenced because its share is called in")
 
 #define AS_ENUMERATOR(name, text) SEEN_##name,
 enum situation {
@@ -92,6 +116,10 @@ struct frame {
 	bool last;
 	bool tentative; /* in count mode: if its WRITE is left unfinished, it is placed again */
 	bool early;	/* it was placed ahead of its turn, which has now come */
+	bool own;	/* an empty WRITE of the rail's, which stands for no request */
+	bool joined; /* its last packet also carries the next request, an empty WRITE with immediate
+		      */
+	bool withheld; /* a refusal's: the shared queue may have had a receive elsewhere */
 	uint8_t lane;
 	uint32_t error;
 	uint32_t psn;
@@ -110,6 +138,8 @@ struct event {
 	union {
 		struct message message;
 		struct frame frame;
+		struct share *share;
+		int receive;
 		struct {
 			int kind, rail;
 			uint64_t duration;
@@ -140,6 +170,8 @@ struct event take_event(void);
 
 uint64_t between(uint64_t least, uint64_t most);
 bool chance(unsigned int percent);
+/* Mostly far less than @longest. */
+uint64_t some_time_up_to(uint64_t longest);
 
 static inline void note(enum situation situation, bool occurred)
 {
