@@ -32,10 +32,12 @@ find_path(DPDK_CONFIG_DIR rte_config.h PATH_SUFFIXES dpdk REQUIRED)
 add_library(runtime STATIC
   chains.c
   choice.c
+  key_map.c
   links.c
   lock.c
   loop.c
   netdevs.c
+  queue_lock.c
   ring.c
   table.c
   thread.c

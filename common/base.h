@@ -9,6 +9,11 @@
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
 #define container_of(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
 #define UNUSED __attribute__((unused))
+/* For the data path: what a healthy queue seldom calls, and what it must not pay a call for. */
+#define COLD __attribute__((cold, noinline))
+#define NOINLINE __attribute__((noinline))
+#define ALWAYS_INLINE inline __attribute__((always_inline))
+#define unlikely(condition) __builtin_expect(!!(condition), 0)
 
 /* Times and durations are nanoseconds in a uint64_t. */
 #define MICROSECOND UINT64_C(1000)

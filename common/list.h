@@ -42,6 +42,16 @@ static inline void list_remove(struct list *node)
 	*node = (struct list){ 0 };
 }
 
+/* @node must be on a list. */
+static inline void list_move(struct list *head, struct list *node)
+{
+	node->next->previous = node->previous;
+	node->previous->next = node->next;
+	*node = (struct list){ .next = head, .previous = head->previous };
+	head->previous->next = node;
+	head->previous = node;
+}
+
 #define list_first(head, type, member) container_of((head)->next, type, member)
 
 #define list_for_each(item, head, member)                                   \

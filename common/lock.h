@@ -36,40 +36,15 @@ static inline void lock_take(struct lock *lock)
 		lock_take_by(lock, NEVER);
 }
 
-/* Lets go, unless that takes more: someone waits, or has rung. */
-static inline bool lock_release_quickly(struct lock *lock)
-{
-	uint32_t held = LOCK_HELD;
-
-	return atomic_compare_exchange_strong_explicit(&lock->word, &held, 0, memory_order_release,
-						       memory_order_relaxed);
-}
-
 /* Lets go, and returns true; or, if the bell has rung, silences it and keeps the lock. */
 bool lock_release_unless_rung(struct lock *lock);
 
-/* Takes it unless it is held, even ahead of those who wait. */
-static inline bool lock_seize(struct lock *lock)
-{
-	return !(atomic_fetch_or_explicit(&lock->word, LOCK_HELD, memory_order_acquire) &
-		 LOCK_HELD);
-}
-
-/*
- * Lets go in any case. Returns false if someone waits, or has rung. The caller must then see to
- * them by a proper release, if it can seize the lock again; if not, the new holder will.
- */
-static inline bool lock_drop(struct lock *lock)
-{
-	return atomic_fetch_sub_explicit(&lock->word, LOCK_HELD, memory_order_release) == LOCK_HELD;
-}
-
-void lock_wake(struct lock *lock);
+COLD void lock_wake(struct lock *lock);
 
 /* For a lock whose bell is never rung. */
 static inline void lock_release(struct lock *lock)
 {
-	if (!lock_drop(lock))
+	if (atomic_fetch_sub_explicit(&lock->word, LOCK_HELD, memory_order_release) != LOCK_HELD)
 		lock_wake(lock);
 }
 

@@ -56,10 +56,9 @@ struct loop {
 	uint64_t watched_until;
 	bool standing_by;
 	bool watcher_wanted;
-	bool unfinished; /* so the watcher must not sleep */
-	/* Things that carry data only while the loop is run; and of those, the ones on descriptors.
-	 */
-	unsigned int poll_worthy, on_descriptors;
+	bool unfinished;		  /* so the watcher must not sleep */
+	_Atomic unsigned int poll_worthy; /* things that carry data only while the loop is run */
+	unsigned int on_descriptors;	  /* those of them that are on descriptors */
 	unsigned int unannounced; /* counts arrivals that no client has a reason to poll for */
 	bool pollers_suffice;	  /* even for those, so far */
 	unsigned int announced;	  /* one-sided arrivals since then that came with a completion */

@@ -32,6 +32,12 @@ static inline void *table_find(const struct table *table, uint32_t key)
 	return table->slots ? table_probe(table, key)->value : NULL;
 }
 
+/* Over the values. The body must not change the table. */
+#define table_for_each(item, table)                                                    \
+	for (uint32_t item##_slot = 0; (table)->slots && item##_slot <= (table)->mask; \
+	     item##_slot++)                                                            \
+		if (((item) = (table)->slots[item##_slot].value))
+
 /* @key must be new. Returns false if memory ran out. */
 bool table_insert(struct table *table, uint32_t key, void *value);
 /* @key must be there. */

@@ -34,7 +34,7 @@ struct tally {
 /* One PSN for each packet of a request, or of a READ's answer; and one for an empty request. */
 static inline uint32_t packet_count(uint32_t bytes, unsigned int mtu_shift)
 {
-	return bytes ? ((bytes - 1) >> mtu_shift) + 1 : 1;
+	return ((bytes - !!bytes) >> mtu_shift) + 1;
 }
 
 /* Both return false if the position cannot be known. @next_psn follows the last one issued. */

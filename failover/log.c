@@ -102,12 +102,6 @@ static void finish_executed(struct log *log)
 		seek(log, log->answered);
 }
 
-void log_handed_over(struct log *log)
-{
-	log->begun = MAX(log->begun, log->next + 1);
-	seek(log, log->next + 1);
-}
-
 void log_finished(struct log *log, uint64_t number)
 {
 	log->answered = number + 1;

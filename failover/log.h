@@ -61,7 +61,7 @@ enum request_flags {
 	REQUEST_FENCE = 1 << 0,
 	REQUEST_SIGNALED = 1 << 1,
 	REQUEST_SOLICITED = 1 << 2,
-	REQUEST_INLINE = 1 << 3, /* the payload itself stands in place of the segments */
+	REQUEST_INLINE = 1 << 3, /* the payload follows its one segment */
 };
 
 /* Laid out like struct ibv_sge. */
@@ -146,8 +146,13 @@ static inline void log_publish(struct log *log, uint64_t posted)
 
 static inline uint64_t log_finished_by_nic(const struct log *log)
 {
-	/* Only a sample: nothing else is read on the strength of it. */
-	return atomic_load_explicit(&log->finished, memory_order_relaxed);
+	/* Pairs with log_note_finished(): the NIC's queue has room for as many more. */
+	return atomic_load_explicit(&log->finished, memory_order_acquire);
+}
+
+static inline void log_note_finished(struct log *log, uint64_t end)
+{
+	atomic_store_explicit(&log->finished, end, memory_order_release);
 }
 
 static inline bool log_busy(const struct log *log)
@@ -176,11 +181,11 @@ static inline bool log_failed(const struct log *log)
 const struct request *log_next(struct log *log);
 /* @bytes more of that request's payload have gone out; a READ or an atomic has none. */
 void log_issued(struct log *log, uint32_t bytes);
-/* Or all the rest of it has been handed to a NIC, which paces READs and honours FENCE itself. */
-void log_handed_over(struct log *log);
-/* That NIC has finished request @number, and so all before it. */
+/* A NIC has finished request @number, and so all before it. */
 void log_finished(struct log *log, uint64_t number);
-/* The client's threads have handed all below @next to a NIC. Takes in that, and what it finished.
+/*
+ * All below @next has been handed to a NIC, which paces READs and honours FENCE itself. Takes in
+ * that, and what the NIC has finished.
  */
 void log_catch_up(struct log *log, uint64_t next);
 /* For a NIC, which cannot go on with a SEND in its middle. */

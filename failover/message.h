@@ -87,7 +87,7 @@ struct token {
 
 /* What the other end needs in order to connect to a channel. Only its rail can read it. */
 struct blob {
-	uint8_t bytes[OPAQUE_SIZE];
+	uint8_t bytes[OPAQUE_SIZE + sizeof(uint64_t)];
 };
 
 /* One end of a connection. A queue pair that is reset and used again gets a new life. */
@@ -132,4 +132,4 @@ struct message {
 	struct blob blob;
 };
 
-_Static_assert(sizeof(struct message) == 136, "a wire format");
+_Static_assert(sizeof(struct message) == 144, "a wire format");

@@ -3,6 +3,8 @@ add_subdirectory(memory)
 
 add_library(transport STATIC
   queues/completion_queue.c
+  queues/feed.c
+  queues/offload.c
   queues/requester.c
   queues/responder.c
   queues/shared_queue.c
@@ -27,16 +29,17 @@ add_library(transport STATIC
   rails/tcp/rail.c
   rails/tcp/receive.c
   rails/tcp/send.c
+  rails/verbs/adapt.c
   rails/verbs/atomics.c
   rails/verbs/bounce.c
   rails/verbs/channel.c
   rails/verbs/completions.c
   rails/verbs/datagram.c
-  rails/verbs/direct.c
   rails/verbs/drawer.c
   rails/verbs/feed.c
   rails/verbs/fence.c
   rails/verbs/gid.c
+  rails/verbs/joins.c
   rails/verbs/keys.c
   rails/verbs/nic.c
   rails/verbs/path.c
@@ -98,6 +101,7 @@ add_library(provider SHARED
   tandem/kernel.c
   tandem/mr.c
   tandem/order_watch.c
+  tandem/pd.c
   tandem/post.c
   tandem/progress.c
   tandem/publish.c
@@ -123,8 +127,6 @@ add_library(provider SHARED
   tandem/vendor_match.c
   tandem/vendor_quirks.c
 )
-# To pair the direct path's stores in vectors takes more instructions than it saves.
-set_source_files_properties(tandem/post.c PROPERTIES COMPILE_OPTIONS -fno-tree-slp-vectorize)
 set_target_properties(provider PROPERTIES
   OUTPUT_NAME tandem-rdmav34
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib

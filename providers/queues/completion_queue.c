@@ -11,11 +11,10 @@ bool completion_queue_create(struct completion_queue *queue, uint32_t size,
 {
 	*queue = (struct completion_queue){
 		.ring = ring_create(size, sizeof(struct completion), RING_ONE_PRODUCER),
-
 		.notify = notify,
 	};
 	list_init(&queue->feeds);
-
+	list_init(&queue->turns);
 	return queue->ring;
 }
 
@@ -45,27 +44,30 @@ static void sweep(struct completion_queue *queue, uint32_t qp_number)
 {
 	struct completion completion;
 
-	for (uint32_t left = ring_count(queue->ring); left; left--)
-		if (ring_take(queue->ring, &completion, sizeof(completion), 1) &&
-		    !is_void(&queue->purges, &completion) && completion.wc.qp_num != qp_number)
+	for (uint32_t left = ring_count(queue->ring); left; left--) {
+		ring_take(queue->ring, &completion, sizeof(completion), 1);
+		if (is_void(&queue->purges, &completion) || completion.wc.qp_num == qp_number)
+			counter_add(&queue->removed, 1);
+		else
 			ring_put(queue->ring, &completion, sizeof(completion));
+	}
 }
 
 static void drop_void(struct completion_queue *queue)
 {
 	if (!queue->purged)
 		return;
-	lock_take(&queue->taking);
+	queue_seize(&queue->lock);
 	if (queue->purges.last_end)
 		sweep(queue, NO_QP);
 	queue->purged = false;
-	lock_release(&queue->taking);
+	queue_release(&queue->lock);
 }
 
 /* The number of the next completion to be polled. */
 static uint64_t oldest(const struct completion_queue *queue)
 {
-	return queue->added - ring_count(queue->ring);
+	return counter_read(&queue->added) - ring_count(queue->ring);
 }
 
 /*
@@ -78,15 +80,40 @@ static bool owes_event(const struct completion_queue *queue)
 	bool any = queue->arming == ARMED_ALL || !list_empty(&queue->feeds);
 	uint64_t next = oldest(queue);
 
-	return next >= queue->announced_end && next < (any ? queue->added : queue->solicited_end);
+	return next >= queue->announced_end &&
+	       next < (any ? counter_read(&queue->added) : queue->solicited_end);
+}
+
+void completion_queue_review(struct completion_queue *queue)
+{
+	unsigned int duties = queue->software_channels ? POLL_ENGINE : 0;
+
+	if (!list_empty(&queue->feeds))
+		duties |= queue->arming ? POLL_FEEDS | POLL_ENGINE : POLL_FEEDS;
+	else if (queue->connections)
+		duties |= POLL_YIELD;
+	atomic_store_explicit(&queue->duties, duties, memory_order_relaxed);
+}
+
+void completion_queue_count(struct completion_queue *queue, int connections, int software_channels)
+{
+	queue->connections += connections;
+	queue->software_channels += software_channels;
+	completion_queue_review(queue);
 }
 
 void completion_queue_arm(struct completion_queue *queue, enum arming arming)
 {
 	struct feed *feed;
 
-	queue->sole = NULL;
 	queue->arming = MAX(queue->arming, arming);
+	completion_queue_review(queue);
+	/* An armed queue must see what passes, to raise its event. Pairs with feed_opens(). */
+	list_for_each(feed, &queue->feeds, node)
+		if (feed->state == FEED_OPEN)
+			feed->drain(feed);
+	if (!queue->arming)
+		return;
 	drop_void(queue); /* which are owed no event, and may stand before one that is */
 	if (owes_event(queue)) {
 		completion_queue_wake(queue);
@@ -100,8 +127,9 @@ void completion_queue_wake(struct completion_queue *queue)
 {
 	uint64_t next = oldest(queue);
 
-	queue->announced_end = MIN(next + 1, queue->added);
+	queue->announced_end = MIN(next + 1, counter_read(&queue->added));
 	queue->arming = ARMED_NOT;
+	completion_queue_review(queue);
 	queue->notify(queue, COMPLETION_ARRIVED);
 }
 
@@ -114,7 +142,6 @@ static bool put_after_sweep(struct completion_queue *queue, const struct complet
 bool completion_queue_add(struct completion_queue *queue, const struct completion *completion,
 			  bool solicited)
 {
-	queue->sole = NULL;
 	if (queue->overrun)
 		return false;
 	if (!ring_put(queue->ring, completion, sizeof(*completion)) &&
@@ -123,18 +150,13 @@ bool completion_queue_add(struct completion_queue *queue, const struct completio
 		queue->notify(queue, COMPLETION_OVERRUN);
 		return false;
 	}
-	queue->added++;
+	counter_add(&queue->added, 1);
 	solicited |= completion->wc.status != IBV_WC_SUCCESS;
 	if (solicited)
-		queue->solicited_end = queue->added;
+		queue->solicited_end = counter_read(&queue->added);
 	if (queue->arming == ARMED_ALL || (queue->arming == ARMED_SOLICITED && solicited))
 		completion_queue_wake(queue);
 	return true;
-}
-
-bool completion_queue_is_clear(const struct completion_queue *queue)
-{
-	return !ring_count(queue->ring) && lock_is_free(&queue->taking);
 }
 
 int completion_queue_take(struct completion_queue *queue, struct ibv_wc *wc, int count)
@@ -142,10 +164,8 @@ int completion_queue_take(struct completion_queue *queue, struct ibv_wc *wc, int
 	struct completion completion;
 	int taken = 0;
 
-	if (!ring_count(queue->ring))
-		return 0;
-	lock_take(&queue->taking);
 	while (taken < count && ring_take(queue->ring, &completion, sizeof(completion), 1)) {
+		counter_add(&queue->removed, 1);
 		if (is_void(&queue->purges, &completion))
 			continue;
 		wc[taken++] = completion.wc;
@@ -154,7 +174,6 @@ int completion_queue_take(struct completion_queue *queue, struct ibv_wc *wc, int
 			atomic_store_explicit(completion.retired, completion.retire,
 					      memory_order_release);
 	}
-	lock_release(&queue->taking);
 	return taken;
 }
 
@@ -174,11 +193,11 @@ void completion_queue_purge(struct completion_queue *queue, uint32_t qp_number)
 {
 	uint32_t waiting;
 
-	lock_take(&queue->taking);
+	queue_seize(&queue->lock);
 	waiting = ring_count(queue->ring);
 	if (waiting && note_purge(&queue->purges, qp_number, waiting))
 		queue->purged = true;
 	else
 		sweep(queue, qp_number);
-	lock_release(&queue->taking);
+	queue_release(&queue->lock);
 }

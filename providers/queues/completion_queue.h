@@ -1,13 +1,15 @@
 /*
- * A completion queue, whichever rails feed it. Completions are added under the engine's lock and
- * taken without it, so a poller never waits for a thread that is moving data.
+ * A completion queue, whichever rails feed it. Pollers take its own lock, and never wait for the
+ * engine's. They get completions straight from NICs (feed.h), or from a ring, to which the others
+ * are added under the engine's lock.
  */
 #pragma once
 
 #include <infiniband/verbs.h>
 
+#include "common/counter.h"
 #include "common/list.h"
-#include "common/lock.h"
+#include "common/queue_lock.h"
 #include "common/table.h"
 
 struct completion {
@@ -28,17 +30,42 @@ enum completion_event {
 	COMPLETION_OVERRUN,
 };
 
-/* A source of completions that has to be polled: a NIC's own completion queue. */
+enum feed_state {
+	FEED_CLOSED,	 /* a poller may open it, unless its queue is armed */
+	FEED_OPEN,	 /* to pollers; only a holder of the queue's lock changes that */
+	FEED_BACKLOGGED, /* a poller has left completions for the rail */
+	FEED_CLAIMED,	 /* by the rail */
+};
+
+/* A NIC's own completion queue. */
 struct feed {
-	struct list node;
-	bool polled; /* by the client, since its rail last looked */
-	/* Puts up to @count completions straight into @wc, and returns how many. Later ones may be
-	 * added to the queue. */
-	int (*poll)(struct feed *feed, int count, struct ibv_wc *wc);
-	/* Adds all that it has to the queue. */
+	struct ibv_cq *cq;
+	struct completion_queue *queue; /* NULL if it has only Tandem's own work */
+	struct list node, turn;
+	_Atomic enum feed_state state;
+	_Atomic bool polled;	/* by the client, since its rail last looked */
+	struct table receivers; /* offloads on shared queues that pass receives, by real number */
+	struct ibv_wc *backlog; /* with room for all that @cq holds */
+	uint32_t backlog_start, backlog_end;
+	/* These need the engine's lock. The first adds all that it has to the queue. */
 	void (*drain)(struct feed *feed);
 	/* The queue's arming has changed. */
 	void (*arm)(struct feed *feed);
+};
+
+/* What a poll does, beside looking at the ring. */
+enum poll_duty {
+	POLL_FEEDS = 1 << 0,
+	POLL_ENGINE = 1 << 1, /* for channels in software, or feeds that are closed by the arming */
+	POLL_YIELD = 1 << 2,  /* to the threads that are making its channels */
+};
+
+/* What a poller has to do once it has let go of the queue. */
+enum errand {
+	ERRAND_NONE,
+	ERRAND_YIELD, /* to whoever has a feed */
+	ERRAND_DRAIN, /* see to a backlog */
+	ERRAND_WAKE,  /* leave one to Tandem's thread, since errors lead to firmware commands */
 };
 
 /*
@@ -53,20 +80,23 @@ struct purges {
 };
 
 struct completion_queue {
+	struct queue_lock lock; /* inside the engine's */
+	_Atomic unsigned int duties;
 	struct rte_ring *ring;
-
-	struct lock taking;   /* the ring has one consumer at a time; inside the engine's lock */
-	struct purges purges; /* under that lock */
-	/* Under the engine's lock: */
+	/* Under @lock: */
+	struct list turns; /* the feeds; the next to be polled is first */
+	struct feed *sole; /* the only one, if that is open; it may also be NULL then */
+	enum errand errand;
+	struct purges purges;
+	struct counter removed; /* from the ring */
+	/* Changed under the engine's lock: */
 	struct list feeds;
-	/* The only feed, while the queue is clear and not armed. Whoever changes that forgets it.
-	 */
-	struct feed *sole;
-	enum arming arming;
+	unsigned int connections, software_channels;
+	_Atomic enum arming arming;
 	bool overrun;
 	bool purged; /* since the last sweep */
 	/* Completions are numbered from 0 as they enter the ring. An end is one past a number: */
-	uint64_t added;
+	struct counter added;
 	uint64_t solicited_end; /* of the last that was solicited, or failed */
 	uint64_t announced_end; /* of the oldest that was waiting at the last event */
 	void (*notify)(struct completion_queue *queue, enum completion_event event);
@@ -84,8 +114,17 @@ void completion_queue_arm(struct completion_queue *queue, enum arming arming);
 /* Needs the engine's lock. Raises the event that the queue is armed for. */
 void completion_queue_wake(struct completion_queue *queue);
 
-/* Needs the engine's lock. Whether all that was added has been polled, so a feed may pass it by. */
-bool completion_queue_is_clear(const struct completion_queue *queue);
+/* These need the engine's lock. The first follows a change of its feeds. */
+void completion_queue_review(struct completion_queue *queue);
+void completion_queue_count(struct completion_queue *queue, int connections, int software_channels);
+
+/* Whether the ring is empty. Any thread may ask. */
+static inline bool completion_queue_is_clear(const struct completion_queue *queue)
+{
+	return counter_read(&queue->removed) == counter_read(&queue->added);
+}
+
+/* From the ring. Needs the queue's lock, unless only the engine takes from it. */
 int completion_queue_take(struct completion_queue *queue, struct ibv_wc *wc, int count);
 /* Needs the engine's lock. Drops the completions of a queue pair. */
 void completion_queue_purge(struct completion_queue *queue, uint32_t qp_number);

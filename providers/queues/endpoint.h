@@ -1,7 +1,8 @@
 /*
  * What rails see of a queue pair: its log, its receives and its completion queues, with the rules
- * of verbs for both of its halves. requester.h and responder.h work on it, under the engine's lock.
- * A rail moves bytes; what they mean is decided here, the same for all rails.
+ * of verbs for both of its halves. requester.h and responder.h work on it, under the engine's lock,
+ * and offload.h under the queues' own. A rail moves bytes; what they mean is decided here, the same
+ * for all rails.
  */
 #pragma once
 
@@ -47,13 +48,17 @@ struct answer {
 	bool atomic;
 };
 
-/* Bytes of payload, since they were last collected. */
+/* Bytes of payload. */
 struct traffic {
-	uint64_t sent, received;
-	uint64_t by_nic[OPERATION_READ + 1]; /* handed to one; an index costs less than a branch */
+	uint64_t sent, received; /* by software, since they were last collected */
+	/* By NICs, ever. Each belongs to whoever has that part of the offload. */
+	uint64_t handed;
+	struct counter finished, read; /* of those handed over; and of those, by READs */
+	struct counter arrived;	       /* with receives */
+	uint64_t sent_collected, read_collected, arrived_collected;
 };
 
-struct channel;
+struct offload;
 struct rail;
 
 struct endpoint {
@@ -67,20 +72,22 @@ struct endpoint {
 	struct ibv_qp_attr attributes;
 	struct ibv_qp_cap capacity;
 	uint32_t inline_asked;
-	uint8_t signal_all; /* REQUEST_SIGNALED or 0 */
-	bool unreliable;    /* UC: a message that cannot be taken is dropped */
+	uint32_t signal_all; /* REQUEST_SIGNALED or 0 */
+	bool unreliable;     /* UC: a message that cannot be taken is dropped */
 	__be16 partition_key;
-	bool may_send;		     /* it has reached RTS, so all attributes are known */
-	_Atomic bool wants_receives; /* pushed to its channel as they are posted */
+	bool may_send;	      /* it has reached RTS, so all attributes are known */
 	uint64_t key_checked; /* one more than the last request for which a remote key was asked
 				 anew */
 	uint64_t flushed_by_itself; /* likewise, for the last that its NIC may have refused so */
 	unsigned int stalls;	    /* in a row; each doubles the time that the next is given */
+	bool never_joins;	    /* a joined WRITE has failed or been held up */
 
-	/* A channel that takes posts of 1 to @direct_size bytes directly. With a size of 0, none
-	 * does. */
-	struct channel *direct;
-	uint32_t direct_size;
+	/* Each makes one poster at a time. They are inside the engine's lock, and never nested. */
+	struct queue_lock sending, receiving;
+	/* What a poster hands its work to, or NULL. Changed under that lock and the engine's. */
+	struct offload *sender, *receiver;
+	bool wants_receives;   /* likewise. Without a receiver, the engine must hear of them */
+	_Atomic bool attended; /* the engine has heard that the sender is at work */
 	struct traffic traffic;
 
 	/* The requester. retired <= completed <= log.answered */
@@ -104,3 +111,10 @@ struct endpoint {
 	struct answer answers[MAX_ANSWERS_DUE];
 	unsigned int first_answer, answer_count;
 };
+
+/* Its completion queues count both, since their pollers help those along. */
+static inline void endpoint_count(struct endpoint *endpoint, int connections, int software_channels)
+{
+	completion_queue_count(endpoint->send_completions, connections, software_channels);
+	completion_queue_count(endpoint->receive_completions, connections, software_channels);
+}

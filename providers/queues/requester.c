@@ -64,17 +64,28 @@ static bool span_of(const struct endpoint *endpoint, const struct request *reque
 		return regions_span(endpoint->regions, endpoint->domain, request->segments,
 				    request->segment_count, written ? IBV_ACCESS_LOCAL_WRITE : 0,
 				    offset, size, span);
-	span_of_bytes(span, (const uint8_t *)request->segments + offset, size);
+	span_of_bytes(span, (const uint8_t *)(request->segments + 1) + offset, size);
 	return true;
+}
+
+static bool is_possible(const struct request *request)
+{
+	return operation_is_atomic(request->operation) ? request->length == sizeof(uint64_t) :
+							 request->length <= MAX_MESSAGE_SIZE;
+}
+
+bool requester_is_sound(const struct endpoint *endpoint, const struct request *request)
+{
+	struct span span;
+
+	return is_possible(request) && span_of(endpoint, request, 0, 0, &span);
 }
 
 const struct request *requester_next(struct endpoint *endpoint)
 {
 	const struct request *request = log_next(&endpoint->log);
 
-	if (!request ||
-	    (request->length <= MAX_MESSAGE_SIZE &&
-	     (!operation_is_atomic(request->operation) || request->length == sizeof(uint64_t))))
+	if (!request || is_possible(request))
 		return request;
 	fail(endpoint, endpoint->log.next, IBV_WC_LOC_LEN_ERR);
 	return NULL;
@@ -206,5 +217,5 @@ void requester_reset(struct endpoint *endpoint)
 	endpoint->retired = 0;
 	endpoint->rnr_count = endpoint->stalls = 0;
 	endpoint->key_checked = endpoint->flushed_by_itself = 0;
-	endpoint->may_send = false;
+	endpoint->may_send = endpoint->never_joins = false;
 }

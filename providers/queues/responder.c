@@ -104,9 +104,23 @@ static struct segment segment_of(const struct incoming *header)
 	return (struct segment){ header->address, header->length, header->key };
 }
 
+/* Takes the oldest receive, and makes @wc its completion. */
+static void use_receive(struct endpoint *endpoint, struct ibv_wc *wc)
+{
+	wc->qp_num = endpoint->number;
+	wc->src_qp = wc->src_qp ?: endpoint->remote_number;
+	if (endpoint->claimed) {
+		wc->wr_id = endpoint->claimed->receive.id;
+		shared_queue_consume(endpoint->shared, endpoint->claimed);
+		endpoint->claimed = NULL;
+	} else {
+		wc->wr_id = receive_queue_pop(&endpoint->receives);
+	}
+}
+
 bool responder_complete(struct endpoint *endpoint, struct ibv_wc wc, bool solicited)
 {
-	responder_use_receive(endpoint, &wc);
+	use_receive(endpoint, &wc);
 	return completion_queue_add(endpoint->receive_completions, &(struct completion){ .wc = wc },
 				    solicited);
 }
@@ -352,7 +366,7 @@ void responder_flush(struct endpoint *endpoint)
 void responder_reset(struct endpoint *endpoint)
 {
 	while (current_receive(endpoint))
-		responder_use_receive(endpoint, &(struct ibv_wc){ 0 });
+		use_receive(endpoint, &(struct ibv_wc){ 0 });
 	cursor_reset(&endpoint->cursor, 0);
 	endpoint->receive_error = IBV_WC_SUCCESS;
 	endpoint->answer_count = 0;

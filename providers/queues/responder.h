@@ -55,22 +55,7 @@ bool responder_fill(struct endpoint *endpoint, uint32_t offset, const void *byte
 bool responder_fill_warily(struct endpoint *endpoint, uint32_t offset, const void *bytes,
 			   uint32_t size);
 
-/* Takes the oldest receive, and makes @wc its completion. */
-static inline void responder_use_receive(struct endpoint *endpoint, struct ibv_wc *wc)
-{
-	wc->qp_num = endpoint->number;
-	wc->src_qp = wc->src_qp ?: endpoint->remote_number;
-	if (endpoint->claimed) {
-		wc->wr_id = endpoint->claimed->receive.id;
-		shared_queue_consume(endpoint->shared, endpoint->claimed);
-		endpoint->claimed = NULL;
-	} else {
-		wc->wr_id = receive_queue_head(&endpoint->receives)->id;
-		receive_queue_pop(&endpoint->receives);
-	}
-}
-
-/* The same, and adds it to the queue. Returns false if that has overrun. */
+/* Takes the oldest receive, and completes it with @wc. Returns false if the queue has overrun. */
 bool responder_complete(struct endpoint *endpoint, struct ibv_wc wc, bool solicited);
 
 /* Completes all receives in error. No channel may be using them. */

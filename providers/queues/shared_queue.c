@@ -13,35 +13,22 @@ static struct shared_receive *first_of(const struct list *loans)
 	return list_empty(loans) ? NULL : list_first(loans, struct shared_receive, node);
 }
 
-/* One that nobody holds, or NULL. */
+/* Or NULL. */
 static struct shared_receive *take(struct shared_queue *queue)
 {
-	struct shared_receive *loan = first_of(&queue->repaid);
-	const struct receive *receive;
+	struct shared_receive *loan;
 
-	if (loan) {
+	queue_seize(&queue->lock);
+	loan = first_of(&queue->unlent);
+	if (loan)
 		list_remove(&loan->node);
-		return loan;
-	}
-	if (queue->taken == atomic_load_explicit(&queue->receives.posted, memory_order_acquire))
-		return NULL;
-	loan = first_of(&queue->free_slots);
-	if (loan) {
-		list_remove(&loan->node);
-	} else {
-		loan = shared_queue_loan(queue, queue->slots_touched);
-		loan->slot = queue->slots_touched++;
-	}
-	receive = receive_queue_at(&queue->receives, queue->taken++);
-	loan->receive = *receive;
-	for (uint32_t i = 0; i < receive->segment_count; i++)
-		loan->receive.segments[i] = receive->segments[i];
+	queue_release(&queue->lock);
 	return loan;
 }
 
 static int64_t share_of(const struct borrower *borrower)
 {
-	return (int64_t)borrower->count - borrower->recalled;
+	return (int64_t)counter_read(&borrower->count) - borrower->recalled;
 }
 
 static struct borrower *poorest(const struct shared_queue *queue)
@@ -54,50 +41,108 @@ static struct borrower *poorest(const struct shared_queue *queue)
 	return found;
 }
 
+static void set_direct(struct shared_queue *queue, struct borrower *direct)
+{
+	queue_seize(&queue->lock);
+	queue->lending = !list_empty(&queue->borrowers);
+	queue->direct = direct;
+	queue_release(&queue->lock);
+}
+
 static void stop_lending_to(struct shared_queue *queue, struct borrower *borrower)
 {
 	list_remove(&borrower->node);
 	if (queue->resting == borrower)
 		queue->resting = NULL;
-	queue->lending = !list_empty(&queue->borrowers);
+	set_direct(queue, NULL);
 }
 
-/* Returns false if there was nothing to lend. */
+/* Returns the first that is left unlent, or NULL. */
+static const struct shared_receive *lend_some(struct shared_queue *queue, struct borrower *borrower,
+					      uint32_t most, bool lenient, bool *stuck)
+{
+	struct shared_receive *loan;
+
+	queue_seize(&queue->lock);
+	*stuck = borrower->real && !shared_queue_hand_over(queue, borrower, most, lenient);
+	while (!borrower->real && most-- && (loan = first_of(&queue->unlent))) {
+		list_move(&borrower->loans, &loan->node);
+		counter_add(&borrower->count, 1);
+	}
+	loan = first_of(&queue->unlent);
+	queue_release(&queue->lock);
+	return loan;
+}
+
+/* Returns whether any are left unlent. No poster may be lending meanwhile. */
 static bool lend_to(struct shared_queue *queue, struct borrower *borrower, uint32_t most)
 {
-	struct shared_receive *first = take(queue);
+	bool stuck;
+	const struct shared_receive *left = lend_some(queue, borrower, most, false, &stuck);
 
-	for (struct shared_receive *loan = first; loan; loan = --most ? take(queue) : NULL) {
-		loan->serial = ++queue->last_serial;
-		list_append(&borrower->loans, &loan->node);
-		borrower->count++;
-	}
-	if (first && borrower->ops && !borrower->ops->lent(borrower, first))
+	if (stuck && !borrower->refused && borrower->ops->learn_keys(borrower, &left->receive) &&
+	    list_linked(&borrower->node))
+		left = lend_some(queue, borrower, 1, true, &stuck);
+	if ((stuck || borrower->refused) && list_linked(&borrower->node)) {
 		stop_lending_to(queue, borrower);
-	return first;
+		borrower->ops->call_in(borrower);
+	}
+	return left;
+}
+
+static bool has_one_borrower(const struct shared_queue *queue)
+{
+	return !list_empty(&queue->borrowers) && queue->borrowers.next == queue->borrowers.previous;
 }
 
 void shared_queue_lend(struct shared_queue *queue)
 {
 	/* In the child of a fork, the NICs' queues are the parent's. */
-	while (!list_empty(&queue->borrowers) && !loop_abandoned(queue->loop)) {
-		bool alone = queue->borrowers.next == queue->borrowers.previous;
-
-		if (!lend_to(queue, poorest(queue), alone ? UINT32_MAX : 1) || alone)
-			return;
-	}
+	if (list_empty(&queue->borrowers) || loop_abandoned(queue->loop))
+		return;
+	set_direct(queue, NULL);
+	while (!list_empty(&queue->borrowers) &&
+	       lend_to(queue, poorest(queue), has_one_borrower(queue) ? UINT32_MAX : 1))
+		;
+	if (has_one_borrower(queue) && poorest(queue)->real)
+		set_direct(queue, poorest(queue));
 }
 
-static void release(struct borrower *borrower, struct shared_receive *loan)
+void shared_queue_set_keys(struct shared_queue *queue, struct borrower *borrower,
+			   const struct key_map *keys)
 {
+	queue_seize(&queue->lock);
+	borrower->keys = keys;
+	queue_release(&queue->lock);
+}
+
+void shared_queue_oldest(struct shared_queue *queue, const struct borrower *borrower,
+			 uint64_t *serial, uint32_t *length)
+{
+	const struct shared_receive *loan;
+
+	queue_seize(&queue->lock);
+	loan = first_of(&borrower->loans);
+	if (loan) {
+		*serial = loan->serial;
+		*length = loan->receive.length;
+	}
+	queue_release(&queue->lock);
+}
+
+static void release(struct shared_queue *queue, struct borrower *borrower,
+		    struct shared_receive *loan)
+{
+	queue_seize(&queue->lock);
 	list_remove(&loan->node);
-	borrower->count--;
+	counter_add(&borrower->count, -1);
+	queue_release(&queue->lock);
 }
 
 void shared_queue_matched(struct shared_queue *queue, struct borrower *borrower,
 			  struct shared_receive *loan)
 {
-	release(borrower, loan);
+	release(queue, borrower, loan);
 	if (list_linked(&borrower->node) && queue->borrowers.next != &borrower->node) {
 		list_remove(&borrower->node);
 		list_append(queue->borrowers.next, &borrower->node);
@@ -106,14 +151,16 @@ void shared_queue_matched(struct shared_queue *queue, struct borrower *borrower,
 
 void shared_queue_repay(struct shared_queue *queue, struct shared_receive *loan)
 {
-	list_append(&queue->repaid, &loan->node);
+	queue_seize(&queue->lock);
+	list_append(queue->unlent.next, &loan->node);
+	queue_release(&queue->lock);
 	shared_queue_lend(queue);
 }
 
 void shared_queue_returned(struct shared_queue *queue, struct borrower *borrower,
 			   struct shared_receive *loan)
 {
-	release(borrower, loan);
+	release(queue, borrower, loan);
 	if (list_linked(&borrower->node)) {
 		list_remove(&borrower->node);
 		list_append(&queue->borrowers, &borrower->node);
@@ -124,12 +171,17 @@ void shared_queue_returned(struct shared_queue *queue, struct borrower *borrower
 
 void shared_queue_consume(struct shared_queue *queue, struct shared_receive *loan)
 {
+	bool reached;
+
+	queue_seize(&queue->lock);
 	list_append(&queue->free_slots, &loan->node);
-	receive_queue_pop(&queue->receives);
-	if (queue->limit && receive_queue_count(&queue->receives) < queue->limit) {
+	counter_add(&queue->count, -1);
+	reached = counter_read(&queue->count) < queue->limit;
+	if (reached)
 		queue->limit = 0;
+	queue_release(&queue->lock);
+	if (reached)
 		queue->limit_reached(queue);
-	}
 }
 
 static void even_out(struct shared_queue *queue)
@@ -184,7 +236,9 @@ static void review(struct timer *timer)
 
 void shared_queue_set_limit(struct shared_queue *queue, uint32_t limit)
 {
+	queue_seize(&queue->lock);
 	queue->limit = limit;
+	queue_release(&queue->lock);
 	schedule_review(queue);
 }
 
@@ -200,9 +254,7 @@ void shared_queue_join(struct shared_queue *queue, struct borrower *borrower)
 	}
 	queue->resting = NULL;
 	list_append(&queue->borrowers, &borrower->node);
-	queue->lending = true;
-	/* Pairs with post_srq_recv(): either it sees that, or its receive is lent here. */
-	atomic_thread_fence(memory_order_seq_cst);
+	set_direct(queue, NULL);
 	if (resting && resting != borrower)
 		resting->ops->call_in(resting);
 	shared_queue_lend(queue);
@@ -222,18 +274,17 @@ void shared_queue_rest(struct shared_queue *queue, struct borrower *borrower)
 
 void shared_queue_leave(struct shared_queue *queue, struct borrower *borrower)
 {
-	struct shared_receive *loan;
-
 	if (!borrower->joined)
 		return;
 	stop_lending_to(queue, borrower);
 	borrower->joined = false;
 	queue->holders--;
 	queue->era++;
-	while ((loan = first_of(&borrower->loans))) {
-		release(borrower, loan);
-		list_append(&queue->repaid, &loan->node);
-	}
+	queue_seize(&queue->lock);
+	while (!list_empty(&borrower->loans))
+		list_move(queue->unlent.next, borrower->loans.previous);
+	counter_set(&borrower->count, 0);
+	queue_release(&queue->lock);
 	shared_queue_lend(queue);
 }
 
@@ -279,23 +330,26 @@ uint64_t shared_queue_era(struct shared_queue *queue, const struct borrower *bor
 bool shared_queue_create(struct shared_queue *queue, struct loop *loop, uint32_t depth,
 			 uint32_t segments)
 {
-	*queue = (struct shared_queue){ .max_segments = segments,
-					.loop = loop,
-					.timer.fire = review };
+	*queue = (struct shared_queue){
+		.depth = depth,
+		.max_segments = segments,
+		.stride = sizeof(struct shared_receive) + segments * sizeof(struct segment),
+		.loop = loop,
+		.timer.fire = review,
+	};
 	list_init(&queue->free_slots);
-	list_init(&queue->repaid);
+	list_init(&queue->unlent);
 	list_init(&queue->borrowers);
-	if (receive_queue_create(&queue->receives, depth, segments))
-		queue->slots = calloc(depth, offsetof(struct shared_receive, receive) +
-						     queue->receives.stride);
-	if (!queue->slots)
-		receive_queue_destroy(&queue->receives);
+	queue->slots = calloc(depth, queue->stride);
+	for (uint32_t slot = 0; queue->slots && slot < depth; slot++) {
+		shared_queue_loan(queue, slot)->slot = slot;
+		list_append(&queue->free_slots, &shared_queue_loan(queue, slot)->node);
+	}
 	return queue->slots;
 }
 
 void shared_queue_destroy(struct shared_queue *queue)
 {
 	timer_cancel(queue->loop, &queue->timer);
-	receive_queue_destroy(&queue->receives);
 	free(queue->slots);
 }

@@ -6,15 +6,17 @@
  * A responder never hears of a message that its NIC turned away for want of a receive. So while the
  * queue is divided a timer evens the shares out, and a scarce receive goes round.
  *
- * Everything needs the engine's lock, except posting to @receives.
+ * Everything needs the engine's lock, except the inline functions. While one NIC is the only
+ * borrower, the client's threads lend to it and complete from it by those alone.
  */
 #pragma once
 
+#include "common/counter.h"
 #include "common/loop.h"
-#include "providers/memory/region.h"
+#include "common/queue_lock.h"
 #include "providers/queues/receive_queue.h"
 
-/* A receive that has left the ring, until it completes. */
+/* A receive, from its posting until it completes. */
 struct shared_receive {
 	struct list node;
 	uint64_t serial; /* in the order of lending */
@@ -25,8 +27,9 @@ struct shared_receive {
 struct borrower;
 
 struct borrower_ops {
-	/* The loans from @first on are new. Returns false if it can take no more, and calls in. */
-	bool (*lent)(struct borrower *borrower, struct shared_receive *first);
+	/* Brings those of @receive's keys that are valid into its map. Returns false if it cannot.
+	 */
+	bool (*learn_keys)(struct borrower *borrower, const struct receive *receive);
 	/* Takes note of all that have been used. */
 	void (*collect)(struct borrower *borrower);
 	/* Its @recalled has grown. */
@@ -38,20 +41,34 @@ struct borrower_ops {
 struct borrower {
 	const struct borrower_ops *ops; /* NULL for software */
 	struct list node;		/* while it is lent more */
-	struct list loans;		/* the oldest first */
-	uint32_t count;
+	/* These are changed under the queue's lock. */
+	struct ibv_srq *real;	    /* NULL for software */
+	const struct key_map *keys; /* NULL if they need no translation */
+	struct list loans;	    /* the oldest first */
+	struct counter count;
+	_Atomic bool refused; /* its NIC has not taken some */
+
 	uint32_t recalled; /* how many it has yet to give back, which may be more than it has */
 	bool joined;
 	bool doubted; /* its NIC may have lost one */
 };
 
 struct shared_queue {
-	struct receive_queue receives; /* one counts as used once it has completed */
-	uint32_t max_segments;
+	struct queue_lock lock; /* inside the engine's, and a completion queue's */
+	/* Under that: */
+	struct list free_slots, unlent;
+	struct counter count; /* of receives that have not completed */
+	struct counter last_serial;
+	/* Changed under both: */
+	uint32_t limit;		 /* 0 if it is not armed */
+	bool lending;		 /* so shared_queue_lend() must follow a post, */
+	struct borrower *direct; /* unless the poster can lend to this one */
+
+	uint32_t depth, max_segments;
+	size_t stride;
+	uint8_t *slots;
 	struct domain *domain;
-	uint32_t limit; /* 0 if it is not armed */
 	void (*limit_reached)(struct shared_queue *queue);
-	_Atomic bool lending; /* so shared_queue_lend() must follow a post */
 	/*
 	 * UD and UC, which would drop a message while its receive is being fetched from a NIC; and
 	 * queue pairs of another domain, against which rxe would check the receives.
@@ -59,12 +76,6 @@ struct shared_queue {
 	unsigned int software_users;
 	void *attachments[MAX_HOST_RAILS]; /* each rail's own, by its index */
 	unsigned int failed_audits;	   /* theirs, too */
-
-	uint64_t taken; /* from the ring */
-	uint8_t *slots;
-	uint32_t slots_touched;
-	struct list free_slots, repaid;
-	uint64_t last_serial;
 
 	struct list borrowers; /* among equals the first is served first */
 	struct borrower *resting;
@@ -87,9 +98,77 @@ void shared_queue_count_software_user(struct shared_queue *queue, int change);
 static inline struct shared_receive *shared_queue_loan(const struct shared_queue *queue,
 						       uint32_t slot)
 {
-	size_t stride = offsetof(struct shared_receive, receive) + queue->receives.stride;
+	return (struct shared_receive *)(queue->slots + slot * queue->stride);
+}
 
-	return (struct shared_receive *)(queue->slots + slot * stride);
+/* Needs the queue's lock, and a free slot. The caller fills the receive in. */
+static inline struct receive *shared_queue_post(struct shared_queue *queue)
+{
+	struct shared_receive *slot = list_first(&queue->free_slots, struct shared_receive, node);
+
+	list_move(&queue->unlent, &slot->node);
+	counter_add(&queue->count, 1);
+	return &slot->receive;
+}
+
+/*
+ * Needs the queue's lock. Lends a NIC up to @most receives. Returns false if it stops short, at a
+ * key or because the NIC refuses. With @lenient, a key that has no translation goes as 0.
+ */
+static ALWAYS_INLINE bool shared_queue_hand_over(struct shared_queue *queue,
+						 struct borrower *borrower, uint32_t most,
+						 bool lenient)
+{
+	while (most && !list_empty(&queue->unlent)) {
+		uint64_t serial = counter_read(&queue->last_serial);
+		struct real_receive chain[CHAIN], *real = chain;
+		struct ibv_recv_wr *refused;
+
+		do {
+			struct shared_receive *loan =
+				list_first(&queue->unlent, struct shared_receive, node);
+
+			if (!receive_describe(&loan->receive, borrower->keys,
+					      work_id(borrower, WORK_SHARED, loan->slot), real) &&
+			    !lenient)
+				break;
+			loan->serial = ++serial;
+			list_move(&borrower->loans, &loan->node);
+			real++;
+		} while (--most && real < chain + CHAIN && !list_empty(&queue->unlent));
+		if (real == chain)
+			return false;
+		real[-1].wr.next = NULL;
+		counter_add(&borrower->count, serial - counter_read(&queue->last_serial));
+		counter_set(&queue->last_serial, serial);
+		if (ibv_post_srq_recv(borrower->real, &chain->wr, &refused)) {
+			borrower->refused = true;
+			return false;
+		}
+	}
+	return true;
+}
+
+/*
+ * A NIC has completed the receive with that work @id, which becomes the client's. Returns false,
+ * and does nothing, if that is the engine's business.
+ */
+static inline bool shared_queue_pass(struct shared_queue *queue, uint64_t *id)
+{
+	struct borrower *borrower = work_owner(*id);
+	struct shared_receive *loan = shared_queue_loan(queue, (uint16_t)*id);
+	bool passes;
+
+	queue_enter(&queue->lock);
+	passes = queue->direct == borrower && counter_read(&queue->count) > queue->limit;
+	if (passes) {
+		*id = loan->receive.id;
+		list_move(&queue->free_slots, &loan->node);
+		counter_add(&borrower->count, -1);
+		counter_add(&queue->count, -1);
+	}
+	queue_leave(&queue->lock);
+	return passes;
 }
 
 /* For a message that software matches; or NULL. It ends by one of the next two. */
@@ -100,11 +179,17 @@ void shared_queue_repay(struct shared_queue *queue, struct shared_receive *loan)
 /* Whether it may be a NIC's doing that a claim has failed, and not the client's. */
 static inline bool shared_queue_withholds(const struct shared_queue *queue)
 {
-	return queue->holders && receive_queue_count(&queue->receives);
+	return queue->holders && counter_read(&queue->count);
 }
 
 /* Hands out all that nobody holds. */
 void shared_queue_lend(struct shared_queue *queue);
+/* From now on its receives are translated by @keys. */
+void shared_queue_set_keys(struct shared_queue *queue, struct borrower *borrower,
+			   const struct key_map *keys);
+/* Fills in those of its oldest loan, if it has any. No serial is 0. */
+void shared_queue_oldest(struct shared_queue *queue, const struct borrower *borrower,
+			 uint64_t *serial, uint32_t *length);
 /* It has queue pairs that may receive. */
 void shared_queue_join(struct shared_queue *queue, struct borrower *borrower);
 /* It has none for now, and keeps its loans until another needs them. */

@@ -105,7 +105,10 @@ struct abi_srq {
 
 /* The operations that Tandem provides. libibverbs refuses the others with EOPNOTSUPP. */
 struct abi_operations {
+	struct ibv_pd *(*alloc_parent_domain)(struct ibv_context *,
+					      struct ibv_parent_domain_init_attr *);
 	struct ibv_pd *(*alloc_pd)(struct ibv_context *);
+	struct ibv_td *(*alloc_td)(struct ibv_context *, struct ibv_td_init_attr *);
 	struct ibv_ah *(*create_ah)(struct ibv_pd *, struct ibv_ah_attr *);
 	struct ibv_cq *(*create_cq)(struct ibv_context *, int, struct ibv_comp_channel *, int);
 	struct ibv_cq_ex *(*create_cq_ex)(struct ibv_context *, struct ibv_cq_init_attr_ex *);
@@ -113,6 +116,7 @@ struct abi_operations {
 	struct ibv_qp *(*create_qp_ex)(struct ibv_context *, struct ibv_qp_init_attr_ex *);
 	struct ibv_srq *(*create_srq)(struct ibv_pd *, struct ibv_srq_init_attr *);
 	int (*dealloc_pd)(struct ibv_pd *);
+	int (*dealloc_td)(struct ibv_td *);
 	int (*dereg_mr)(struct abi_mr *);
 	int (*destroy_ah)(struct ibv_ah *);
 	int (*destroy_cq)(struct ibv_cq *);

@@ -61,7 +61,9 @@ static const struct operation {
 	void (*call)(void *verb, struct ibv_context *context);
 	bool optional;
 } rows[ABI_OPERATIONS] = {
+	COPIED(alloc_parent_domain, alloc_parent_domain),
 	COPIED(alloc_pd, context.ops._compat_alloc_pd),
+	COPIED(alloc_td, alloc_td),
 	COPIED(create_ah, context.ops._compat_create_ah),
 	COPIED(create_cq, context.ops._compat_create_cq),
 	[INDEX_OF(create_cq_ex)] = { "create_cq_ex" }, /* see find_places() */
@@ -69,6 +71,7 @@ static const struct operation {
 	COPIED(create_qp_ex, create_qp_ex),
 	COPIED(create_srq, context.ops._compat_create_srq),
 	COPIED(dealloc_pd, context.ops._compat_dealloc_pd),
+	COPIED(dealloc_td, dealloc_td),
 	COPIED(dereg_mr, context.ops._compat_dereg_mr),
 	COPIED(destroy_ah, context.ops._compat_destroy_ah),
 	COPIED(destroy_cq, context.ops._compat_destroy_cq),

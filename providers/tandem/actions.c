@@ -1,5 +1,6 @@
 /* Carries out what failover/ decides, on whichever rail, and hands it the rails' events. */
 #include "common/clock.h"
+#include "providers/queues/offload.h"
 #include "providers/queues/requester.h"
 #include "providers/tandem/courier.h"
 #include "providers/tandem/qp.h"
@@ -187,19 +188,11 @@ static enum motion watch_path(struct peer *peer, int index)
 static uint64_t bytes_completed(struct peer *peer, int index)
 {
 	struct connection *connection;
-	uint64_t outstanding = 0, issued;
 
-	list_for_each(connection, &peer->attended, attended) {
-		const struct log *log = connection->log;
-
-		if (!connection->running || connection->path != index)
-			continue;
-		connection_collect_bytes(qp_connection_of(connection));
-		for (uint64_t number = log->answered; number < log->next; number++)
-			outstanding += log_at(log, number)->length;
-	}
-	issued = peer->paths[index].sent + peer->paths[index].received;
-	return issued - MIN(outstanding, issued);
+	list_for_each(connection, &peer->attended, attended)
+		if (connection->running && connection->path == index)
+			connection_collect_bytes(qp_connection_of(connection));
+	return peer->paths[index].sent + peer->paths[index].received;
 }
 
 static void gauge_path(struct peer *peer, int index, struct gauge *gauge)
@@ -295,6 +288,19 @@ static void close_channel(UNUSED struct connection *connection, struct channel *
 	channel->ops->close_channel(channel);
 }
 
+static bool rest(struct connection *connection)
+{
+	struct endpoint *endpoint = qp_connection_of(connection)->endpoint;
+	bool idle;
+
+	queue_seize(&endpoint->sending);
+	idle = !log_busy(&endpoint->log);
+	if (idle)
+		endpoint->attended = false;
+	queue_release(&endpoint->sending);
+	return idle;
+}
+
 static void complete(struct connection *connection)
 {
 	requester_complete(qp_connection_of(connection)->endpoint);
@@ -304,6 +310,8 @@ static void fail(struct connection *connection)
 {
 	struct endpoint *endpoint = qp_connection_of(connection)->endpoint;
 
+	if (endpoint->sender)
+		offload_reclaim_sends(endpoint->sender);
 	log_fail(&endpoint->log, endpoint->log.answered, IBV_WC_RETRY_EXC_ERR);
 	endpoint->notify(endpoint, ENDPOINT_FAILED);
 }
@@ -330,6 +338,7 @@ const struct actions remote_actions = {
 	.fence_channel = fence_channel,
 	.locate = locate,
 	.close_channel = close_channel,
+	.rest = rest,
 	.complete = complete,
 	.fail = fail,
 	.release = release,

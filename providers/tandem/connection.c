@@ -12,6 +12,7 @@ struct qp_connection *qp_connection_open(struct remote *remote, const struct add
 	if (!owner)
 		return NULL;
 	*owner = (struct qp_connection){ .endpoint = endpoint, .address = *address };
+	endpoint_count(endpoint, 1, 0);
 	connection_init(&owner->connection, &endpoint->log, local, endpoint->remote_number);
 	connection_attach(&owner->connection, &remote->peer, clock_now());
 	remote_schedule(remote);
@@ -25,7 +26,7 @@ void qp_connection_push(struct qp_connection *owner)
 
 	if (connection->channel_state >= CHANNEL_STARTED)
 		CALL_IF_OFFERED(connection->channel, push_receives);
-	if (!log_busy(connection->log))
+	if (!log_busy(connection->log) && !owner->endpoint->attended)
 		return;
 	if (connection->running)
 		connection->channel->ops->push_sends(connection->channel);
@@ -47,11 +48,13 @@ void qp_connection_close(struct qp_connection *owner)
 	struct token token = { 0 };
 
 	spare_drop(owner);
-	connection_collect_bytes(owner);
 	publish_soon(remote->station->engine);
-	owner->endpoint = NULL;
 	if (state == CHANNEL_STARTED || state == CHANNEL_FENCING)
 		connection->channel->ops->fence_channel(connection->channel, &token, true);
+	connection_collect_bytes(owner);
+	endpoint_count(owner->endpoint, -1, 0);
+	owner->endpoint->attended = false;
+	owner->endpoint = NULL;
 	connection_leave(connection, clock_now());
 	if (state == CHANNEL_FENCING)
 		connection_fenced(connection, &token, clock_now());

@@ -130,7 +130,9 @@ static void context_close(struct ibv_context *verbs)
 }
 
 static const struct abi_operations operations = {
+	.alloc_parent_domain = alloc_parent_domain,
 	.alloc_pd = alloc_pd,
+	.alloc_td = alloc_td,
 	.create_ah = create_ah,
 	.create_cq = create_cq,
 	.create_cq_ex = create_cq_ex,
@@ -138,6 +140,7 @@ static const struct abi_operations operations = {
 	.create_qp_ex = create_qp_ex,
 	.create_srq = create_srq,
 	.dealloc_pd = dealloc_pd,
+	.dealloc_td = dealloc_td,
 	.dereg_mr = dereg_mr,
 	.destroy_ah = destroy_ah,
 	.destroy_cq = destroy_cq,
@@ -216,8 +219,6 @@ void *context_open(struct ibv_device *device, int command_fd, UNUSED void *priva
 		abi_context_destroy(verbs);
 		return error == EREMOTE ? open_unprotected(device) : refuse(error);
 	}
-	if (!station_home(context->station)->port)
-		verbs->ops.post_send = post_send_in_software;
 	verbs->async_fd = context->async_events.client_fd;
 	verbs->num_comp_vectors = MAX(sysconf(_SC_NPROCESSORS_CONF), 1);
 	list_init(&context->channels);

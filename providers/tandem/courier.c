@@ -92,12 +92,13 @@ static void post_letter(struct courier *courier, enum letter_kind kind, const vo
 
 static void post_slot(struct courier *courier, uint64_t index)
 {
-	struct receive *receive = receive_queue_tail(&courier->endpoint.receives);
+	struct receive_queue *queue = &courier->endpoint.receives;
+	struct receive *receive = receive_queue_at(queue, queue->posted);
 
 	*receive = (struct receive){ .id = index, .length = MAX_LETTER_SIZE, .segment_count = 1 };
 	receive->segments[0] =
 		segment_for(courier, courier->slots->incoming[index], MAX_LETTER_SIZE);
-	receive_queue_post(&courier->endpoint.receives);
+	receive_queue_publish(queue, queue->posted + 1);
 }
 
 static void post_backlog(struct courier *courier)

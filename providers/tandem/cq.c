@@ -3,7 +3,8 @@
 #include <sched.h>
 
 #include "common/ring.h"
-#include "providers/rails/verbs/direct.h"
+#include "providers/queues/feed.h"
+#include "providers/tandem/pd.h"
 
 static void notify(struct completion_queue *queue, enum completion_event event)
 {
@@ -16,21 +17,29 @@ static void notify(struct completion_queue *queue, enum completion_event event)
 		cq->completion_events += event_queue_add(&cq->channel->events, &cq->verbs, 0);
 }
 
-static bool join_channel(struct cq *cq, const struct ibv_comp_channel *channel)
+/* Needs the engine's lock. Returns 0 or an errno. */
+static int enlist(struct cq *cq, const struct ibv_comp_channel *channel)
 {
-	engine_lock(cq->context->engine);
-	cq->channel = context_find_channel(cq->context, channel->fd);
+	struct engine *engine = cq->context->engine;
+
+	cq->channel = channel ? context_find_channel(cq->context, channel->fd) : NULL;
+	if (channel && !cq->channel)
+		return EINVAL;
+	do
+		cq->doorbell = ++engine->last_cq | CQ_DOORBELL;
+	while (table_find(&engine->cqs, cq->doorbell));
+	if (!table_insert(&engine->cqs, cq->doorbell, cq))
+		return ENOMEM;
 	if (cq->channel)
 		cq->channel->users++;
-	engine_unlock(cq->context->engine);
-	return cq->channel;
+	return 0;
 }
 
 struct ibv_cq *create_cq(struct ibv_context *context, int size, struct ibv_comp_channel *channel,
 			 int vector)
 {
 	struct cq *cq;
-	int error = 0;
+	int error = ENOMEM;
 
 	if (size < 1 || size > device_limits(context_of(context)->station).max_cqe || vector < 0 ||
 	    vector >= context->num_comp_vectors)
@@ -40,10 +49,11 @@ struct ibv_cq *create_cq(struct ibv_context *context, int size, struct ibv_comp_
 		return NULL;
 	cq->context = context_of(context);
 	cq->progress = &cq->context->engine->progress;
-	if (!completion_queue_create(&cq->queue, size, notify))
-		error = ENOMEM;
-	else if (channel && !join_channel(cq, channel))
-		error = EINVAL;
+	if (completion_queue_create(&cq->queue, size, notify)) {
+		engine_lock(cq->context->engine);
+		error = enlist(cq, channel);
+		engine_unlock(cq->context->engine);
+	}
 	if (error) {
 		completion_queue_destroy(&cq->queue);
 		free(cq);
@@ -63,6 +73,7 @@ int destroy_cq(struct ibv_cq *verbs)
 		engine_unlock(engine);
 		return EBUSY;
 	}
+	table_remove(&engine->cqs, cq->doorbell);
 	if (cq->channel) {
 		if (cq->completion_events)
 			cq->completion_events -= event_queue_withdraw(&cq->channel->events, verbs,
@@ -80,125 +91,133 @@ int destroy_cq(struct ibv_cq *verbs)
 		await_acknowledgements(&verbs->mutex, &verbs->cond, &verbs->async_events_completed,
 				       cq->async_events);
 	}
+	if (cq->parent_domain)
+		pd_of(cq->parent_domain)->users--;
 	completion_queue_destroy(&cq->queue);
 	free(cq);
 	return 0;
 }
 
-/* Feeds take turns at being first. An armed queue must see what passes, to raise its event. */
-static int poll_feeds(struct completion_queue *queue, int count, struct ibv_wc *wc)
+static void drain_feeds(struct cq *cq, bool all)
 {
 	struct feed *feed;
 
-	if (!list_empty(&queue->feeds) && queue->feeds.next == queue->feeds.previous &&
-	    !queue->arming)
-		queue->sole = list_first(&queue->feeds, struct feed, node);
-	list_for_each(feed, &queue->feeds, node) {
-		int taken = 0;
-
-		if (queue->arming || !completion_queue_is_clear(queue)) {
-			feed->polled = true;
+	/* In the child of a fork, they are the parent's. */
+	if (loop_abandoned(&cq->progress->loop))
+		return;
+	list_for_each(feed, &cq->queue.feeds, node)
+		if (all || feed->state == FEED_BACKLOGGED)
 			feed->drain(feed);
-		} else {
-			taken = feed->poll(feed, count, wc);
-		}
-
-		if (taken) {
-			list_remove(&feed->node);
-			list_append(&queue->feeds, &feed->node);
-			return taken;
-		}
-	}
-	return 0;
 }
 
-/* Has the lock, and gives it up. Only a rail in software makes this a system call. */
-static __attribute__((noinline)) int poll_further(struct cq *cq, int count, struct ibv_wc *wc)
+void cq_answer_doorbell(struct cq *cq)
 {
-	bool in_software = cq->progress->loop.poll_worthy;
-	bool between_channels = !in_software && list_empty(&cq->queue.feeds);
-	int taken;
+	drain_feeds(cq, false);
+}
 
-	if (in_software && completion_queue_is_clear(&cq->queue))
+/* Leaves the queue. Returns how many completions the poll has, with the @taken that it had. */
+static COLD int run_errand(struct cq *cq, int count, struct ibv_wc *wc, int taken)
+{
+	struct completion_queue *queue = &cq->queue;
+	enum errand errand = queue->errand;
+
+	queue->errand = ERRAND_NONE;
+	queue_leave(&queue->lock);
+	if (errand == ERRAND_WAKE)
+		progress_wake(cq->progress, cq->doorbell);
+	else if (errand == ERRAND_DRAIN)
+		progress_ring(cq->progress, cq->doorbell);
+	if (completion_queue_is_clear(queue)) {
+		if (!taken)
+			sched_yield(); /* whoever has the feed may be waiting for this very core */
+		return taken;
+	}
+	queue_enter(&queue->lock);
+	taken += completion_queue_take(queue, wc + taken, count - taken);
+	queue_leave(&queue->lock);
+	return taken;
+}
+
+/* Leaves the queue. */
+static int finish_poll(struct cq *cq, int count, struct ibv_wc *wc, int taken)
+{
+	if (taken <= 0)
+		taken = completion_queue_poll(&cq->queue, count, wc);
+	if (cq->queue.errand)
+		return run_errand(cq, count, wc, taken);
+	queue_leave(&cq->queue.lock);
+	return taken;
+}
+
+static int poll_queue(struct cq *cq, int count, struct ibv_wc *wc)
+{
+	queue_enter(&cq->queue.lock);
+	return finish_poll(cq, count, wc, 0);
+}
+
+/* Returns false if another thread has the engine. */
+static bool drive_engine(struct cq *cq)
+{
+	if (!progress_try(cq->progress))
+		return false;
+	if (cq->queue.arming)
+		drain_feeds(cq, true);
+	if (cq->progress->loop.poll_worthy && completion_queue_is_clear(&cq->queue))
 		progress_poll(cq->progress);
 	else
-		progress_release(cq->progress);
-	taken = completion_queue_take(&cq->queue, wc, count);
-	if (!taken && between_channels)
-		sched_yield(); /* to the threads that are making the next */
-	return taken;
+		progress_unlock(cq->progress);
+	return true;
 }
 
-static __attribute__((noinline)) int poll_without_lock(struct cq *cq, int count, struct ibv_wc *wc)
+static NOINLINE int poll_with_duties(struct cq *cq, int count, struct ibv_wc *wc,
+				     unsigned int duties)
 {
-	int taken = completion_queue_take(&cq->queue, wc, count);
+	bool yields = duties & POLL_YIELD;
+	int taken = 0;
 
-	if (!taken)
-		sched_yield(); /* the holder may be waiting for this very core */
-	return taken;
-}
-
-static __attribute__((noinline)) int poll_all(struct cq *cq, int count, struct ibv_wc *wc)
-{
-	int taken = completion_queue_is_clear(&cq->queue) ? poll_feeds(&cq->queue, count, wc) : 0;
-
-	if (!taken)
-		return poll_further(cq, count, wc);
-	progress_release(cq->progress);
-	return taken;
-}
-
-/* What this turns up is for the next poll, so that the usual one need keep nothing for it. */
-static __attribute__((noinline)) int end_poll(struct progress *progress, int taken)
-{
-	if (!taken && progress->loop.poll_worthy)
-		progress_poll(progress);
-	else
-		progress_release(progress);
-	return taken;
-}
-
-static __attribute__((noinline)) int pass_several(struct progress *progress, struct ibv_wc *wc,
-						  int got)
-{
-	int taken = got > 0 ? direct_pass(wc, got) : 0;
-
-	return taken && progress_release_quickly(progress) ? taken : end_poll(progress, taken);
-}
-
-static __attribute__((noinline)) int end_direct_poll(struct progress *progress)
-{
-	progress_dropped(progress);
-	return 1;
+	if (duties & POLL_FEEDS || !completion_queue_is_clear(&cq->queue))
+		taken = poll_queue(cq, count, wc);
+	if (taken)
+		return taken;
+	/* Datagrams, and the steps that lead to a channel, travel on the channels of others. */
+	if (duties & POLL_ENGINE || (!(duties & POLL_FEEDS) && cq->progress->loop.poll_worthy))
+		yields = !drive_engine(cq);
+	if (!completion_queue_is_clear(&cq->queue))
+		return poll_queue(cq, count, wc);
+	if (yields)
+		sched_yield(); /* the thread that has work to do may be waiting for this very core
+				*/
+	return 0;
 }
 
 int poll_cq(struct ibv_cq *verbs, int count, struct ibv_wc *wc)
 {
 	struct cq *cq = cq_of(verbs);
-	struct progress *progress = cq->progress;
-	int got;
+	struct completion_queue *queue = &cq->queue;
+	unsigned int duties = atomic_load_explicit(&queue->duties, memory_order_relaxed);
+	int taken = 0;
 
-	if (!progress_try(progress))
-		return poll_without_lock(cq, count, wc);
-	if (!cq->queue.sole)
-		return poll_all(cq, count, wc);
-	got = direct_poll(cq->queue.sole, count, wc);
-	if (got != 1 || !direct_pass_one(wc))
-		return pass_several(progress, wc, got);
-	return progress_drop(progress) ? 1 : end_direct_poll(progress);
+	if (duties != POLL_FEEDS)
+		return poll_with_duties(cq, count, wc, duties);
+	queue_enter(&queue->lock);
+	if (queue->sole && completion_queue_is_clear(queue))
+		taken = feed_poll(queue->sole, count, wc);
+	if (unlikely(!taken || queue->errand))
+		return finish_poll(cq, count, wc, taken);
+	queue_leave(&queue->lock);
+	return MAX(taken, 0);
 }
 
 int req_notify_cq(struct ibv_cq *verbs, int solicited_only)
 {
 	struct cq *cq = cq_of(verbs);
-	struct feed *feed;
 	struct engine *engine = cq->context->engine;
 
 	engine_lock(engine);
 	/* A NIC need not raise an event for what has completed already. */
-	list_for_each(feed, &cq->queue.feeds, node)
-		feed->drain(feed);
-	completion_queue_arm(&cq->queue, solicited_only ? ARMED_SOLICITED : ARMED_ALL);
+	drain_feeds(cq, true);
+	if (!loop_abandoned(engine_loop(engine)))
+		completion_queue_arm(&cq->queue, solicited_only ? ARMED_SOLICITED : ARMED_ALL);
 	loop_want_watcher(engine_loop(engine)); /* the client is about to sleep */
 	engine_unlock(engine);
 	return 0;

@@ -1,5 +1,6 @@
 /* The extended interface of a completion queue: ibv_start_poll() and its kin. */
 #include "providers/tandem/cq.h"
+#include "providers/tandem/pd.h"
 
 static struct cq *cq_of_extended(struct ibv_cq_ex *extended)
 {
@@ -20,16 +21,21 @@ static int next_poll(struct ibv_cq_ex *extended)
 
 static void end_poll(struct ibv_cq_ex *extended)
 {
-	lock_release(&cq_of_extended(extended)->iterating);
+	struct cq *cq = cq_of_extended(extended);
+
+	if (!cq->queue.lock.biased)
+		lock_release(&cq->iterating);
 }
 
 static int start_poll(struct ibv_cq_ex *extended, struct ibv_poll_cq_attr *attributes)
 {
+	struct cq *cq = cq_of_extended(extended);
 	int error;
 
 	if (attributes && attributes->comp_mask)
 		return EINVAL;
-	lock_take(&cq_of_extended(extended)->iterating);
+	if (!cq->queue.lock.biased)
+		lock_take(&cq->iterating);
 	error = next_poll(extended);
 	if (error)
 		end_poll(extended);
@@ -60,12 +66,20 @@ struct ibv_cq_ex *create_cq_ex(struct ibv_context *context, struct ibv_cq_init_a
 	struct ibv_cq *verbs;
 
 	if (init->wc_flags & ~(uint64_t)IBV_WC_STANDARD_FLAGS ||
-	    init->comp_mask & ~IBV_CQ_INIT_ATTR_MASK_FLAGS ||
+	    init->comp_mask & ~(IBV_CQ_INIT_ATTR_MASK_FLAGS | IBV_CQ_INIT_ATTR_MASK_PD) ||
 	    flags & ~IBV_CREATE_CQ_ATTR_SINGLE_THREADED)
 		return refuse(EOPNOTSUPP);
+	if (init->comp_mask & IBV_CQ_INIT_ATTR_MASK_PD &&
+	    (!init->parent_domain || !pd_of(init->parent_domain)->protection))
+		return refuse(EINVAL);
 	verbs = create_cq(context, init->cqe, init->channel, init->comp_vector);
 	if (!verbs)
 		return NULL;
+	queue_lock_init(&cq_of(verbs)->queue.lock, flags & IBV_CREATE_CQ_ATTR_SINGLE_THREADED);
+	if (init->comp_mask & IBV_CQ_INIT_ATTR_MASK_PD) {
+		cq_of(verbs)->parent_domain = init->parent_domain;
+		pd_of(init->parent_domain)->users++;
+	}
 	extended = &cq_of(verbs)->extended;
 	extended->start_poll = start_poll;
 	extended->next_poll = next_poll;

@@ -231,8 +231,7 @@ static bool translate(struct ibv_pd *pd, const struct ibv_sge *list, uint32_t co
 
 		if (!segment.length)
 			continue; /* its key does not matter */
-		if (!regions_translate(regions, &pd_of(pd)->domain, &segment, access,
-				       &piece->start))
+		if (!regions_translate(regions, pd_of(pd)->domain, &segment, access, &piece->start))
 			return false;
 		piece->region = regions_find(regions, segment.key);
 		piece->length = segment.length;

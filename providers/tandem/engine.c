@@ -7,6 +7,7 @@
 #include "common/say.h"
 #include "providers/memory/route.h"
 #include "providers/tandem/cm/cm.h"
+#include "providers/tandem/cq.h"
 #include "providers/tandem/qp.h"
 #include "providers/tandem/remote.h"
 
@@ -34,6 +35,7 @@ static void after_fork_in_child(void)
 {
 	if (current) {
 		publish_abandon(current);
+		qps_abandon(current);
 		progress_abandon(&current->progress);
 	}
 	current = NULL;
@@ -64,13 +66,15 @@ static void link_changed(struct links *links, struct interface *interface)
 	stations_link_changed(engine, interface);
 }
 
-static void answer_doorbell(struct progress *progress, uint32_t qp_number)
+static void answer_doorbell(struct progress *progress, uint32_t doorbell)
 {
-	struct qp *qp =
-		table_find(&container_of(progress, struct engine, progress)->qps, qp_number);
+	struct engine *engine = container_of(progress, struct engine, progress);
+	void *queue = table_find(doorbell & CQ_DOORBELL ? &engine->cqs : &engine->qps, doorbell);
 
-	if (qp)
-		qp_answer_doorbell(qp);
+	if (queue && doorbell & CQ_DOORBELL)
+		cq_answer_doorbell(queue);
+	else if (queue)
+		qp_answer_doorbell(queue);
 }
 
 static int start(struct engine *engine)
@@ -186,7 +190,7 @@ static void stop(struct engine *engine)
 	engine_unlock(engine);
 	progress_destroy(&engine->progress);
 	table_destroy(&engine->qps);
-
+	table_destroy(&engine->cqs);
 	free(engine);
 }
 
@@ -207,7 +211,8 @@ __attribute__((destructor)) static void exiting(void)
 	if (pthread_mutex_trylock(&current_lock))
 		return;
 	if (current && progress_lock_within(&current->progress, FAREWELL_TIME)) {
-		take_leave(current);
+		if (qps_are_free(current, clock_now() + FAREWELL_TIME))
+			take_leave(current);
 		publish_stop(current);
 		engine_unlock(current);
 	}

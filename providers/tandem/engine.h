@@ -24,8 +24,8 @@ struct engine {
 	struct beacon beacon;
 	struct list stations;
 	uint8_t station_count; /* ever made */
-	struct table qps;
-	uint32_t last_slot;
+	struct table qps, cqs; /* by their doorbells */
+	uint32_t last_slot, last_cq;
 	struct cm *cm; /* or NULL */
 	struct publisher publisher;
 	struct drains drains;

@@ -12,26 +12,6 @@
 	(IBV_ACCESS_LOCAL_WRITE | WRITES_REMOTELY | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_MW_BIND | \
 	 IBV_ACCESS_ZERO_BASED | IBV_ACCESS_HUGETLB | IBV_ACCESS_OPTIONAL_RANGE)
 
-struct ibv_pd *alloc_pd(UNUSED struct ibv_context *context)
-{
-	struct pd *pd = calloc(1, sizeof(*pd));
-
-	return pd ? &pd->verbs : NULL;
-}
-
-int dealloc_pd(struct ibv_pd *pd)
-{
-	struct engine *engine = engine_of(pd->context);
-
-	if (pd_of(pd)->users)
-		return EBUSY;
-	engine_lock(engine);
-	station_remove_domain(context_of(pd->context)->station, &pd_of(pd)->domain);
-	engine_unlock(engine);
-	free(pd_of(pd));
-	return 0;
-}
-
 static int check_region(const struct region *region)
 {
 	if (region->access & ~ACCESS_OFFERED)
@@ -49,7 +29,7 @@ static struct ibv_mr *add_mr(struct ibv_pd *pd, struct region region)
 	struct mr *mr = calloc(1, sizeof(*mr));
 	int error;
 
-	region.domain = &pd_of(pd)->domain;
+	region.domain = pd_of(pd)->domain;
 	if (region.access & IBV_ACCESS_ZERO_BASED)
 		region.iova = 0;
 	error = mr ? check_region(&region) : ENOMEM;

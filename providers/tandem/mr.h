@@ -1,13 +1,7 @@
-/* Protection domains and memory regions. */
+/* Memory regions. */
 #pragma once
 
-#include "providers/tandem/context.h"
-
-struct pd {
-	struct ibv_pd verbs;
-	struct domain domain;
-	_Atomic unsigned int users;
-};
+#include "providers/tandem/pd.h"
 
 struct mr {
 	struct abi_mr verbs;
@@ -21,13 +15,6 @@ static inline struct mr *mr_of(struct ibv_mr *mr)
 	return container_of(mr, struct mr, verbs.mr);
 }
 
-static inline struct pd *pd_of(struct ibv_pd *pd)
-{
-	return container_of(pd, struct pd, verbs);
-}
-
-struct ibv_pd *alloc_pd(struct ibv_context *context);
-int dealloc_pd(struct ibv_pd *pd);
 struct ibv_mr *reg_mr(struct ibv_pd *pd, void *memory, size_t length, uint64_t iova, int access);
 struct ibv_mr *reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_t length, uint64_t iova,
 			     int fd, int access);

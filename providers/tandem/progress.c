@@ -4,6 +4,8 @@
 #include <poll.h>
 #include <sched.h>
 #include <sys/eventfd.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "common/clock.h"
 #include "common/ring.h"
@@ -14,8 +16,6 @@
 #define STANDBY_INTERVAL MILLISECOND
 /* How long it stays on the descriptors after traffic that no poll is bound to follow. */
 #define VIGIL (100 * MILLISECOND)
-#define NAP (20 * MICROSECOND)
-#define NAPS 4
 /* Polls to one dispatch, with data on sockets and without. Powers of two. */
 #define SOCKET_GLANCES 4
 #define MEMORY_GLANCES 256
@@ -33,7 +33,6 @@ int progress_create(struct progress *progress, void (*answer)(struct progress *,
 	int error;
 
 	*progress = (struct progress){
-
 		.doorbells = ring_create(DOORBELLS, sizeof(uint32_t), RING_MANY_PRODUCERS),
 		.answer = answer,
 	};
@@ -91,25 +90,38 @@ void progress_unlock(struct progress *progress)
 	pthread_setcancelstate(cancel_state, NULL);
 }
 
-void progress_release_slowly(struct progress *progress)
+bool progress_try(struct progress *progress)
 {
+	if (!lock_try(&progress->lock))
+		return false;
 	shield(progress);
-	progress_unlock(progress);
+	return true;
 }
 
 void progress_ring(struct progress *progress, uint32_t doorbell)
 {
-	if (lock_try(&progress->lock)) {
-		shield(progress);
-	} else if (ring_put(progress->doorbells, &doorbell, sizeof(doorbell))) {
-		if (lock_ring(&progress->lock))
-			progress_release_slowly(progress);
-		return;
-	} else {
+	if (progress_try(progress)) {
+		progress->answer(progress, doorbell);
+	} else if (!ring_put(progress->doorbells, &doorbell, sizeof(doorbell))) {
 		progress_lock(progress);
+		progress->answer(progress, doorbell);
+	} else if (lock_ring(&progress->lock)) {
+		shield(progress);
+	} else {
+		return;
 	}
-	progress->answer(progress, doorbell);
 	progress_unlock(progress);
+}
+
+void progress_wake(struct progress *progress, uint32_t doorbell)
+{
+	static const eventfd_t one = 1;
+
+	if (ring_put(progress->doorbells, &doorbell, sizeof(doorbell)))
+		syscall(SYS_write, progress->loop.wake_fd, &one,
+			sizeof(one)); /* no cancellation point */
+	else
+		progress_ring(progress, doorbell);
 }
 
 /* Most polls only glance. One that has long found nothing is in no hurry. */
@@ -128,7 +140,6 @@ void progress_poll(struct progress *progress)
 	bool idling = false;
 
 	atomic_store_explicit(&progress->polls, polls, memory_order_relaxed);
-	shield(progress);
 	if (dispatch_is_due(progress, polls)) {
 		atomic_store_explicit(&progress->overdue, false, memory_order_relaxed);
 		progress->idling = idling = loop_dispatch(&progress->loop) > SPIN_TIME;
@@ -167,22 +178,6 @@ static bool clients_poll(struct progress *progress, unsigned int *seen)
 
 	*seen = atomic_load_explicit(&progress->polls, memory_order_relaxed);
 	return *seen - before > 1;
-}
-
-/*
- * A NIC's hot path has no system call, and waking a waiter would be one. The lock is soon free
- * again there, and a timer is in no such hurry.
- */
-static void lock_unobtrusively(struct progress *progress)
-{
-	for (int i = 0; i < NAPS; i++) {
-		if (lock_try(&progress->lock)) {
-			shield(progress);
-			return;
-		}
-		doze(&progress->loop, false, clock_now() + NAP);
-	}
-	progress_lock(progress);
 }
 
 /* When the thread must stay on the descriptors although clients poll. */
@@ -242,7 +237,7 @@ static void *watch(void *argument)
 	thread_settle("tandem");
 	progress_lock(progress);
 	while (progress->running) {
-		bool polled, standing_by, in_software;
+		bool polled, standing_by;
 		uint64_t deadline;
 
 		loop->watched_until = 0;
@@ -259,17 +254,13 @@ static void *watch(void *argument)
 		loop->standing_by = standing_by = !keep_vigil(&vigil, loop, polls) && polled;
 		loop->watched_until = deadline =
 			standing_by || loop->unfinished ? 0 : loop_next_timer(loop);
-		in_software = loop->poll_worthy;
 		progress_unlock(progress);
 
 		if (standing_by)
 			stand_by(progress, &polls);
 		else
 			doze(loop, true, deadline);
-		if (!standing_by && !in_software && clock_now() >= deadline)
-			lock_unobtrusively(progress);
-		else
-			progress_lock(progress);
+		progress_lock(progress);
 	}
 	progress_unlock(progress);
 	return NULL;

@@ -1,8 +1,8 @@
 /*
  * Who runs the engine. One lock guards the loop and all that it touches. Whoever polls an empty
  * completion queue dispatches the loop, if data depends on that; a thread does when nobody else
- * does. Sending and polling never wait for the lock: a poster that finds it taken rings a doorbell,
- * which the holder answers.
+ * does. Sending and polling never wait for the lock: whoever needs the engine and finds it taken
+ * rings a doorbell, which the holder answers. On a healthy NIC they do not need it.
  */
 #pragma once
 
@@ -13,7 +13,7 @@
 #include "common/loop.h"
 
 struct progress {
-	struct lock lock; /* first, so that the hot path needs one pointer for both */
+	struct lock lock;
 	int cancel_state; /* the holder's */
 	struct loop loop;
 
@@ -39,42 +39,14 @@ bool progress_lock_within(struct progress *progress, uint64_t timeout);
 /* Runs deferred tasks and answers doorbells first. */
 void progress_unlock(struct progress *progress);
 
-/* For the hot path: takes the lock if it is free and nobody waits. */
-static inline bool progress_try(struct progress *progress)
-{
-	return lock_try(&progress->lock);
-}
-
-void progress_release_slowly(struct progress *progress);
-
-/* After progress_try(). Returns false, and keeps the lock, if there is more to do. */
-static inline bool progress_release_quickly(struct progress *progress)
-{
-	return list_empty(&progress->loop.tasks) && lock_release_quickly(&progress->lock);
-}
-
-static inline void progress_release(struct progress *progress)
-{
-	if (!progress_release_quickly(progress))
-		progress_release_slowly(progress);
-}
-
-/* For a holder that has deferred no task. If it returns false, progress_dropped() must follow. */
-static inline bool progress_drop(struct progress *progress)
-{
-	return lock_drop(&progress->lock);
-}
-
-static inline void progress_dropped(struct progress *progress)
-{
-	if (lock_seize(&progress->lock))
-		progress_release_slowly(progress);
-}
-
+/* Takes the lock if it is free and nobody waits. */
+bool progress_try(struct progress *progress);
 /* After progress_try(): dispatches, and gives the lock up. */
 void progress_poll(struct progress *progress);
 /* Has answer() called with @doorbell, here or by the lock's holder. */
 void progress_ring(struct progress *progress, uint32_t doorbell);
+/* The same, but leaves it to the thread. */
+void progress_wake(struct progress *progress, uint32_t doorbell);
 /* Needs the lock, and keeps it. Waits a moment for events, and dispatches. */
 void progress_wait(struct progress *progress);
 

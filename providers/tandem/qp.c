@@ -95,17 +95,22 @@ static bool build(struct qp *qp, struct ibv_pd *pd, const struct ibv_qp_init_att
 	endpoint->inline_asked = init->cap.max_inline_data;
 	qp->endpoint.signal_all = init->sq_sig_all ? REQUEST_SIGNALED : 0;
 
+	qp->plain_operations = qp_is(qp, IBV_QPT_RC) ? OPERATION_COMPARE_SWAP :
+			       qp_is(qp, IBV_QPT_UC) ? OPERATION_READ :
+						       0;
+	queue_lock_init(&endpoint->sending, pd_of(pd)->thread);
+	queue_lock_init(&endpoint->receiving, pd_of(pd)->thread);
 	qp_init_state(qp);
 
 	endpoint->home = station_home(qp->station);
 	endpoint->regions = &qp->station->regions;
-	endpoint->domain = &pd_of(pd)->domain;
+	endpoint->domain = pd_of(pd)->domain;
 	endpoint->send_completions = &cq_of(init->send_cq)->queue;
 	endpoint->receive_completions = &cq_of(init->recv_cq)->queue;
 	endpoint->unreliable = qp_is(qp, IBV_QPT_UC);
 	endpoint->shared = init->srq ? &srq_of(init->srq)->queue : NULL;
 	if (!log_create(&endpoint->log, endpoint->capacity.max_send_wr,
-			endpoint->capacity.max_inline_data +
+			sizeof(struct segment) + endpoint->capacity.max_inline_data +
 				(qp_is(qp, IBV_QPT_UD) ? sizeof(struct destination) : 0)))
 		return false;
 	return init->srq ||
@@ -121,7 +126,7 @@ static void count_user(const struct ibv_qp *qp, int change)
 	if (!qp->srq)
 		return;
 	srq_of(qp->srq)->users += change;
-	if (qp->qp_type != IBV_QPT_RC || qp->pd != qp->srq->pd)
+	if (qp->qp_type != IBV_QPT_RC || pd_of(qp->pd)->domain != pd_of(qp->srq->pd)->domain)
 		shared_queue_count_software_user(&srq_of(qp->srq)->queue, change);
 }
 

@@ -7,20 +7,27 @@
 /* Requests between ibv_wr_start() and ibv_wr_complete(): in the log, and not yet published. */
 struct draft {
 	uint64_t next;
+	struct request *last; /* or NULL */
 	int error;
-	bool addressed; /* the last of them has a destination, or needs none */
+	bool addressed; /* that has a destination, or needs none */
 };
 
-/* Locks are taken in this order: @sending, @receiving, the engine's, a completion queue's. */
+/*
+ * Locks are taken in this order: @drafting; the engine's; one of the endpoint's, or a completion
+ * queue's; a shared queue's.
+ */
 struct qp {
 	union abi_qp verbs;
 	struct engine *engine;
 	struct station *station;
 	struct endpoint endpoint;
 
-	/* Each makes one poster at a time of a queue. modify_qp() holds both. */
-	struct lock sending, receiving;
-	struct draft draft; /* under @sending */
+	uint32_t
+		plain_operations; /* those below it are valid, and need no operand or destination */
+	/* It has ibv_wr_start(), and more threads than one. They then hold @drafting to post. */
+	bool shares_drafts;
+	struct lock drafting;
+	struct draft draft;
 	/* Changed under the engine's lock; posters read it without. */
 	_Atomic enum ibv_qp_state state;
 
@@ -55,19 +62,7 @@ int modify_qp(struct ibv_qp *verbs, struct ibv_qp_attr *attributes, int mask);
 
 /* post.c */
 int post_send(struct ibv_qp *verbs, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr);
-/* The same, without trying for a NIC's direct path. */
-int post_send_in_software(struct ibv_qp *verbs, struct ibv_send_wr *wr,
-			  struct ibv_send_wr **bad_wr);
 int post_recv(struct ibv_qp *verbs, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr);
-
-/* Each fills in a part of request @number. They need @qp->sending, and return 0 or an errno. */
-int post_operation(struct qp *qp, uint64_t number, const struct ibv_send_wr *wr);
-int post_segments(struct qp *qp, uint64_t number, const struct ibv_sge *list, size_t count,
-		  bool is_inline);
-int post_destination(struct qp *qp, uint64_t number, struct ibv_ah *ah, uint32_t qp_number,
-		     uint32_t queue_key);
-/* Publishes all below @end, and gives up @qp->sending. */
-void post_finish(struct qp *qp, uint64_t end);
 
 /* qp_extended.c */
 struct ibv_qp *create_qp_ex(struct ibv_context *context, struct ibv_qp_init_attr_ex *init);
@@ -87,5 +82,9 @@ void qp_answer_doorbell(struct qp *qp);
 void qp_drain(struct qp *qp, bool tell);
 void qp_enter_error(struct qp *qp);
 void qp_reset(struct qp *qp);
+/* Whether no queue's lock is held for good, by the calling thread when a signal interrupted it. */
+bool qps_are_free(struct engine *engine, uint64_t deadline);
+/* In the child of a fork, whose other threads are gone and whose NICs are its parent's. */
+void qps_abandon(struct engine *engine);
 /* Quietly ends the connections of @context's queue pairs, or of all if it is NULL. */
 void qps_disconnect(struct engine *engine, const struct ibv_context *context);

@@ -2,7 +2,9 @@
  * The extended interface of a queue pair: ibv_wr_start() and its kin. Requests are built in place
  * in the log, and published together or not at all.
  */
-#include "providers/tandem/qp.h"
+#include "providers/queues/requester.h"
+#include "providers/tandem/pd.h"
+#include "providers/tandem/post.h"
 
 #define UD_OPERATIONS (IBV_QP_EX_WITH_SEND | IBV_QP_EX_WITH_SEND_WITH_IMM)
 #define UC_OPERATIONS \
@@ -15,7 +17,8 @@ static void start(struct ibv_qp_ex *extended)
 {
 	struct qp *qp = qp_of(&extended->qp_base);
 
-	lock_take(&qp->sending);
+	if (qp->shares_drafts)
+		lock_take(&qp->drafting);
 	qp->draft = (struct draft){
 		.next = log_posted(&qp->endpoint.log),
 		.error = qp->state < IBV_QPS_RTS ? EINVAL : 0,
@@ -23,9 +26,12 @@ static void start(struct ibv_qp_ex *extended)
 	};
 }
 
-static void abandon(struct ibv_qp_ex *extended)
+static void end(struct ibv_qp_ex *extended)
 {
-	lock_release(&qp_of(&extended->qp_base)->sending);
+	struct qp *qp = qp_of(&extended->qp_base);
+
+	if (qp->shares_drafts)
+		lock_release(&qp->drafting);
 }
 
 static int complete(struct ibv_qp_ex *extended)
@@ -33,85 +39,105 @@ static int complete(struct ibv_qp_ex *extended)
 	struct qp *qp = qp_of(&extended->qp_base);
 	int error = qp->draft.error ?: qp->draft.addressed ? 0 : EINVAL;
 
-	if (error)
-		abandon(extended);
-	else
-		post_finish(qp, qp->draft.next);
+	if (!error && qp->draft.last)
+		post_draft(qp, qp->draft.next);
+	end(extended);
 	return error;
 }
 
-static void begin(struct ibv_qp_ex *extended, struct ibv_send_wr *wr)
+/* Returns NULL if the draft has failed. */
+static ALWAYS_INLINE struct request *begin(struct ibv_qp_ex *extended, enum operation operation,
+					   uint32_t immediate, uint32_t key, uint64_t address)
 {
 	struct qp *qp = qp_of(&extended->qp_base);
 	struct draft *draft = &qp->draft;
+	struct request *request;
 
-	if (draft->error)
-		return;
-	wr->wr_id = extended->wr_id;
-	wr->send_flags = extended->wr_flags;
-	draft->error = draft->addressed ? post_operation(qp, draft->next++, wr) : EINVAL;
-	draft->addressed = !qp_is(qp, IBV_QPT_UD);
+	if (unlikely(operation >= qp->plain_operations) && !draft->error) {
+		draft->error = draft->addressed ? post_check_operation(qp, operation) : EINVAL;
+		draft->addressed = !qp_is(qp, IBV_QPT_UD);
+	}
+	if (unlikely(draft->error || draft->next >= requester_end_of_room(&qp->endpoint))) {
+		draft->error = draft->error ?: ENOMEM;
+		return NULL;
+	}
+	request = draft->last = log_at(&qp->endpoint.log, draft->next++);
+	request->id = extended->wr_id;
+	request->segment_count = request->length = 0;
+	request->operation = operation;
+	request->flags = post_flags(qp, extended->wr_flags);
+	request->immediate = immediate;
+	request->remote_address = address;
+	request->remote_key = key;
+	return request;
 }
 
 static void send_plain(struct ibv_qp_ex *extended)
 {
-	begin(extended, &(struct ibv_send_wr){ .opcode = IBV_WR_SEND });
+	begin(extended, OPERATION_SEND, 0, 0, 0);
 }
 
 static void send_immediate(struct ibv_qp_ex *extended, __be32 immediate)
 {
-	begin(extended,
-	      &(struct ibv_send_wr){ .opcode = IBV_WR_SEND_WITH_IMM, .imm_data = immediate });
+	begin(extended, OPERATION_SEND_IMMEDIATE, immediate, 0, 0);
 }
 
 static void write_plain(struct ibv_qp_ex *extended, uint32_t key, uint64_t address)
 {
-	begin(extended,
-	      &(struct ibv_send_wr){ .opcode = IBV_WR_RDMA_WRITE, .wr.rdma = { address, key } });
+	begin(extended, OPERATION_WRITE, 0, key, address);
 }
 
 static void write_immediate(struct ibv_qp_ex *extended, uint32_t key, uint64_t address,
 			    __be32 immediate)
 {
-	begin(extended, &(struct ibv_send_wr){ .opcode = IBV_WR_RDMA_WRITE_WITH_IMM,
-					       .imm_data = immediate,
-					       .wr.rdma = { address, key } });
+	begin(extended, OPERATION_WRITE_IMMEDIATE, immediate, key, address);
 }
 
 static void read_remote(struct ibv_qp_ex *extended, uint32_t key, uint64_t address)
 {
-	begin(extended,
-	      &(struct ibv_send_wr){ .opcode = IBV_WR_RDMA_READ, .wr.rdma = { address, key } });
+	begin(extended, OPERATION_READ, 0, key, address);
+}
+
+static void set_operands(struct request *request, uint64_t operand, uint64_t swap)
+{
+	if (!request)
+		return;
+	request->operand = operand;
+	request->swap = swap;
 }
 
 static void compare_swap(struct ibv_qp_ex *extended, uint32_t key, uint64_t address,
 			 uint64_t compare, uint64_t swap)
 {
-	begin(extended, &(struct ibv_send_wr){ .opcode = IBV_WR_ATOMIC_CMP_AND_SWP,
-					       .wr.atomic = { address, compare, swap, key } });
+	set_operands(begin(extended, OPERATION_COMPARE_SWAP, 0, key, address), compare, swap);
 }
 
 static void fetch_add(struct ibv_qp_ex *extended, uint32_t key, uint64_t address, uint64_t add)
 {
-	begin(extended, &(struct ibv_send_wr){ .opcode = IBV_WR_ATOMIC_FETCH_AND_ADD,
-					       .wr.atomic = { address, add, 0, key } });
+	set_operands(begin(extended, OPERATION_FETCH_ADD, 0, key, address), add, 0);
 }
 
 /* Whether there is a request for a setter to work on. */
 static bool has_request(struct qp *qp)
 {
-	if (!qp->draft.error && qp->draft.next == log_posted(&qp->endpoint.log))
+	if (!qp->draft.error && !qp->draft.last)
 		qp->draft.error = EINVAL;
 	return !qp->draft.error;
 }
 
-static void set_payload(struct ibv_qp_ex *extended, size_t count, const struct ibv_sge *list,
-			bool is_inline)
+static inline void set_payload(struct ibv_qp_ex *extended, size_t count, const struct ibv_sge *list,
+			       bool is_inline)
 {
 	struct qp *qp = qp_of(&extended->qp_base);
+	struct request *request = qp->draft.last;
 
-	if (has_request(qp))
-		qp->draft.error = post_segments(qp, qp->draft.next - 1, list, count, is_inline);
+	if (!has_request(qp))
+		return;
+	is_inline &= !operation_expects_answer(request->operation);
+	request->flags &= ~REQUEST_INLINE;
+	qp->draft.error = count > (is_inline ? MAX_SEGMENTS : qp->endpoint.capacity.max_send_sge) ?
+				  EINVAL :
+				  post_payload(qp, request, list, count, is_inline);
 }
 
 static void set_segments(struct ibv_qp_ex *extended, size_t count, const struct ibv_sge *list)
@@ -121,7 +147,7 @@ static void set_segments(struct ibv_qp_ex *extended, size_t count, const struct 
 
 static void set_segment(struct ibv_qp_ex *extended, uint32_t key, uint64_t address, uint32_t length)
 {
-	set_segments(extended, 1, &(struct ibv_sge){ address, length, key });
+	set_payload(extended, 1, &(struct ibv_sge){ address, length, key }, false);
 }
 
 /* A list that is too long is refused by its count, before it is read. */
@@ -138,7 +164,8 @@ static void set_inline_list(struct ibv_qp_ex *extended, size_t count,
 
 static void set_inline(struct ibv_qp_ex *extended, void *bytes, size_t length)
 {
-	set_inline_list(extended, 1, &(struct ibv_data_buf){ bytes, length });
+	set_payload(extended, 1, &(struct ibv_sge){ (uintptr_t)bytes, MIN(length, UINT32_MAX), 0 },
+		    true);
 }
 
 static void set_destination(struct ibv_qp_ex *extended, struct ibv_ah *ah, uint32_t qp_number,
@@ -147,8 +174,7 @@ static void set_destination(struct ibv_qp_ex *extended, struct ibv_ah *ah, uint3
 	struct qp *qp = qp_of(&extended->qp_base);
 
 	if (has_request(qp))
-		qp->draft.error =
-			post_destination(qp, qp->draft.next - 1, ah, qp_number, queue_key);
+		qp->draft.error = post_destination(qp, qp->draft.last, ah, qp_number, queue_key);
 	qp->draft.addressed = true;
 }
 
@@ -157,9 +183,10 @@ static void extend(struct qp *qp)
 	struct ibv_qp_ex *extended = &qp->verbs.extended;
 
 	abi_extend_qp(&qp->verbs);
+	qp->shares_drafts = !pd_of(qp->verbs.qp.pd)->thread;
 	extended->wr_start = start;
 	extended->wr_complete = complete;
-	extended->wr_abort = abandon;
+	extended->wr_abort = end;
 	extended->wr_send = send_plain;
 	extended->wr_send_imm = send_immediate;
 	extended->wr_rdma_write = write_plain;

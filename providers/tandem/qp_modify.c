@@ -195,12 +195,10 @@ int modify_qp(struct ibv_qp *verbs, struct ibv_qp_attr *attributes, int mask)
 	struct qp *qp = qp_of(verbs);
 	int error;
 
-	lock_take(&qp->sending);
-	lock_take(&qp->receiving);
+	lock_take(&qp->drafting);
 	engine_lock(qp->engine);
 	error = modify(qp, attributes, mask);
 	engine_unlock(qp->engine);
-	lock_release(&qp->receiving);
-	lock_release(&qp->sending);
+	lock_release(&qp->drafting);
 	return error;
 }

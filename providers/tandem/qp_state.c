@@ -1,5 +1,6 @@
 /* What a queue pair's changes of state do: connecting, draining, failing, flushing and resetting.
  */
+#include "providers/queues/offload.h"
 #include "providers/queues/requester.h"
 #include "providers/queues/responder.h"
 #include "providers/rails/framer.h"
@@ -57,6 +58,8 @@ static void send_what_is_posted(struct qp *qp)
 		framer_pay(channel->framer);
 		loop_run_tasks(engine_loop(qp->engine));
 	}
+	if (qp->endpoint.sender)
+		offload_reclaim_sends(qp->endpoint.sender);
 	if ((!qp->connection && !qp->listening) ||
 	    qp->endpoint.log.next == log_posted(&qp->endpoint.log))
 		return;
@@ -97,9 +100,7 @@ void qp_enter_error(struct qp *qp)
 
 	disconnect(qp);
 	qp->state = IBV_QPS_ERR;
-	qp->endpoint.wants_receives = true;
-	/* Pairs with post_recv(): either it sees that, or its receive is flushed here. */
-	atomic_thread_fence(memory_order_seq_cst);
+	endpoint_set_receiver(&qp->endpoint, NULL, true);
 	flush(qp);
 	if (anew && qp->endpoint.shared)
 		raise_event(qp, IBV_EVENT_QP_LAST_WQE_REACHED);
@@ -219,21 +220,70 @@ void qp_reset(struct qp *qp)
 	disconnect(qp);
 	completion_queue_purge(endpoint->send_completions, endpoint->number);
 	completion_queue_purge(endpoint->receive_completions, endpoint->number);
-	requester_reset(endpoint);
-	responder_reset(endpoint);
 	qp->endpoint.attributes = (struct ibv_qp_attr){ 0 };
 	qp->state = IBV_QPS_RESET;
-	endpoint->wants_receives = false;
+	queue_seize(&endpoint->sending);
+	requester_reset(endpoint);
+	queue_release(&endpoint->sending);
+	endpoint_set_receiver(endpoint, NULL, false);
+	queue_seize(&endpoint->receiving);
+	responder_reset(endpoint);
+	queue_release(&endpoint->receiving);
+}
+
+#define QUEUE_LOCKS 5
+
+/* Returns how many it has. */
+static unsigned int locks_of(struct endpoint *endpoint, struct queue_lock *locks[QUEUE_LOCKS])
+{
+	locks[0] = &endpoint->sending;
+	locks[1] = &endpoint->receiving;
+	locks[2] = &endpoint->send_completions->lock;
+	locks[3] = &endpoint->receive_completions->lock;
+	locks[4] = endpoint->shared ? &endpoint->shared->lock : NULL;
+	return QUEUE_LOCKS - !endpoint->shared;
+}
+
+bool qps_are_free(struct engine *engine, uint64_t deadline)
+{
+	struct queue_lock *locks[QUEUE_LOCKS];
+	struct qp *qp;
+
+	table_for_each(qp, &engine->qps) {
+		for (unsigned int left = locks_of(&qp->endpoint, locks); left--;) {
+			if (!queue_seize_by(locks[left], deadline))
+				return false;
+			queue_release(locks[left]);
+		}
+	}
+	return true;
+}
+
+void qps_abandon(struct engine *engine)
+{
+	struct queue_lock *locks[QUEUE_LOCKS];
+	struct qp *qp;
+
+	table_for_each(qp, &engine->qps) {
+		struct endpoint *endpoint = &qp->endpoint;
+
+		for (unsigned int left = locks_of(endpoint, locks); left--;)
+			queue_lock_init(locks[left], false);
+		endpoint->sender = endpoint->receiver = NULL;
+		list_init(&endpoint->send_completions->turns);
+		list_init(&endpoint->receive_completions->turns);
+		endpoint->send_completions->sole = endpoint->receive_completions->sole = NULL;
+		if (endpoint->shared)
+			endpoint->shared->direct = NULL;
+	}
 }
 
 void qps_disconnect(struct engine *engine, const struct ibv_context *context)
 {
-	struct table *qps = &engine->qps;
+	struct qp *qp;
 
-	for (uint32_t i = 0; qps->slots && i <= qps->mask; i++) {
-		struct qp *qp = qps->slots[i].value;
-
-		if (qp && (!context || qp->verbs.qp.context == context)) {
+	table_for_each(qp, &engine->qps) {
+		if (!context || qp->verbs.qp.context == context) {
 			send_what_is_posted(qp);
 			disconnect(qp);
 		}

@@ -29,22 +29,30 @@ static void credit(struct remote *remote, struct path *path, struct status_bytes
 	total->received += bytes.received;
 }
 
+/* Of @total, since it was last @collected. */
+static uint64_t growth(uint64_t *collected, uint64_t total)
+{
+	uint64_t before = *collected;
+
+	*collected = MAX(before, total);
+	return *collected - before;
+}
+
 void connection_collect_bytes(struct qp_connection *connection)
 {
 	struct remote *remote = remote_of(connection->connection.peer);
 	struct traffic *traffic = &connection->endpoint->traffic;
-	struct status_bytes bytes = { traffic->sent, traffic->received };
-	uint64_t by_nic = 0;
+	uint64_t finished = counter_read(&traffic->finished), read = counter_read(&traffic->read);
+	uint64_t sent_by_nic = growth(&traffic->sent_collected, finished - MIN(read, finished));
+	uint64_t read_by_nic = growth(&traffic->read_collected, read);
+	uint64_t arrived = growth(&traffic->arrived_collected, counter_read(&traffic->arrived));
+	struct status_bytes bytes = { traffic->sent + sent_by_nic,
+				      traffic->received + read_by_nic + arrived };
 
-	for (enum operation operation = 0; operation <= OPERATION_READ; operation++) {
-		*(operation == OPERATION_READ ? &bytes.received : &bytes.sent) +=
-			traffic->by_nic[operation];
-		by_nic += traffic->by_nic[operation];
-	}
-	*traffic = (struct traffic){ 0 };
+	traffic->sent = traffic->received = 0;
 	if (!bytes.sent && !bytes.received)
 		return;
-	__atomic_fetch_add(&route_bytes[ROUTE_NIC], by_nic, __ATOMIC_RELAXED);
+	__atomic_fetch_add(&route_bytes[ROUTE_NIC], sent_by_nic + read_by_nic, __ATOMIC_RELAXED);
 	for (struct path *path = remote->paths; path < remote->paths + remote->peer.path_count;
 	     path++)
 		if (path->local_rail == connection->local_rail &&

@@ -27,7 +27,7 @@ struct ibv_srq *create_srq(struct ibv_pd *pd, struct ibv_srq_init_attr *init)
 		free(srq);
 		return refuse(ENOMEM);
 	}
-	srq->queue.domain = &pd_of(pd)->domain;
+	srq->queue.domain = pd_of(pd)->domain;
 	srq->queue.limit_reached = limit_reached;
 	pd_of(pd)->users++;
 	asked->max_sge = srq->queue.max_segments;
@@ -66,7 +66,7 @@ int modify_srq(struct ibv_srq *verbs, struct ibv_srq_attr *attributes, int mask)
 		return mask & IBV_SRQ_MAX_WR ? EOPNOTSUPP : EINVAL;
 	if (!mask)
 		return 0;
-	if (attributes->srq_limit > queue->receives.depth)
+	if (attributes->srq_limit > queue->depth)
 		return EINVAL;
 	engine_lock(engine_of(verbs->context));
 	shared_queue_set_limit(queue, attributes->srq_limit);
@@ -80,7 +80,7 @@ int query_srq(struct ibv_srq *verbs, struct ibv_srq_attr *attributes)
 
 	engine_lock(engine_of(verbs->context));
 	*attributes = (struct ibv_srq_attr){
-		.max_wr = srq->queue.receives.depth,
+		.max_wr = srq->queue.depth,
 		.max_sge = srq->queue.max_segments,
 		.srq_limit = srq->queue.limit,
 	};

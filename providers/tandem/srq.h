@@ -6,7 +6,6 @@
 struct srq {
 	struct abi_srq verbs;
 	struct shared_queue queue;
-	struct lock posting; /* makes one poster at a time; outside the engine's lock */
 	/* Under the engine's lock: */
 	uint32_t async_events; /* raised */
 	unsigned int users;

@@ -86,7 +86,7 @@ static struct datagram_header header_of(const struct endpoint *endpoint,
 /* Returns false if it has to wait, or has failed. One that has nowhere to go is dropped. */
 static bool send_datagram(struct qp *qp, const struct request *request, const struct span *payload)
 {
-	const struct destination *to = destination_at(&qp->endpoint.log, qp->endpoint.log.next);
+	const struct destination *to = destination_of(&qp->endpoint.log, request);
 	struct datagram_header header = header_of(&qp->endpoint, request, to);
 	struct port_range ports = qp->engine->config->ports;
 	uint8_t letter[MAX_LETTER_SIZE], *end = mempcpy(letter, &header, sizeof(header));

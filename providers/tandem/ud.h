@@ -13,9 +13,10 @@ struct destination {
 	uint32_t qp_number, queue_key;
 };
 
-static inline struct destination *destination_at(const struct log *log, uint64_t number)
+static inline struct destination *destination_of(const struct log *log,
+						 const struct request *request)
 {
-	return (struct destination *)((char *)log_at(log, number) + log->stride) - 1;
+	return (struct destination *)((char *)request + log->stride) - 1;
 }
 
 struct ah {

@@ -76,7 +76,8 @@ void nic_begin(void)
 		.nic = &blank.nic,
 		.path = &blank.path,
 		.by_psn = choose(2),
-		.mtu_shift = MTU_SHIFT,
+		.offload.mtu_shift = MTU_SHIFT,
+		.offload.endpoint = endpoint_of(&scene.victim, PAIR_UNANSWERED),
 		.started = true,
 		.issuing = true,
 		.announce.run = ignore_task,
@@ -107,10 +108,11 @@ static void issue(struct verbs_channel *channel)
 		if (!sends_in_flight(channel))
 			atomic_issue(channel);
 	} else if (request && !log->answers_due) {
-		request->mark = channel->psn;
-		channel->psn += channel->by_psn ? packet_count(request->length, MTU_SHIFT) : 1;
-		channel->last_posted++;
-		log_handed_over(log);
+		request->mark = channel->offload.psn;
+		channel->offload.psn +=
+			channel->by_psn ? packet_count(request->length, MTU_SHIFT) : 1;
+		channel->offload.next = log->next + 1;
+		log_catch_up(log, log->next + 1);
 	}
 }
 

@@ -50,7 +50,7 @@ static void issue(void)
 		else if (request->operation != OPERATION_READ)
 			request->mark = receives_used++;
 		next_psn += packet_count(request->length - queue.next_offset, MTU_SHIFT);
-		log_handed_over(&queue);
+		log_catch_up(&queue, queue.next + 1);
 	}
 }
 
@@ -58,7 +58,7 @@ static void issue(void)
 static void resume_at(uint64_t number, uint32_t offset)
 {
 	while (log_next(&queue))
-		log_handed_over(&queue);
+		log_catch_up(&queue, queue.next + 1);
 	REQUIRE(log_resume(&queue, (struct position){ .number = number, .offset = offset }));
 }
 

@@ -26,7 +26,6 @@ static void a_bell_is_left_for_the_holder_once(void)
 	CU_ASSERT(!lock_try(&lock));
 	CU_ASSERT(!lock_ring(&lock));
 	CU_ASSERT(!lock_ring(&lock));
-	CU_ASSERT(!lock_release_quickly(&lock));
 	CU_ASSERT(!lock_release_unless_rung(&lock));
 	CU_ASSERT(!lock_is_free(&lock));
 	CU_ASSERT(lock_release_unless_rung(&lock));
@@ -41,22 +40,6 @@ static void ringing_a_free_lock_takes_it(void)
 	CU_ASSERT(lock_is_free(&lock));
 }
 
-static void a_bell_outlasts_a_drop(void)
-{
-	REQUIRE(lock_try(&lock));
-	CU_ASSERT(!lock_seize(&lock));
-	CU_ASSERT(lock_drop(&lock));
-
-	REQUIRE(lock_try(&lock));
-	CU_ASSERT(!lock_ring(&lock));
-	CU_ASSERT(!lock_drop(&lock));
-	CU_ASSERT(!lock_try(&lock));
-	CU_ASSERT(lock_seize(&lock));
-	CU_ASSERT(!lock_release_unless_rung(&lock));
-	CU_ASSERT(lock_release_unless_rung(&lock));
-	CU_ASSERT(lock_is_free(&lock));
-}
-
 static void a_waiter_that_gives_up_leaves_no_trace(void)
 {
 	uint64_t deadline = clock_now() + 2 * MILLISECOND;
@@ -64,7 +47,8 @@ static void a_waiter_that_gives_up_leaves_no_trace(void)
 	CU_ASSERT(lock_take_by(&lock, 0));
 	CU_ASSERT(!lock_take_by(&lock, deadline));
 	CU_ASSERT(clock_now() >= deadline);
-	CU_ASSERT(lock_release_quickly(&lock));
+	CHECK_NUMBER(lock.word, LOCK_HELD);
+	lock_release(&lock);
 }
 
 static void *take_one_turn(UNUSED void *argument)
@@ -106,8 +90,7 @@ static void *contend(UNUSED void *argument)
 		if (round % 512 == 0)
 			sched_yield();
 		turns = before + 1;
-		if (round % 3 || (!lock_drop(&lock) && lock_seize(&lock)))
-			answer_and_release();
+		answer_and_release();
 
 		rung++;
 		if (lock_ring(&lock))
@@ -133,7 +116,6 @@ static void threads_take_turns_and_the_last_bell_is_heard(void)
 static const struct test_case cases[] = {
 	TEST_CASE(a_bell_is_left_for_the_holder_once),
 	TEST_CASE(ringing_a_free_lock_takes_it),
-	TEST_CASE(a_bell_outlasts_a_drop),
 	TEST_CASE(a_waiter_that_gives_up_leaves_no_trace),
 	TEST_CASE(a_poller_cannot_overtake_a_sleeper),
 	TEST_CASE(threads_take_turns_and_the_last_bell_is_heard),

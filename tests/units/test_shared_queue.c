@@ -15,52 +15,59 @@ static bool outstanding[2 * STEPS];
 
 static struct nic {
 	struct borrower borrower;
+	struct ibv_srq real;
 	bool receiving;
 } nics[NICS];
 
-static bool lent(struct borrower *borrower, struct shared_receive *first)
+static int post_to_nic(struct ibv_srq *real, struct ibv_recv_wr *wr,
+		       UNUSED struct ibv_recv_wr **refused)
 {
-	REQUIRE(container_of(borrower, struct nic, borrower)->receiving);
-	REQUIRE(outstanding[first->receive.id]);
-	return true;
+	REQUIRE(container_of(real, struct nic, real)->receiving);
+	for (; wr; wr = wr->next)
+		REQUIRE(outstanding[shared_queue_loan(&queue, (uint16_t)wr->wr_id)->receive.id]);
+	return 0;
 }
 
 static void ignore(UNUSED struct borrower *borrower)
 {
 }
 
-static void leave(struct nic *nic)
-{
-	shared_queue_leave(&queue, &nic->borrower);
-	*nic = (struct nic){ .borrower.ops = nic->borrower.ops };
-}
+static void renew(struct nic *nic);
 
 static void call_in(struct borrower *borrower)
 {
 	struct nic *nic = container_of(borrower, struct nic, borrower);
 
 	REQUIRE(!nic->receiving);
-	leave(nic);
+	shared_queue_leave(&queue, borrower);
+	renew(nic);
 }
 
-static const struct borrower_ops ops = { lent, ignore, ignore, call_in };
+static void renew(struct nic *nic)
+{
+	static const struct borrower_ops ops = { NULL, ignore, ignore, call_in };
+	static struct ibv_context context = { .ops.post_srq_recv = post_to_nic };
+
+	*nic = (struct nic){ .borrower = { .ops = &ops, .real = &nic->real },
+			     .real.context = &context };
+}
 
 static struct shared_receive *oldest(struct nic *nic)
 {
-	return nic->borrower.count ? list_first(&nic->borrower.loans, struct shared_receive, node) :
-				     NULL;
+	return counter_read(&nic->borrower.count) ?
+		       list_first(&nic->borrower.loans, struct shared_receive, node) :
+		       NULL;
 }
 
 static void post(void)
 {
-	struct receive *receive = receive_queue_tail(&queue.receives);
-
-	if (!receive)
+	if (list_empty(&queue.free_slots))
 		return;
-	*receive = (struct receive){ .id = posted };
+	shared_queue_post(&queue)->id = posted;
 	outstanding[posted++] = true;
-	receive_queue_post(&queue.receives);
-	if (queue.lending)
+	if (queue.direct)
+		REQUIRE(shared_queue_hand_over(&queue, queue.direct, UINT32_MAX, false));
+	else if (queue.lending)
 		shared_queue_lend(&queue);
 }
 
@@ -68,19 +75,25 @@ static void post(void)
 static bool deliver(struct nic *nic)
 {
 	struct shared_receive *loan = nic ? oldest(nic) : shared_queue_claim(&queue);
+	uint64_t id;
 
 	if (!loan) {
 		/* An empty hand is the client's doing only if the whole queue is empty. */
 		bool excused = nic ? !shared_queue_era(&queue, &nic->borrower) :
 				     shared_queue_withholds(&queue);
 
-		REQUIRE(excused || !receive_queue_count(&queue.receives));
+		REQUIRE(excused || !counter_read(&queue.count));
 		return false;
+	}
+	REQUIRE(outstanding[loan->receive.id]);
+	outstanding[loan->receive.id] = false;
+	id = work_id(nic, WORK_SHARED, loan->slot);
+	if (nic && rand_r(&seed) % 2 && shared_queue_pass(&queue, &id)) {
+		REQUIRE(id == loan->receive.id);
+		return true;
 	}
 	if (nic)
 		shared_queue_matched(&queue, &nic->borrower, loan);
-	REQUIRE(outstanding[loan->receive.id]);
-	outstanding[loan->receive.id] = false;
 	shared_queue_consume(&queue, loan);
 	return true;
 }
@@ -136,7 +149,7 @@ static void step(void)
 /* Whoever keeps trying gets every receive in the end, each within a few turns. */
 static void use_up(struct nic *nic)
 {
-	for (unsigned int turns = 0; receive_queue_count(&queue.receives); let_time_pass()) {
+	for (unsigned int turns = 0; counter_read(&queue.count); let_time_pass()) {
 		turns = deliver(nic) ? 0 : turns + 1;
 		REQUIRE(turns <= 2 * (NICS + 1));
 	}
@@ -152,7 +165,7 @@ static void no_receive_is_lost_used_twice_or_kept_from_anyone(void)
 		posted = 0;
 		REQUIRE(shared_queue_create(&queue, &loop, 1 + history % 7 * (history % 11), 1));
 		for (struct nic *nic = nics; nic < nics + NICS; nic++)
-			*nic = (struct nic){ .borrower.ops = &ops };
+			renew(nic);
 		for (int i = 0; i < STEPS; i++)
 			step();
 		post();

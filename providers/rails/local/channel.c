@@ -40,6 +40,7 @@ struct channel *local_open_channel(struct rail_path *base, struct endpoint *endp
 	channel->path = path;
 	list_append(&path->channel_list, &channel->node);
 	path->loop->poll_worthy++;
+	endpoint_count(endpoint, 0, 1);
 	return &channel->channel;
 }
 
@@ -63,6 +64,7 @@ void local_detach_channel(struct local_channel *channel)
 	framer_stop(&channel->framer);
 	channel->path = NULL;
 	channel->framer.loop->poll_worthy--;
+	endpoint_count(channel->channel.endpoint, 0, -1);
 }
 
 bool local_fence_channel(struct channel *base, struct token *token, UNUSED bool wait)

@@ -46,6 +46,7 @@ struct channel *tcp_open_channel(struct rail_path *base, struct endpoint *endpoi
 	channel->path = path;
 	list_append(&path->channel_list, &channel->node);
 	path->loop->poll_worthy++;
+	endpoint_count(endpoint, 0, 1);
 	path->loop->on_descriptors++;
 	return &channel->channel;
 }
@@ -111,6 +112,7 @@ void tcp_close_channel(struct channel *base)
 	tcp_detach_channel(channel);
 	/* Only now, so that polls also carry the steps that lead to its successor. */
 	channel->framer.loop->poll_worthy--;
+	endpoint_count(base->endpoint, 0, -1);
 	channel->framer.loop->on_descriptors--;
 	free(channel);
 }

@@ -51,17 +51,18 @@ uint8_t *bounce_incoming(const struct verbs_channel *channel, uint64_t number)
 void bounce_refill(struct verbs_channel *channel)
 {
 	while (!channel->fencing && !channel->fault &&
-	       channel->receives_pushed - channel->bounced < BOUNCE_DEPTH) {
+	       channel->bounces_posted - channel->bounced < BOUNCE_DEPTH) {
 		struct ibv_sge room = { (uintptr_t)bounce_incoming(channel,
-								   channel->receives_pushed),
+								   channel->bounces_posted),
 					BOUNCE_SIZE, channel->bounce->lkey };
-		struct ibv_recv_wr *refused, wr = { .wr_id = work_id(channel, WORK_BOUNCE, 0),
-						    .sg_list = &room,
-						    .num_sge = 1 };
+		struct ibv_recv_wr *refused,
+			wr = { .wr_id = work_id(&channel->offload, WORK_BOUNCE, 0),
+			       .sg_list = &room,
+			       .num_sge = 1 };
 
 		if (ibv_post_recv(channel->lanes[LANE_MAIN], &wr, &refused))
 			channel_fail(channel, CAUSE_CHANNEL_FAILED);
 		else
-			channel->receives_pushed++;
+			channel->bounces_posted++;
 	}
 }

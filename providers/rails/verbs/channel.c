@@ -19,7 +19,7 @@ void channel_announce(struct verbs_channel *channel)
 
 void channel_fail(struct verbs_channel *channel, enum cause cause)
 {
-	channel_end_direct(channel);
+	channel_reclaim(channel);
 	if (channel->fault || channel->fencing)
 		return;
 	channel->fault = cause;
@@ -153,6 +153,11 @@ void channel_receive(struct verbs_channel *channel, const struct datagram *datag
 	}
 }
 
+static bool takes_writes(const struct endpoint *endpoint)
+{
+	return endpoint->attributes.qp_access_flags & IBV_ACCESS_REMOTE_WRITE;
+}
+
 static void describe(struct verbs_channel *channel, struct verbs_path *path)
 {
 	const struct endpoint *endpoint = channel->channel.endpoint;
@@ -180,6 +185,11 @@ static void describe(struct verbs_channel *channel, struct verbs_path *path)
 	channel->own.staged = staging_is_needed(channel);
 	channel->own.shared = endpoint->shared && !channel->own.staged && !endpoint->peer_stages;
 	channel->wiring.pd = domain_pd(channel->domain);
+	if (channel->by_psn || channel->always_staged)
+		return;
+	/* A note is inline. Its memory would have to match a whole shared queue, for each. */
+	channel->wiring.capacity.max_inline_data = MAX(channel->wiring.capacity.max_inline_data, 1);
+	channel->wiring.takes_joins = takes_writes(endpoint) && !endpoint->shared;
 }
 
 static struct ibv_qp_cap real_capacity(const struct endpoint *endpoint)
@@ -200,12 +210,13 @@ struct channel *verbs_open_channel(struct rail_path *base, struct endpoint *endp
 	struct verbs_rail *rail = verbs_rail_of(base->rail);
 	struct verbs_channel *channel = calloc(1, sizeof(*channel));
 
-	if (!channel || work_object((uintptr_t)channel) != channel) {
+	if (!channel || !can_own_work(&channel->offload)) {
 		free(channel);
 		return NULL;
 	}
 	channel->channel = (struct channel){ .ops = base->rail->ops, .endpoint = endpoint };
-	channel->last_posted = channel->last_reaped = NOTHING;
+	channel->offload.endpoint = endpoint;
+	channel->registering.fire = post_register;
 	channel->refused = channel->turned_away = NOTHING;
 	channel->quiet_since = NEVER;
 	channel->announce.run = announce;
@@ -244,6 +255,7 @@ bool verbs_name_channel(struct channel *base, struct blob *blob)
 	if (!channel->created)
 		return false;
 	channel->own.busy = log_busy(log);
+	channel->own.takes_writes = takes_writes(base->endpoint);
 	channel->own.staged = staging_is_needed(channel);
 	channel->own.bound_to = channel->wiring.remote.id;
 	channel->own.placed_before = resume.offset && log_at(log, resume.number)->operation ==
@@ -290,8 +302,7 @@ void verbs_start_channel(struct channel *base, struct position resume)
 
 	cursor_resume(&endpoint->cursor, resume);
 	channel->started = true;
-	channel->psn = channel->own.first_psn;
-	channel->mtu_shift = 7 + channel->wiring.attributes.path_mtu; /* IBV_MTU_256 is 1 */
+	post_start(channel);
 	feeds_activate(channel, true);
 	for (int i = 0; ready && !channel->by_psn && !is_staged(channel) && i < STAMP_DEPTH; i++)
 		ready = post_empty_receive(channel, LANE_STAMPS, WORK_STAMP);
@@ -308,12 +319,7 @@ void verbs_start_channel(struct channel *base, struct position resume)
 		srq_start(channel);
 	if (staging_is_needed(channel))
 		staged_demand(channel);
-	if (channel->srq)
-		return;
-	channel->receives_pushed = endpoint->receives.used;
-	endpoint->wants_receives = true;
-	/* Pairs with post_recv(): either it sees that, or its receive is pushed here. */
-	atomic_thread_fence(memory_order_seq_cst);
+	receives_review(channel);
 	verbs_push_receives(base);
 }
 
@@ -327,7 +333,8 @@ void verbs_resume_channel(struct channel *base)
 		framer_resume(&channel->framer);
 	else
 		log_restart_send(log);
-	channel->replay_end = log->begun;
+	log_note_finished(log, endpoint->completed);
+	channel->watched_finished = endpoint->completed;
 	/* The peer needs a moment to fetch a receive from its other NIC. */
 	if (channel->remote.shared && endpoint->rnr_count &&
 	    endpoint->rnr_number == log->answered && log_busy(log)) {
@@ -344,7 +351,7 @@ void verbs_update_channel(struct channel *base)
 {
 	struct verbs_channel *channel = verbs_channel_of(base);
 
-	channel_end_direct(channel);
+	channel_reclaim(channel);
 	if (!channel->started)
 		return;
 	if (!channel->fencing && !channel->fault && !wire_update(channel))
@@ -358,6 +365,7 @@ static void wreck(struct verbs_channel *channel)
 {
 	list_remove(&channel->node);
 	list_remove(&channel->path_node);
+	list_remove(&channel->watched_node);
 	channel->path = NULL;
 	if (channel->log_mr)
 		ibv_dereg_mr(channel->log_mr);
@@ -392,6 +400,7 @@ void verbs_close_channel(struct channel *base)
 	task_cancel(&channel->announce);
 	task_cancel(&channel->push);
 	timer_cancel(channel->rail->rail.loop, &channel->resend);
+	timer_cancel(channel->rail->rail.loop, &channel->registering);
 	if (channel->own.id)
 		table_remove(&channel->rail->channels, channel->own.id);
 	if (!loop_abandoned(channel->rail->rail.loop))

@@ -1,7 +1,6 @@
 /* What a NIC's completions mean: a client's success, a client's error, or a fault of the path. */
 #include "providers/queues/requester.h"
 #include "providers/queues/responder.h"
-#include "providers/rails/verbs/direct.h"
 #include "providers/rails/verbs/srq.h"
 
 #define BURST 32
@@ -29,7 +28,7 @@ static bool key_may_be_stale(struct verbs_channel *channel, uint64_t number)
 		return false;
 	endpoint->key_checked = number + 1;
 	if (channel->path)
-		table_destroy(&channel->path->keys);
+		key_map_clear(&channel->path->keys);
 	return true;
 }
 
@@ -49,19 +48,27 @@ static bool refuses_itself(struct verbs_channel *channel, uint64_t number)
 	return again;
 }
 
+static void path_failed(struct verbs_channel *channel, enum ibv_wc_status status)
+{
+	channel->errored = true;
+	channel_fail(channel,
+		     status == IBV_WC_RETRY_EXC_ERR ? CAUSE_DATA_STUCK : CAUSE_CHANNEL_FAILED);
+}
+
 /* Only a queue pair's first error says anything; the rest is its flush. */
 static void send_failed(struct verbs_channel *channel, uint64_t number, enum ibv_wc_status status)
 {
 	struct endpoint *endpoint = channel->channel.endpoint;
 	struct datagram refusal = { .kind = DATAGRAM_REFUSED };
 
-	channel->errored = true;
-	channel_end_direct(channel);
-	if (is_staged(channel) ||
-	    !(status == IBV_WC_WR_FLUSH_ERR ? refuses_itself(channel, number) :
+	if (!(status == IBV_WC_WR_FLUSH_ERR ? refuses_itself(channel, number) :
 					      is_clients_error(status))) {
-		channel_fail(channel, status == IBV_WC_RETRY_EXC_ERR ? CAUSE_DATA_STUCK :
-								       CAUSE_CHANNEL_FAILED);
+		path_failed(channel, status);
+		return;
+	}
+	channel->errored = true;
+	if (!channel->by_psn && log_at(&endpoint->log, number)->joined) {
+		joins_give_up(channel);
 		return;
 	}
 
@@ -88,31 +95,51 @@ static void send_failed(struct verbs_channel *channel, uint64_t number, enum ibv
 	requester_complete(endpoint);
 }
 
-static uint64_t send_number(const struct verbs_channel *channel, const struct ibv_wc *wc)
+/* All below @end have finished. */
+static void sends_succeeded(struct verbs_channel *channel, uint64_t end)
 {
-	const struct log *log = &channel->channel.endpoint->log;
+	struct endpoint *endpoint = channel->channel.endpoint;
 
-	if ((wc->wr_id & WORK_KIND_MASK) == WORK_SEND)
-		return work_number(wc->wr_id, log);
-	/* After an error the log stands still. */
-	return channel->errored ? channel->last_reaped + 1 : log->answered;
+	if (end > endpoint->log.answered) {
+		offload_finish(&channel->offload, endpoint, end - 1);
+		log_finished(&endpoint->log, end - 1);
+	}
+	requester_complete(endpoint);
+	log_note_finished(&endpoint->log, endpoint->completed);
+	if (!channel->offload.passes_sends)
+		task_defer(loop_of(channel->nic), &channel->push);
 }
 
 static void send_completed(struct verbs_channel *channel, const struct ibv_wc *wc)
 {
-	struct endpoint *endpoint = channel->channel.endpoint;
+	uint64_t number;
 
-	channel->last_reaped = send_number(channel, wc);
+	if (wc->status)
+		channel_reclaim(channel);
+	else if (channel->offload.passes_sends)
+		offload_catch_up(&channel->offload);
+	number = work_number(wc->wr_id, log_of(channel)->answered);
+	channel->reaped = number + 1;
 	if (channel->errored)
 		return;
-	if (wc->status) {
-		send_failed(channel, channel->last_reaped, wc->status);
+	if (wc->status)
+		send_failed(channel, number, wc->status);
+	else
+		sends_succeeded(channel, number + 1);
+}
+
+/* A tail's signal; or a join's note, which completes only in error. */
+static void write_completed(struct verbs_channel *channel, const struct ibv_wc *wc)
+{
+	channel_reclaim(channel);
+	tail_signaled(channel);
+	if (channel->errored)
 		return;
-	}
-	log_finished(&endpoint->log, channel->last_reaped);
-	requester_complete(endpoint);
-	if (!channel->direct)
-		task_defer(loop_of(channel->nic), &channel->push);
+	channel->channel.endpoint->never_joins |= is_clients_error(wc->status);
+	if (wc->status)
+		path_failed(channel, wc->status);
+	else
+		sends_succeeded(channel, work_number(wc->wr_id, log_of(channel)->answered));
 }
 
 static void frames_completed(struct verbs_channel *channel, const struct ibv_wc *wc)
@@ -123,7 +150,7 @@ static void frames_completed(struct verbs_channel *channel, const struct ibv_wc 
 	if (channel->errored)
 		return;
 	if (wc->status) {
-		send_failed(channel, work_number(wc->wr_id, log), wc->status);
+		path_failed(channel, wc->status);
 		return;
 	}
 	log->progress++;
@@ -132,21 +159,23 @@ static void frames_completed(struct verbs_channel *channel, const struct ibv_wc 
 	task_defer(loop_of(channel->nic), &channel->push);
 }
 
-static void note_receive(struct verbs_channel *channel, struct ibv_wc *wc)
+/* A client flushes its GPU by a READ through the home NIC, which orders nothing elsewhere. */
+static bool needs_flush(const struct verbs_channel *channel)
 {
-	channel->channel.endpoint->traffic.received += wc->byte_len;
-	*wc = (struct ibv_wc){
-		.opcode = wc->opcode,
-		.byte_len = wc->byte_len + channel->remote.placed_before,
-		.imm_data = wc->wc_flags & IBV_WC_WITH_IMM ? wc->imm_data : 0,
-		.wc_flags = wc->wc_flags & IBV_WC_WITH_IMM,
-	};
-	channel->remote.placed_before = 0;
-	channel->tally.receives++;
-	responder_reached(channel->channel.endpoint);
-	/* A client flushes its GPU by a READ through the home NIC, which orders nothing here. */
-	if (channel->channel.endpoint->home != &channel->rail->rail)
-		domain_flush(channel->domain);
+	return channel->channel.endpoint->home != &channel->rail->rail &&
+	       domain_needs_flush(channel->domain);
+}
+
+void receives_review(struct verbs_channel *channel)
+{
+	const struct endpoint *endpoint = channel->channel.endpoint;
+
+	/* In RTR the first raises an event. */
+	if (channel->started && !channel->fenced && !is_staged(channel))
+		offload_pass_receives(&channel->offload, &channel->feeds[FEED_RECEIVES]->feed,
+				      !channel->fencing && !channel->remote.placed_before &&
+					      (endpoint->reached || endpoint->may_send) &&
+					      !needs_flush(channel));
 }
 
 /* rxe names the first two errors by what the requester gets. */
@@ -170,9 +199,16 @@ void receive_succeeded(struct verbs_channel *channel, struct ibv_wc *wc)
 {
 	struct endpoint *endpoint = channel->channel.endpoint;
 
-	note_receive(channel, wc);
+	offload_received(&channel->offload, wc);
+	tally_update(channel);
+	wc->byte_len += channel->remote.placed_before;
+	channel->remote.placed_before = 0;
+	responder_reached(endpoint);
+	if (needs_flush(channel))
+		domain_flush(channel->domain);
 	if (!responder_complete(endpoint, *wc, false))
 		endpoint->notify(endpoint, ENDPOINT_FAILED);
+	receives_review(channel);
 }
 
 static void receive_completed(struct verbs_channel *channel, struct ibv_wc *wc)
@@ -203,9 +239,11 @@ static void stamp_completed(struct verbs_channel *channel, const struct ibv_wc *
 
 static void handle(struct ibv_wc *wc)
 {
-	enum work_kind kind = wc->wr_id & WORK_KIND_MASK;
+	enum work_kind kind = work_kind(wc->wr_id);
 	struct verbs_channel *channel =
-		kind == WORK_SHARED ? srq_match(wc) : work_object(wc->wr_id);
+		kind == WORK_SHARED ?
+			srq_match(wc) :
+			container_of(work_owner(wc->wr_id), struct verbs_channel, offload);
 
 	if (!channel) {
 		srq_unmatched(wc);
@@ -214,7 +252,9 @@ static void handle(struct ibv_wc *wc)
 	if (channel->step == FENCE_RECEIPTS)
 		return; /* its fence ran out of time, and its endpoint may be gone */
 	switch (kind) {
-	case WORK_NEXT:
+	case WORK_WRITE:
+		write_completed(channel, wc);
+		break;
 	case WORK_SEND:
 		send_completed(channel, wc);
 		break;
@@ -239,79 +279,20 @@ static void handle(struct ibv_wc *wc)
 		channel_announce(channel);
 }
 
-void completions_drain(struct feed *base)
+void completions_drain(struct feed *feed)
 {
-	struct nic_feed *feed = container_of(base, struct nic_feed, feed);
+	bool claimed = feed_claim(feed);
 	struct ibv_wc wc[BURST];
 	int got = BURST;
 
+	while (feed->backlog_start != feed->backlog_end)
+		handle(&feed->backlog[feed->backlog_start++]);
 	/* All that was there at the start, however fast more comes. */
-	for (int64_t left = feed->size; left > 0 && got == BURST; left -= got) {
+	for (int64_t left = feed->cq->cqe; left > 0 && got == BURST; left -= got) {
 		got = ibv_poll_cq(feed->cq, BURST, wc);
 		for (int i = 0; i < got; i++)
 			handle(&wc[i]);
 	}
-}
-
-/* Returns whether the client asked to hear of it. */
-static bool pass_send(struct verbs_channel *channel, struct ibv_wc *wc)
-{
-	struct endpoint *endpoint = channel->channel.endpoint;
-	uint64_t number = send_number(channel, wc);
-	const struct request *request = log_at(&endpoint->log, number);
-
-	direct_finish(channel, endpoint, number);
-	if (!(request->flags & REQUEST_SIGNALED))
-		return false;
-	direct_deliver(endpoint, request, number, wc);
-	return true;
-}
-
-static bool is_direct_send(const struct ibv_wc *wc)
-{
-	const struct verbs_channel *channel = work_object(wc->wr_id);
-
-	return (wc->wr_id & WORK_KIND_MASK) <= WORK_SEND && !wc->status && channel->direct;
-}
-
-/* The channel of a receive that has succeeded and needs nothing more; or NULL. */
-static struct verbs_channel *plain_receiver(const struct ibv_wc *wc)
-{
-	struct verbs_channel *channel = work_object(wc->wr_id);
-	enum work_kind kind = wc->wr_id & WORK_KIND_MASK;
-
-	if (wc->status)
-		return NULL;
-	if (kind == WORK_SHARED)
-		return srq_match(wc);
-	return kind == WORK_RECEIVE && !channel->fencing ? channel : NULL;
-}
-
-/* Once one has gone through the virtual queue, the rest must follow it there. */
-int direct_pass(struct ibv_wc *wc, int got)
-{
-	int kept = 0, i;
-
-	for (i = 0; i < got; i++) {
-		struct verbs_channel *channel;
-
-		if (is_direct_send(&wc[i])) {
-			if (!pass_send(work_object(wc[i].wr_id), &wc[i]))
-				continue;
-		} else if ((channel = plain_receiver(&wc[i]))) {
-			note_receive(channel, &wc[i]);
-			responder_use_receive(channel->channel.endpoint, &wc[i]);
-		} else {
-			break;
-		}
-		wc[kept++] = wc[i];
-	}
-	for (; i < got; i++)
-		handle(&wc[i]);
-	return kept;
-}
-
-int completions_poll(struct feed *base, int count, struct ibv_wc *wc)
-{
-	return direct_pass(wc, direct_poll(base, count, wc));
+	if (claimed)
+		feed_unclaim(feed);
 }

@@ -22,8 +22,8 @@ static void make(struct job *job)
 	struct nic_srq *srq = container_of(job, struct nic_srq, job);
 	struct drawer *drawer = &srq->drawer;
 	struct ibv_qp_init_attr init = {
-		.send_cq = drawer->feed->cq,
-		.recv_cq = drawer->feed->cq,
+		.send_cq = drawer->feed->feed.cq,
+		.recv_cq = drawer->feed->feed.cq,
 		.srq = srq->real,
 		.cap = { .max_send_wr = BATCH, .max_send_sge = 1 },
 		.qp_type = IBV_QPT_RC,
@@ -73,7 +73,7 @@ static bool post_batch(struct nic_srq *srq)
 	struct ibv_send_wr draws[BATCH], *refused;
 	uint32_t count;
 
-	borrower->recalled = MIN(borrower->recalled, borrower->count);
+	borrower->recalled = MIN(borrower->recalled, counter_read(&borrower->count));
 	count = MIN(borrower->recalled, BATCH);
 	if (!count)
 		return true;
@@ -112,7 +112,7 @@ void drawer_recall(struct borrower *borrower)
 		srq_call_in(borrower);
 	} else if (drawer->ready && !drawer->audit_start) {
 		drawer->audit_start = clock_now();
-		drawer->overdue_below = srq->queue->last_serial + 1;
+		drawer->overdue_below = counter_read(&srq->queue->last_serial) + 1;
 		audit_at(srq, drawer->audit_start + AUDIT_TIME);
 	}
 }
@@ -122,15 +122,16 @@ static void audit(struct timer *timer)
 	struct nic_srq *srq = container_of(timer, struct nic_srq, drawer.audit);
 	struct borrower *borrower = &srq->borrower;
 	struct drawer *drawer = &srq->drawer;
-	const struct shared_receive *oldest;
+	uint64_t oldest = 0;
+	uint32_t length = 0;
 
 	srq_collect(borrower);
 	if (srq->called_in)
 		return;
-	oldest = borrower->count ? list_first(&borrower->loans, struct shared_receive, node) : NULL;
-	if (drawer->audit_start && oldest && oldest->serial < drawer->overdue_below) {
+	shared_queue_oldest(srq->queue, borrower, &oldest, &length);
+	if (drawer->audit_start && oldest && oldest < drawer->overdue_below) {
 		/* Its SEND may only be slow, and starts over after each wrong suspicion. */
-		uint64_t allowance = (AUDIT_TIME + longest_transfer(oldest->receive.length))
+		uint64_t allowance = (AUDIT_TIME + longest_transfer(length))
 				     << MIN(srq->queue->failed_audits, MOST_DOUBLINGS);
 
 		if (clock_now() - drawer->audit_start < allowance) {

@@ -29,11 +29,11 @@ static void arm(struct feed *base)
 
 	if (!feed->active)
 		return;
-	wanted = feed->impatient || !feed->queue ? ARMED_ALL : feed->queue->arming;
+	wanted = feed->impatient || !feed->feed.queue ? ARMED_ALL : feed->feed.queue->arming;
 	if (wanted <= feed->arming)
 		return;
 	feed->arming = wanted;
-	ibv_req_notify_cq(feed->cq, wanted == ARMED_SOLICITED);
+	ibv_req_notify_cq(feed->feed.cq, wanted == ARMED_SOLICITED);
 	task_defer(loop_of(feed->nic), &feed->drain);
 }
 
@@ -43,8 +43,8 @@ void feed_notified(struct nic_feed *feed)
 	feed->arming = ARMED_NOT;
 	feed_drain(feed);
 	/* A completion does not say whether it was solicited. One event too many is allowed. */
-	if (feed->active && feed->queue && feed->queue->arming == ARMED_SOLICITED)
-		completion_queue_wake(feed->queue);
+	if (feed->active && feed->feed.queue && feed->feed.queue->arming == ARMED_SOLICITED)
+		completion_queue_wake(feed->feed.queue);
 	arm(&feed->feed);
 }
 
@@ -54,17 +54,19 @@ static struct nic_feed *create(struct nic *nic, struct completion_queue *queue, 
 
 	if (!feed)
 		return NULL;
-	feed->cq = ibv_create_cq(nic->context, size, feed, nic->notifier, 0);
-	if (!feed->cq) {
+	feed->feed.backlog = reallocarray(NULL, size, sizeof(struct ibv_wc));
+	if (feed->feed.backlog)
+		feed->feed.cq = ibv_create_cq(nic->context, size, feed, nic->notifier, 0);
+	if (!feed->feed.cq) {
+		free(feed->feed.backlog);
 		free(feed);
 		return NULL;
 	}
-	feed->feed.poll = completions_poll;
 	feed->feed.drain = completions_drain;
 	feed->feed.arm = arm;
 	feed->drain.run = drain;
 	feed->nic = nic;
-	feed->queue = queue;
+	feed->feed.queue = queue;
 	feed->size = size;
 	list_append(&nic->feeds, &feed->node);
 	return feed;
@@ -80,7 +82,7 @@ static struct nic_feed *with_room(struct nic *nic, struct completion_queue *queu
 
 	wanted = MIN(wanted, most);
 	list_for_each(feed, &nic->feeds, node) {
-		if (feed->queue != queue)
+		if (feed->feed.queue != queue)
 			continue;
 		if (feed->size - feed->reserved >= MAX(wanted, needed))
 			return feed;
@@ -108,26 +110,27 @@ void feed_put(struct nic_feed *feed, uint32_t reserved)
 		return;
 	task_cancel(&feed->drain);
 	list_remove(&feed->node);
-	ibv_destroy_cq(feed->cq);
+	ibv_destroy_cq(feed->feed.cq);
+	table_destroy(&feed->feed.receivers);
+	free(feed->feed.backlog);
 	free(feed);
 }
 
 void feed_activate(struct nic_feed *feed, bool active)
 {
 	/* Its event for a solicited completion would come too late to be heard. */
-	if (!active && feed->queue && feed->queue->arming == ARMED_SOLICITED)
-		completion_queue_wake(feed->queue);
-	if (feed->queue)
-		feed->queue->sole = NULL;
+	if (!active && feed->feed.queue && feed->feed.queue->arming == ARMED_SOLICITED)
+		completion_queue_wake(feed->feed.queue);
 	feed->active += active ? 1 : -1;
 	if (!feed->active) {
 		list_remove(&feed->active_node);
-		list_remove(&feed->feed.node);
+		if (feed->feed.queue)
+			feed_part(&feed->feed);
 		return;
 	}
 	list_append(&feed->nic->active_feeds, &feed->active_node);
-	if (active && feed->queue)
-		list_append(&feed->queue->feeds, &feed->feed.node);
+	if (feed->feed.queue && !list_linked(&feed->feed.node))
+		feed_join(&feed->feed);
 	arm(&feed->feed);
 }
 

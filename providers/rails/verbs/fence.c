@@ -110,6 +110,7 @@ static bool halt(struct verbs_channel *channel, bool wait)
 		return false;
 	channel->halted = channel->command_worked;
 	channel->step = FENCE_FLUSH;
+	endpoint_set_receiver(channel->channel.endpoint, NULL, false);
 	return true;
 }
 
@@ -130,7 +131,8 @@ static uint64_t settling_time(const struct verbs_channel *channel)
 static void begin(struct verbs_channel *channel)
 {
 	channel->fencing = true;
-	channel_end_direct(channel);
+	channel_reclaim(channel);
+	receives_review(channel);
 	feeds_set_impatient(channel, true);
 }
 
@@ -178,13 +180,17 @@ static bool has_flushed(struct verbs_channel *channel, uint64_t now)
 		return false;
 	if (channel->nic->traits.flushes && (!post_markers(channel) || channel->markers_due))
 		return false;
-	return !sends_in_flight(channel) || channel->unsure_of_sends;
+	/* Unsignaled ones that had finished will never say so; and all READs are signaled. */
+	return channel->unsure_of_sends ||
+	       (!channel->buffers_in_flight && MAX(channel->reaped, log_of(channel)->answered) >=
+						       counter_read(&channel->offload.signaled));
 }
 
 void tally_update(struct verbs_channel *channel)
 {
 	const struct position *cursor = &channel->channel.endpoint->cursor.position;
 
+	channel->tally.receives = counter_read(&channel->offload.receives_completed);
 	channel->tally.next_atomic = cursor->number;
 	channel->tally.error = cursor->error;
 }
@@ -268,7 +274,7 @@ static void finish(struct verbs_channel *channel)
 		framer_fence(&channel->framer, &channel->token);
 	else
 		memcpy(channel->token.bytes, &channel->tally, sizeof(channel->tally));
-	channel->channel.endpoint->wants_receives = false;
+	offload_settle_bytes(&channel->offload);
 	timer_cancel(channel->rail->rail.loop, &channel->resend);
 	feeds_set_impatient(channel, false);
 	feeds_activate(channel, false);
@@ -316,7 +322,8 @@ bool tally_locate(const struct verbs_channel *channel, const struct tally *tally
 	const struct log *log = &channel->channel.endpoint->log;
 
 	if (channel->by_psn)
-		return locate_by_psn(log, tally, channel->psn, channel->mtu_shift, position);
+		return locate_by_psn(log, tally, channel->offload.psn, channel->offload.mtu_shift,
+				     position);
 	return locate_by_count(log, tally, position);
 }
 

@@ -30,11 +30,14 @@ struct nic_blob {
 	uint32_t first_psn;
 	/* What the first WRITE with immediate lacks, because an earlier channel placed it. */
 	uint32_t placed_before;
-	uint32_t bound_to; /* the id that it is connected to for good, or 0 */
-	uint32_t ece;	   /* the options that its NIC offers, if that is a ConnectX; or 0 */
+	uint32_t bound_to;   /* the id that it is connected to for good, or 0 */
+	uint32_t ece;	     /* the options that its NIC offers, if that is a ConnectX; or 0 */
+	uint32_t joins_key;  /* of its notes of joined messages */
+	uint8_t joins_depth; /* log2 of how many there are; 0 if it has none */
 	uint8_t mtu, reads;
-	uint8_t native : 1, shared : 1, staged : 1, busy : 1;
+	uint8_t native : 1, shared : 1, staged : 1, busy : 1, takes_writes : 1;
 	uint8_t forgetful_depth; /* if it needs receipts: log2 of how many receives it may have */
+	uint8_t reserved[3];
 };
 
 /* What a completion would say of a message. A wire format. */
@@ -108,7 +111,7 @@ struct datagram {
 	uint64_t seal; /* over all the rest, since any user of the fabric can send one */
 };
 
-_Static_assert(sizeof(struct datagram) == 168, "a wire format");
+_Static_assert(sizeof(struct datagram) == 176, "a wire format");
 
 static inline uint64_t datagram_seal(const struct datagram *datagram, const struct key *shared_key,
 				     uint64_t sender)

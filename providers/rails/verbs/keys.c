@@ -7,7 +7,7 @@
 #include "common/clock.h"
 #include "common/say.h"
 #include "providers/memory/route.h"
-#include "providers/rails/verbs/nic.h"
+#include "providers/rails/verbs/srq.h"
 
 /* Several round trips. */
 #define CONFIRMATION_TIME (200 * MICROSECOND)
@@ -20,6 +20,7 @@ struct nic_domain {
 	unsigned int references;
 	unsigned int unreachable; /* registrations of device memory that have failed */
 	struct list flushed;	  /* and those that have not, of a kind that has a flush */
+	struct key_map keys;	  /* the client's, to the NIC's local ones */
 };
 
 struct registration {
@@ -70,12 +71,18 @@ void domain_put(struct nic_domain *domain)
 		return;
 	ibv_dealloc_pd(domain->pd);
 	nic_put(domain->nic);
+	key_map_destroy(&domain->keys);
 	free(domain);
 }
 
 bool domain_needs_staging(const struct nic_domain *domain)
 {
 	return domain->unreachable;
+}
+
+bool domain_needs_flush(const struct nic_domain *domain)
+{
+	return !list_empty(&domain->flushed);
 }
 
 void domain_flush(const struct nic_domain *domain)
@@ -139,8 +146,13 @@ static void settle_device(struct registration *registration)
 	struct verbs_channel *channel;
 
 	if (registration->mr) {
+		bool first = buffer->kind->flush && !domain_needs_flush(domain);
+
 		if (buffer->kind->flush)
 			list_append(&domain->flushed, &registration->flushed_node);
+		if (first)
+			list_for_each(channel, &domain->nic->channels, node)
+				receives_review(channel);
 		return;
 	}
 	if (routes_direct && !rail->told_staging)
@@ -162,6 +174,13 @@ static void register_now(struct job *job)
 	registration->error = registration->mr ? 0 : errno;
 }
 
+/* Returns false if memory ran out. */
+static bool publish_key(const struct registration *registration)
+{
+	return key_map_insert(&registration->domain->keys, registration->region->key,
+			      registration->mr->lkey);
+}
+
 /* A dead NIC is reported anyway, and UCX unmaps memory long before it deregisters it. */
 static void registered(struct job *job)
 {
@@ -170,6 +189,8 @@ static void registered(struct job *job)
 
 	if (!registration->region->attachments[rail->index])
 		return;
+	if (registration->mr)
+		publish_key(registration);
 	if (registration->region->buffer)
 		settle_device(registration);
 	else if (!registration->mr && registration->error != EIO && registration->error != EFAULT)
@@ -199,12 +220,9 @@ static const struct ibv_mr *real_region(struct nic *nic, struct region *region)
 {
 	struct registration *registration =
 		region->attachments[nic->rail->rail.index] ?: begin_registration(nic, region);
-	int cancel_state;
 
 	if (!registration || (!job_busy(&registration->job) && registration->mr))
 		return registration ? registration->mr : NULL;
-	/* A post has the lock, and has not shielded itself. */
-	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
 	job_finish(&registration->job);
 	if (!registration->mr && !registration->unreachable) {
 		register_now(&registration->job);
@@ -212,7 +230,6 @@ static const struct ibv_mr *real_region(struct nic *nic, struct region *region)
 			settle_device(registration);
 		errno = registration->error;
 	}
-	pthread_setcancelstate(cancel_state, NULL);
 	return registration->mr;
 }
 
@@ -225,8 +242,12 @@ static void take_keys(struct nic *nic, struct region *region, const struct ibv_m
 	if (mr->lkey == mr->rkey || !nic->direct_keys)
 		return;
 	nic->direct_keys = false;
-	list_for_each(channel, &nic->channels, node)
-		channel_end_direct(channel);
+	list_for_each(channel, &nic->channels, node) {
+		channel_reclaim(channel);
+		verbs_push_receives(&channel->channel);
+		if (channel->srq)
+			srq_review_keys(channel);
+	}
 }
 
 bool verbs_takes_dmabufs(struct rail *base)
@@ -367,6 +388,7 @@ void verbs_detach_region(struct rail *base, struct region *region)
 	if (!job_cancel(&registration->job))
 		job_finish(&registration->job);
 	key_withdraw(verbs_rail_of(base), region);
+	key_map_remove(&registration->domain->keys, region->key);
 	if (registration->mr)
 		ibv_dereg_mr(registration->mr);
 	list_remove(&registration->node);
@@ -406,11 +428,32 @@ enum lookup key_look_up(struct verbs_channel *channel, uint32_t key, const struc
 	return KEY_AWAITED;
 }
 
-enum lookup key_local(struct verbs_channel *channel, uint32_t key, uint32_t *real)
+const struct key_map *local_keys(const struct verbs_channel *channel)
 {
-	const struct ibv_mr *mr;
-	enum lookup result = key_look_up(channel, key, &mr);
+	return has_native_keys(channel) ? NULL : &channel->domain->keys;
+}
 
-	*real = result == KEY_FOUND ? mr->lkey : 0;
-	return result;
+bool keys_learn(struct verbs_channel *channel, const struct segment *segments, unsigned int count,
+		bool wait)
+{
+	const struct endpoint *endpoint = channel->channel.endpoint;
+	unsigned int rail = channel->rail->rail.index;
+
+	for (const struct segment *segment = segments; segment < segments + count; segment++) {
+		const struct region *region = regions_find(endpoint->regions, segment->key);
+		const struct registration *registration = region ? region->attachments[rail] : NULL;
+		const struct ibv_mr *mr;
+
+		if (!region || region->domain != endpoint->domain)
+			continue;
+		if (!wait && (!registration || job_busy(&registration->job) || !registration->mr))
+			return false;
+		if (key_look_up(channel, segment->key, &mr) != KEY_FOUND)
+			return false;
+		if (!publish_key(region->attachments[rail])) {
+			channel_fail(channel, CAUSE_RESOURCES);
+			return false;
+		}
+	}
+	return true;
 }

@@ -19,6 +19,7 @@
 #pragma once
 
 #include "common/worker.h"
+#include "providers/queues/feed.h"
 #include "providers/rails/verbs/formats.h"
 
 struct verbs_rail {
@@ -122,10 +123,11 @@ struct verbs_path {
 	struct timer hello;
 	uint64_t created_at, watched_at;
 
-	struct table keys; /* the peer's, to what they are on its rail */
+	struct key_map keys; /* the peer's, to what they are on its rail */
 	uint64_t serial_heard;
 	struct told_keys told;
 	struct list channels;
+	struct list watched; /* those of them that may have sends in flight */
 };
 
 #define STAMP_DEPTH 256
@@ -137,9 +139,7 @@ struct verbs_path {
 /* A real completion queue, shared by channels that complete into one virtual one. */
 struct nic_feed {
 	struct feed feed;
-	struct ibv_cq *cq;
 	struct nic *nic;
-	struct completion_queue *queue; /* NULL for stamps */
 	struct list node, active_node;
 	uint32_t size, reserved; /* it has room for a flush of everything */
 	unsigned int active;	 /* started channels */
@@ -162,19 +162,13 @@ struct wiring {
 	struct ibv_qp_attr attributes;
 	__be16 partition_key;
 	bool sending; /* in RTS, not only RTR */
-	bool staged;
+	bool staged, takes_joins;
 	struct nic_blob remote; /* its id is 0 until the queue pairs are to be connected */
 	uint32_t ece;
 	int error;
 };
 
-/* Few enough that a whole queue of such requests fits in a quarter of the PSNs. */
-#define DIRECT_PACKETS 64
 #define NOTHING UINT64_MAX
-/* The most requests in one post to the NIC. */
-#define CHAIN 16
-/* Larger requests are always signaled, so that a long queue shows its progress. */
-#define SIGNALED_SIZE (4 * KIB)
 
 enum fence_step {
 	FENCE_UNBEGUN,
@@ -188,12 +182,7 @@ enum fence_step {
 struct verbs_channel {
 	struct channel channel;
 	struct ibv_qp *lanes[LANE_COUNT];
-	/* Nothing waits for its completions, so they go straight to the client. */
-	bool direct;
-	uint8_t mtu_shift;
-	uint32_t psn;			     /* of the next request */
-	uint64_t last_posted, last_reaped;   /* of whole requests */
-	uint32_t issued[OPERATION_READ + 1]; /* likewise */
+	struct offload offload;
 
 	struct verbs_rail *rail;
 	struct nic *nic;	 /* NULL once the queue pairs are destroyed */
@@ -219,7 +208,6 @@ struct verbs_channel {
 	bool impatient;
 	struct tally tally; /* this responder's */
 	struct token token;
-	uint64_t receives_pushed;
 
 	/* fence.c */
 	uint64_t settled_at, nudge_at, fence_deadline;
@@ -245,16 +233,23 @@ struct verbs_channel {
 
 	/* bounce.c */
 	struct ibv_mr *bounce;
-	uint64_t bounced; /* of @receives_pushed */
+	uint64_t bounces_posted, bounced;
 
 	/* staged.c */
 	struct framer framer;
 	uint64_t staged_sends;
 	uint32_t buffers_in_flight;
 
+	/* adapt.c and joins.c */
+	const struct key_map *send_keys; /* NULL if they need no translation */
+	uint32_t stamps_issued;
+	struct ibv_mr *joins;
+	bool may_join;
+
 	/* post.c */
-	enum lane lane;
-	uint64_t replay_end;
+	uint64_t reaped; /* one past the last request with a completion, be that an error */
+	bool tail_signal_due;
+	struct timer registering;
 	uint64_t refused;	   /* the request that the other end has refused, or NOTHING */
 	uint64_t turned_away;	   /* or that its NIC's shared queue has had no receive for */
 	struct ibv_mr *log_mr;	   /* for inline data that the NIC cannot take inline */
@@ -271,41 +266,10 @@ struct verbs_channel {
 	uint64_t answered_there; /* the other requester needs no answer below this */
 
 	/* stall.c */
-	uint64_t watched_reaped, reported_for, quiet_since;
+	struct list watched_node;
+	uint64_t watched_finished, reported_for, quiet_since;
 	struct tally last_report;
 };
-
-/* A real work request's id: its channel, what it is, and the low bits of its number. */
-enum work_kind {
-	/* Posted alone, after a request that is signaled. Its id is just the channel. */
-	WORK_NEXT,
-	WORK_SEND,
-	WORK_RECEIVE,
-	WORK_STAMP,
-	WORK_MARKER, /* a receive whose flush ends a fence */
-	WORK_FRAMES, /* a staged channel's SEND */
-	WORK_BOUNCE,
-	WORK_SHARED, /* it has a shared queue and a slot in place of the channel and the number */
-};
-
-#define WORK_KIND_MASK 7
-#define WORK_NUMBER_SHIFT 48
-
-static inline uint64_t work_id(const struct verbs_channel *channel, enum work_kind kind,
-			       uint64_t number)
-{
-	return (uintptr_t)channel | kind | number << WORK_NUMBER_SHIFT;
-}
-
-static inline void *work_object(uint64_t id)
-{
-	return (void *)(uintptr_t)(id & ((UINT64_C(1) << WORK_NUMBER_SHIFT) - 1 - WORK_KIND_MASK));
-}
-
-static inline uint64_t work_number(uint64_t id, const struct log *log)
-{
-	return log->answered + (uint16_t)((id >> WORK_NUMBER_SHIFT) - log->answered);
-}
 
 static inline struct verbs_rail *verbs_rail_of(const struct rail *rail)
 {
@@ -315,6 +279,11 @@ static inline struct verbs_rail *verbs_rail_of(const struct rail *rail)
 static inline struct verbs_channel *verbs_channel_of(const struct channel *channel)
 {
 	return container_of(channel, struct verbs_channel, channel);
+}
+
+static inline struct log *log_of(const struct verbs_channel *channel)
+{
+	return &channel->channel.endpoint->log;
 }
 
 /* Count mode has no second witness, so it needs every completion, and a sure end to them. */
@@ -334,22 +303,6 @@ static inline bool has_native_keys(const struct verbs_channel *channel)
 	return channel->own.native && channel->nic->direct_keys;
 }
 
-static inline void channel_end_direct(struct verbs_channel *channel)
-{
-	if (channel->direct)
-		channel->channel.endpoint->direct_size = 0;
-	channel->direct = false;
-}
-
-/* To some NICs a length of 0 means 2 GiB. */
-static inline bool none_is_empty(const struct segment *segments, unsigned int count)
-{
-	for (unsigned int i = 0; i < count; i++)
-		if (!segments[i].length)
-			return false;
-	return true;
-}
-
 /* Either end may need it. It is settled once the channel is connected. */
 static inline bool is_staged(const struct verbs_channel *channel)
 {
@@ -359,29 +312,29 @@ static inline bool is_staged(const struct verbs_channel *channel)
 /* At the other end, by what has been issued. */
 static inline uint32_t receives_used(const struct verbs_channel *channel)
 {
-	return channel->issued[OPERATION_SEND] + channel->issued[OPERATION_SEND_IMMEDIATE] +
-	       channel->issued[OPERATION_WRITE_IMMEDIATE];
+	return channel->offload.issued[OPERATION_SEND] +
+	       channel->offload.issued[OPERATION_SEND_IMMEDIATE] +
+	       channel->offload.issued[OPERATION_WRITE_IMMEDIATE];
 }
 
 static inline bool sends_in_flight(const struct verbs_channel *channel)
 {
-	return channel->last_posted != channel->last_reaped || channel->buffers_in_flight;
+	const struct log *log = log_of(channel);
+	uint64_t finished = log_finished_by_nic(log);
+
+	return MAX(log->answered, finished) < channel->offload.next || channel->buffers_in_flight;
 }
 
-/* Whether @packets more may follow those that are in flight, of which there are some. */
-static inline bool psns_suffice(const struct verbs_channel *channel, uint32_t packets)
+/* Returns false if the peer has yet to say. One that is invalid becomes 0, for its NIC to refuse.
+ */
+static inline bool remote_key_find(const struct verbs_channel *channel, uint32_t key,
+				   uint32_t *real)
 {
-	const struct log *log = &channel->channel.endpoint->log;
-
-	return channel->psn - log_at(log, log->answered)->mark + packets <= PSN_WINDOW / 2;
-}
-
-/* A READ's success is not inferred: running it again could see what a FENCE held back. */
-static inline unsigned int forced_signal(const struct request *request)
-{
-	bool forced = request->operation == OPERATION_READ || request->length > SIGNALED_SIZE;
-
-	return forced ? IBV_SEND_SIGNALED : 0;
+	if (channel->remote.native ||
+	    (channel->path && key_map_find(&channel->path->keys, key, real)))
+		return true;
+	*real = 0;
+	return key == channel->invalid_key;
 }
 
 /* Of a wait, each time that it has proved too short. */
@@ -455,6 +408,7 @@ struct nic_domain *domain_get(struct nic *nic, struct domain *domain);
 struct ibv_pd *domain_pd(const struct nic_domain *domain);
 void domain_put(struct nic_domain *domain);
 bool domain_needs_staging(const struct nic_domain *domain);
+bool domain_needs_flush(const struct nic_domain *domain);
 /* Makes what the NIC has written to the domain's devices visible on them. */
 void domain_flush(const struct nic_domain *domain);
 
@@ -465,10 +419,18 @@ enum lookup {
 };
 
 enum lookup key_look_up(struct verbs_channel *channel, uint32_t key, const struct ibv_mr **mr);
-enum lookup key_local(struct verbs_channel *channel, uint32_t key, uint32_t *real);
+/* What the client's local keys are translated by; or NULL, if they are the NIC's. */
+const struct key_map *local_keys(const struct verbs_channel *channel);
+/*
+ * Brings the valid keys of @segments into that map. Returns false if one cannot be had, or only by
+ * a registration that @wait does not allow.
+ */
+bool keys_learn(struct verbs_channel *channel, const struct segment *segments, unsigned int count,
+		bool wait);
 
 /* remote_keys.c */
-enum lookup key_remote(struct verbs_channel *channel, uint32_t key, uint32_t *real);
+/* Returns false, and asks the peer, if the key of @request is not known. */
+bool remote_key_learn(struct verbs_channel *channel, const struct request *request);
 void key_queried(struct verbs_channel *channel, const struct datagram *query);
 void key_learnt(struct verbs_channel *channel, const struct datagram *answer);
 /* @region is leaving the rail. */
@@ -493,9 +455,9 @@ void feed_notified(struct nic_feed *feed);
 
 /* completions.c */
 void receive_succeeded(struct verbs_channel *channel, struct ibv_wc *wc);
-/* A feed's operations. */
-void completions_drain(struct feed *base);
-int completions_poll(struct feed *base, int count, struct ibv_wc *wc);
+/* Lets pollers pass its receives' completions to the client if they need nothing more, or not. */
+void receives_review(struct verbs_channel *channel);
+void completions_drain(struct feed *feed);
 
 /* wire.c */
 /* Starts whatever a worker should do next for the channel. */
@@ -548,7 +510,7 @@ bool tally_locate(const struct verbs_channel *channel, const struct tally *tally
 /* Returns false if memory ran out. */
 bool receipts_create(struct verbs_channel *channel);
 /* For a whole request that is about to be counted as issued. */
-void receipt_keep(struct verbs_channel *channel, const struct ibv_send_wr *wr, uint32_t size);
+void receipt_keep(struct verbs_channel *channel, const struct request *request);
 /* How many receives a responder has used, if it is at @position. */
 uint32_t receives_executed(const struct verbs_channel *channel, struct position position);
 /* Fails the queue pair, aloud, if nobody is left to answer. */
@@ -556,15 +518,39 @@ void receipts_ask(struct verbs_channel *channel);
 void verbs_hear_peer(struct channel *base, const struct blob *blob);
 
 /* post.c */
-/* What was issued and never taken is, to the peer, like what was lost on the way. */
-void post_failed(struct verbs_channel *channel);
+void post_start(struct verbs_channel *channel);
+/* Takes its sends back from the client's threads, until the next push; which it defers. */
+void channel_reclaim(struct verbs_channel *channel);
 void verbs_push_sends(struct channel *base);
 void verbs_push_receives(struct channel *base);
-/* Fills in the segments of @wr, in @list. Returns false if the receive cannot go now. */
-bool describe_receive(struct verbs_channel *channel, const struct receive *receive,
-		      struct ibv_recv_wr *wr, struct ibv_sge *list);
+/* The timer of a request that needs a registration, for which no post is to wait. */
+void post_register(struct timer *timer);
+/* Whether requests are in flight, and no completion will show it when they have arrived. */
+bool tail_is_silent(const struct verbs_channel *channel);
+/* If so, an empty WRITE follows them, whose completion does. */
+void signal_tail(struct verbs_channel *channel);
+void tail_signaled(struct verbs_channel *channel);
 /* An empty receive of Tandem's own. Returns whether the NIC took it. */
 bool post_empty_receive(struct verbs_channel *channel, enum lane lane, enum work_kind kind);
+
+/* adapt.c */
+unsigned int adapt_send(struct offload *offload, struct real_send *send, uint64_t number,
+			uint64_t end);
+/* While its sends are not lent. */
+void adapt_review(struct verbs_channel *channel);
+/* For a request other than a READ, among those below @end. */
+enum lane lane_for(const struct verbs_channel *channel, uint64_t number, uint64_t end);
+
+/* joins.c. The first is for a worker. If it fails, the peer does not join. */
+void joins_create(struct verbs_channel *channel);
+void joins_offer(struct verbs_channel *channel);
+/* Its queue pairs are destroyed, and its feeds drained. */
+void joins_destroy(struct verbs_channel *channel);
+/* For a WRITE, among the requests below @end. */
+bool can_join(const struct verbs_channel *channel, uint64_t number, uint64_t end);
+/* As an offload's @adapt does, for such a WRITE, whose keys and mark are ready. */
+unsigned int join(struct verbs_channel *channel, struct real_send *send, uint64_t number);
+void joins_give_up(struct verbs_channel *channel);
 
 /* bounce.c */
 bool bounce_create(struct verbs_channel *channel);
@@ -591,6 +577,8 @@ void atomic_execute(struct verbs_channel *channel, const struct datagram *datagr
 void atomic_answered(struct verbs_channel *channel, const struct datagram *datagram);
 
 /* stall.c */
+/* It may have sends in flight from now on. */
+void stall_attend(struct verbs_channel *channel);
 void stall_watch(struct verbs_channel *channel, uint64_t now);
 void stall_queried(struct verbs_channel *channel);
 void stall_reported(struct verbs_channel *channel, const struct datagram *datagram);

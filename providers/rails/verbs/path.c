@@ -136,6 +136,7 @@ struct rail_path *verbs_open_path(struct rail *base, const struct path_plan *pla
 	path->hello.fire = greet;
 	path->created_at = clock_now();
 	list_init(&path->channels);
+	list_init(&path->watched);
 	memcpy(&path->remote, plan->remote->address, sizeof(path->remote));
 	if (plan->role == PATH_LOOPS) {
 		path->remote = rail->address;
@@ -155,7 +156,9 @@ void verbs_close_path(struct rail_path *base)
 	struct verbs_channel *channel;
 
 	list_for_each_safe(channel, &path->channels, path_node) {
+		channel_reclaim(channel);
 		list_remove(&channel->path_node);
+		list_remove(&channel->watched_node);
 		channel->path = NULL;
 	}
 	if (route) {
@@ -255,7 +258,7 @@ enum motion verbs_watch_path(struct rail_path *base)
 	if (now - path->watched_at < WATCH_INTERVAL)
 		return MOTION_QUIET;
 	path->watched_at = now;
-	list_for_each(channel, &path->channels, path_node)
+	list_for_each_safe(channel, &path->watched, watched_node)
 		stall_watch(channel, now);
 	return MOTION_QUIET;
 }

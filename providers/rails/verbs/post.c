@@ -1,276 +1,299 @@
-/* Handing the log and the receives to the NIC. */
+/*
+ * Handing the log and the receives to the NIC, where the client's threads cannot: in a replay, and
+ * past whatever has stopped them. Once nothing stands in the way, the queues are lent to them
+ * again.
+ */
+#include <string.h>
+
+#include "common/clock.h"
 #include "providers/queues/requester.h"
 #include "providers/rails/verbs/nic.h"
 
-struct chain {
-	struct ibv_send_wr requests[CHAIN];
-	struct ibv_sge segments[CHAIN][MAX_SEGMENTS];
-	unsigned int count;
-	uint64_t last;
-};
+/* Above UCX's own interval, so that its requests never get a completion of Tandem's. */
+#define SIGNAL_INTERVAL 64
 
-void post_failed(struct verbs_channel *channel)
+void post_start(struct verbs_channel *channel)
+{
+	const struct ibv_qp_cap *capacity = &channel->wiring.capacity;
+	struct offload *offload = &channel->offload;
+
+	offload->send_qp = offload->receive_qp = channel->lanes[LANE_MAIN];
+	offload->psn = offload->psn_limit = channel->own.first_psn;
+	offload->mtu_shift = 7 + channel->wiring.attributes.path_mtu; /* IBV_MTU_256 is 1 */
+	offload->depth = capacity->max_send_wr;
+	offload->max_inline = capacity->max_inline_data;
+	/* Without signal_tail(), only a completion of its own shows that a request has arrived. */
+	offload->signal_interval =
+		channel->remote.takes_writes ? MIN(SIGNAL_INTERVAL, offload->depth / 2) : 1;
+	offload->by_psn = channel->by_psn;
+	offload->adapt = adapt_send;
+	counter_set(&offload->next_receive, offload->endpoint->receives.used);
+}
+
+void channel_reclaim(struct verbs_channel *channel)
+{
+	if (!channel->offload.passes_sends)
+		return;
+	offload_reclaim_sends(&channel->offload);
+	task_defer(channel->rail->rail.loop, &channel->push);
+}
+
+static void post_failed(struct verbs_channel *channel)
 {
 	channel->unsure_of_sends = true;
 	channel_fail(channel, CAUSE_CHANNEL_FAILED);
 }
 
-/* The last of each post is signaled, so that a queue that is done is known to be. */
-static void post_chain(struct verbs_channel *channel, struct chain *chain)
+bool tail_is_silent(const struct verbs_channel *channel)
 {
-	struct ibv_send_wr *refused;
+	return sends_in_flight(channel) && !is_staged(channel) && !channel->tail_signal_due &&
+	       counter_read(&channel->offload.signaled) <= log_finished_by_nic(log_of(channel));
+}
 
-	if (!chain->count)
+/* No READ is under way, which rxe would refuse if it were sent again after an empty WRITE. */
+void signal_tail(struct verbs_channel *channel)
+{
+	struct offload *offload = &channel->offload;
+	struct ibv_send_wr *refused,
+		wr = { .opcode = IBV_WR_RDMA_WRITE, .send_flags = IBV_SEND_SIGNALED };
+
+	channel_reclaim(channel);
+	if (!tail_is_silent(channel) || channel->fault || channel->errored)
 		return;
-	chain->requests[chain->count - 1].next = NULL;
-	chain->requests[chain->count - 1].send_flags |= IBV_SEND_SIGNALED;
-	chain->count = 0;
-	channel->last_posted = chain->last;
-	if (ibv_post_send(channel->lanes[channel->lane], chain->requests, &refused))
+	wr.wr_id = work_id(offload, WORK_WRITE, offload->next);
+	channel->tail_signal_due = true;
+	offload->depth--;
+	offload->psn_limit = ++offload->psn;
+	if (ibv_post_send(offload->send_qp, &wr, &refused))
 		post_failed(channel);
 }
 
-/* From @offset on. Empty segments are left out: to some NICs a length of 0 means 2 GiB. */
-static enum lookup translate(struct verbs_channel *channel, const struct segment *segments,
-			     unsigned int count, uint32_t offset, struct ibv_sge *list, int *used)
+void tail_signaled(struct verbs_channel *channel)
 {
-	enum lookup worst = KEY_FOUND;
-
-	*used = 0;
-	for (const struct segment *segment = segments; segment < segments + count; segment++) {
-		uint32_t skipped = MIN(offset, segment->length);
-		struct ibv_sge *piece = &list[*used];
-
-		offset -= skipped;
-		if (skipped == segment->length)
-			continue;
-		*piece = (struct ibv_sge){ segment->address + skipped, segment->length - skipped,
-					   0 };
-		worst = MAX(key_local(channel, segment->key, &piece->lkey), worst);
-		++*used;
-	}
-	return worst;
+	channel->offload.depth += channel->tail_signal_due;
+	channel->tail_signal_due = false;
 }
 
-static enum lookup describe_inline(struct verbs_channel *channel, const struct request *request,
-				   uint32_t offset, struct ibv_send_wr *wr)
+static bool needs_log_region(const struct verbs_channel *channel, const struct request *request)
 {
-	const struct log *log = &channel->channel.endpoint->log;
+	return request->flags & REQUEST_INLINE && request->length > channel->offload.max_inline &&
+	       !channel->log_mr;
+}
 
-	wr->sg_list[0] = (struct ibv_sge){ (uintptr_t)request->segments + offset,
-					   request->length - offset, 0 };
-	wr->num_sge = !!wr->sg_list->length;
-	if (wr->sg_list->length <= channel->wiring.capacity.max_inline_data) {
-		wr->send_flags |= IBV_SEND_INLINE;
-		return KEY_FOUND;
-	}
-	if (!channel->log_mr)
+/* Returns false if one has to be registered first, and @wait does not allow that; or cannot be. */
+static bool learn_local_keys(struct verbs_channel *channel, const struct request *request,
+			     bool wait)
+{
+	const struct log *log = log_of(channel);
+
+	if (needs_log_region(channel, request) && wait) {
 		channel->log_mr = ibv_reg_mr(channel->wiring.pd, log->entries,
 					     (log->mask + 1) * log->stride, 0);
-	if (!channel->log_mr) {
-		channel_fail(channel, CAUSE_RESOURCES);
-		return KEY_AWAITED;
+		if (!channel->log_mr)
+			channel_fail(channel, CAUSE_RESOURCES);
 	}
-	wr->sg_list->lkey = channel->log_mr->lkey;
-	return KEY_FOUND;
+	if (request->flags & REQUEST_INLINE)
+		return !needs_log_region(channel, request);
+	return has_native_keys(channel) ||
+	       keys_learn(channel, request->segments, request->segment_count, wait);
 }
 
-/* Returns false if the request cannot go now. */
-static bool describe(struct verbs_channel *channel, const struct request *request,
-		     struct ibv_send_wr *wr)
+void post_register(struct timer *timer)
+{
+	struct verbs_channel *channel = container_of(timer, struct verbs_channel, registering);
+	const struct request *request;
+
+	if (channel->fencing || channel->fault || channel->offload.passes_sends)
+		return;
+	request = log_next(log_of(channel));
+	if (!request || learn_local_keys(channel, request, true))
+		verbs_push_sends(&channel->channel);
+}
+
+/* Of the requests that may go together with the next, which is sound. */
+static uint64_t end_of_run(const struct endpoint *endpoint)
+{
+	const struct log *log = &endpoint->log;
+	uint64_t end = log->next + 1, limit = MIN(log_posted(log), log->limit);
+
+	if (log->next < log->executed.number || log->next_offset)
+		return end;
+	if (log->failure.error)
+		limit = MIN(limit, log->failure.number);
+	for (; end < limit; end++) {
+		const struct request *request = log_at(log, end);
+
+		/* Count mode may want to join that to the one before. */
+		if (end - log->next >= CHAIN + (request->operation == OPERATION_WRITE_IMMEDIATE) ||
+		    !requester_is_sound(endpoint, request))
+			break;
+	}
+	return end;
+}
+
+static void skip_bytes(struct request *request, uint32_t count)
+{
+	struct segment *kept = request->segments;
+
+	request->remote_address += count;
+	request->length -= count;
+	for (uint32_t i = 0; i < request->segment_count; i++) {
+		uint32_t skipped = MIN(count, request->segments[i].length);
+
+		count -= skipped;
+		*kept = request->segments[i];
+		kept->address += skipped;
+		kept->length -= skipped;
+		kept += kept->length != 0;
+	}
+	request->segment_count = kept - request->segments;
+}
+
+/* For a moment its slot holds only what an earlier channel has not placed. */
+static void issue_rest(struct verbs_channel *channel, struct request *request)
+{
+	const struct log *log = log_of(channel);
+	struct segment segments[MAX_SEGMENTS];
+	const struct request whole = *request;
+
+	memcpy(segments, request->segments, whole.segment_count * sizeof(*segments));
+	skip_bytes(request, log->next_offset);
+	request->flags |= REQUEST_SIGNALED;
+	offload_sends(&channel->offload, log->next + 1);
+	request->flags = whole.flags;
+	request->remote_address = whole.remote_address;
+	request->length = whole.length;
+	request->segment_count = whole.segment_count;
+	memcpy(request->segments, segments, whole.segment_count * sizeof(*segments));
+}
+
+/* Clears the way for the next request, and issues what can go. Returns false if it cannot now. */
+static bool issue_run(struct verbs_channel *channel)
 {
 	struct endpoint *endpoint = channel->channel.endpoint;
+	struct offload *offload = &channel->offload;
 	struct log *log = &endpoint->log;
-	uint32_t offset = log->next_offset;
+	struct request *request = log_at(log, log->next);
+	uint64_t first = log->next, end;
+	struct ibv_qp *lane;
 	struct span granted;
-	enum lookup lookup;
-
-	wr->send_flags |= forced_signal(request);
-	wr->send_flags |= request->flags & (REQUEST_FENCE | REQUEST_SIGNALED | REQUEST_SOLICITED);
-	wr->opcode = request->operation;
-	wr->imm_data = request->immediate;
-	wr->wr.rdma.remote_addr = request->remote_address + offset;
 
 	/* Some NICs report a bad segment as no more than a flush, which would be replayed for ever.
 	 */
-	if (!requester_payload(endpoint, &granted))
+	if (log->answers_due || !requester_payload(endpoint, &granted))
 		return false;
-	lookup = request->flags & REQUEST_INLINE ?
-			 describe_inline(channel, request, offset, wr) :
-			 translate(channel, request->segments, request->segment_count, offset,
-				   wr->sg_list, &wr->num_sge);
-	/* A remote key that is invalid goes out as 0, for the other NIC to refuse in its turn. */
-	return lookup == KEY_FOUND &&
-	       (operation_is_send(request->operation) || !request->length ||
-		key_remote(channel, request->remote_key, &wr->wr.rdma.rkey) != KEY_AWAITED);
-}
-
-static void mark(struct verbs_channel *channel, struct request *request, struct ibv_send_wr *wr)
-{
-	if (channel->by_psn) {
-		request->mark = channel->psn;
-	} else if (request->operation == OPERATION_WRITE) {
-		request->mark = channel->issued[OPERATION_WRITE];
-		wr->opcode = IBV_WR_RDMA_WRITE_WITH_IMM;
-		wr->imm_data = htobe32(request->mark);
-	} else if (request->operation != OPERATION_READ) {
-		request->mark = receives_used(channel);
+	if (!learn_local_keys(channel, request, false)) {
+		timer_set(channel->rail->rail.loop, &channel->registering, clock_now());
+		return false;
 	}
-}
-
-static enum lane lane_for(const struct verbs_channel *channel, enum operation operation)
-{
-	if (channel->by_psn || operation == OPERATION_READ)
-		return channel->lane;
-	return operation == OPERATION_WRITE ? LANE_STAMPS : LANE_MAIN;
-}
-
-static bool has_room(const struct verbs_channel *channel, bool in_flight, uint32_t packets)
-{
-	const struct log *log = &channel->channel.endpoint->log;
-
-	if (!in_flight)
-		return true;
-	if (log->next - log->answered >= channel->wiring.capacity.max_send_wr)
+	end = end_of_run(endpoint);
+	lane = channel->lanes[lane_for(channel, first, end)];
+	/* There is no order between lanes. */
+	if (!remote_key_learn(channel, request) ||
+	    (lane != offload->send_qp && request->operation != OPERATION_READ &&
+	     (sends_in_flight(channel) || channel->tail_signal_due)))
 		return false;
-	return !channel->by_psn || psns_suffice(channel, packets);
+	if (request->operation != OPERATION_READ)
+		offload->send_qp = lane;
+
+	offload->next = first;
+	if (log->next_offset)
+		issue_rest(channel, request);
+	else
+		offload_sends(offload, end);
+	log_catch_up(log, offload->next);
+	return offload->next != first;
 }
 
-/* Returns false if the request cannot go now. */
-static bool add_to_chain(struct verbs_channel *channel, struct chain *chain,
-			 struct request *request)
+/* Whether its completions, in the NIC's order, are all that the client is to get. */
+static bool is_healthy(const struct verbs_channel *channel)
 {
-	struct log *log = &channel->channel.endpoint->log;
-	uint32_t size = request->length - log->next_offset;
-	uint32_t packets = packet_count(size, channel->mtu_shift);
-	struct ibv_send_wr *wr = &chain->requests[chain->count];
-	enum lane lane = lane_for(channel, request->operation);
-	bool in_flight = chain->count || sends_in_flight(channel);
+	const struct log *log = log_of(channel);
 
-	/* There is no order between lanes, nor between the NIC and the responder's software. */
-	if (log->answers_due || (in_flight && lane != channel->lane) ||
-	    !has_room(channel, in_flight, packets))
-		return false;
-	*wr = (struct ibv_send_wr){
-		.wr_id = work_id(channel, WORK_SEND, log->next),
-		.next = wr + 1,
-		.sg_list = chain->segments[chain->count],
-	};
-	if (!describe(channel, request, wr))
-		return false;
-	if (!wr->num_sge)
-		wr->sg_list = NULL; /* irdma reads the first segment of any list */
-
-	mark(channel, request, wr);
-	channel->psn += packets;
-	channel->channel.endpoint->traffic.by_nic[request->operation] += size;
-	channel->lane = lane;
-	receipt_keep(channel, wr, size);
-	channel->issued[request->operation]++;
-	chain->last = log->next;
-	log_handed_over(log);
-	if (++chain->count == CHAIN)
-		post_chain(channel, chain);
-	return true;
-}
-
-/* Whether the NIC takes requests just as the client posts them. */
-static bool needs_no_translation(const struct verbs_channel *channel)
-{
-	return channel->by_psn && !channel->receipts && has_native_keys(channel) &&
-	       channel->remote.native &&
-	       channel->wiring.capacity.max_send_wr >=
-		       channel->channel.endpoint->capacity.max_send_wr;
-}
-
-static void review_directness(struct verbs_channel *channel, bool held)
-{
-	struct endpoint *endpoint = channel->channel.endpoint;
-	const struct log *log = &endpoint->log;
-
-	channel_end_direct(channel);
-	channel->direct = !held && channel->wiring.sending && !channel->fault &&
-			  !channel->errored && !log->answers_due &&
-			  log->answered >= channel->replay_end && log->limit == UINT64_MAX &&
-			  !log->failure.error;
-	if (channel->direct && needs_no_translation(channel)) {
-		endpoint->direct = &channel->channel;
-		endpoint->direct_size = (uint32_t)DIRECT_PACKETS << channel->mtu_shift;
-	}
+	return channel->wiring.sending && !channel->fault && !channel->errored &&
+	       !log->answers_due && log->answered >= log->executed.number &&
+	       !log->executed.offset && log->limit == UINT64_MAX && !log->failure.error;
 }
 
 void verbs_push_sends(struct channel *base)
 {
 	struct verbs_channel *channel = verbs_channel_of(base);
-	struct endpoint *endpoint = channel->channel.endpoint;
+	struct endpoint *endpoint = base->endpoint;
+	struct offload *offload = &channel->offload;
 	struct log *log = &endpoint->log;
+	const struct request *request;
 	bool held = false;
-	struct chain chain;
 
+	stall_attend(channel);
 	if (is_staged(channel) && channel->started) {
 		staged_push(channel);
 		return;
 	}
-	if (!channel->issuing || channel->fencing || channel->errored)
+	if (!channel->issuing || channel->fencing || channel->errored ||
+	    (offload->passes_sends && offload->next == log_posted(log) && !offload->send_refused))
 		return;
-	chain.count = 0;
-	chain.last = channel->last_posted;
-	while (!held && !channel->fault && requester_next(endpoint)) {
-		struct request *request = log_at(log, log->next);
+	offload_reclaim_sends(offload);
+	log_note_finished(log, endpoint->completed);
+	adapt_review(channel);
+	/* There is no order between the NIC and the responder's software. */
+	while (!held && !channel->fault && !offload->send_refused &&
+	       (request = requester_next(endpoint)))
+		held = operation_is_atomic(request->operation) ?
+			       sends_in_flight(channel) || !atomic_issue(channel) :
+			       !issue_run(channel);
+	if (offload->send_refused)
+		post_failed(channel);
 
-		if (operation_is_atomic(request->operation))
-			held = chain.count || sends_in_flight(channel) || !atomic_issue(channel);
-		else
-			held = !add_to_chain(channel, &chain, request);
+	if (!held && is_healthy(channel)) {
+		offload->next = log->next;
+		offload_lend_sends(offload);
 	}
-	post_chain(channel, &chain);
-
-	review_directness(channel, held);
 	/* The client need not be polling when that which holds the next request back is done. */
-	feeds_set_impatient(channel, (held || log->failure.error || log->limit != UINT64_MAX) &&
-					     sends_in_flight(channel));
+	held |= log->failure.error || log->limit != UINT64_MAX;
+	if (held)
+		signal_tail(channel);
+	feeds_set_impatient(channel,
+			    held && (sends_in_flight(channel) || channel->tail_signal_due));
 }
 
 bool post_empty_receive(struct verbs_channel *channel, enum lane lane, enum work_kind kind)
 {
-	struct ibv_recv_wr *refused, wr = { .wr_id = work_id(channel, kind, 0) };
+	struct ibv_recv_wr *refused, wr = { .wr_id = work_id(&channel->offload, kind, 0) };
 
 	return !ibv_post_recv(channel->lanes[lane], &wr, &refused);
 }
 
-/* A receive with a bad key is no error until it is used, so the NIC gets it, with a key of 0. */
-bool describe_receive(struct verbs_channel *channel, const struct receive *receive,
-		      struct ibv_recv_wr *wr, struct ibv_sge *list)
+/* Until it halts, the NIC would turn a message away, and the sender's client be told so. */
+static bool takes_receives(const struct verbs_channel *channel)
 {
-	enum lookup lookup = KEY_FOUND;
-
-	if (has_native_keys(channel) && none_is_empty(receive->segments, receive->segment_count)) {
-		list = (struct ibv_sge *)receive->segments;
-		wr->num_sge = receive->segment_count;
-	} else {
-		lookup = translate(channel, receive->segments, receive->segment_count, 0, list,
-				   &wr->num_sge);
-	}
-	wr->sg_list = wr->num_sge ? list : NULL;
-	return lookup != KEY_AWAITED;
+	return channel->started && channel->step < FENCE_FLUSH && !is_staged(channel) &&
+	       !channel->srq;
 }
 
 void verbs_push_receives(struct channel *base)
 {
 	struct verbs_channel *channel = verbs_channel_of(base);
-	const struct receive_queue *queue = &base->endpoint->receives;
-	struct ibv_sge list[MAX_SEGMENTS];
-	struct ibv_recv_wr *refused, wr = { .wr_id = work_id(channel, WORK_RECEIVE, 0) };
+	struct offload *offload = &channel->offload;
+	struct endpoint *endpoint = base->endpoint;
+	const struct receive_queue *queue = &endpoint->receives;
 
-	/* Until it halts, the NIC would turn a message away, and the sender's client be told so. */
-	while (channel->step < FENCE_FLUSH && !is_staged(channel) &&
-	       channel->receives_pushed != queue->posted &&
-	       describe_receive(channel, receive_queue_at(queue, channel->receives_pushed), &wr,
-				list)) {
-		if (ibv_post_recv(channel->lanes[LANE_MAIN], &wr, &refused)) {
-			channel_fail(channel, CAUSE_CHANNEL_FAILED);
+	if (!takes_receives(channel) ||
+	    (endpoint->receiver && offload->receive_keys == local_keys(channel) &&
+	     counter_read(&offload->next_receive) == queue->posted && !offload->receive_refused))
+		return;
+	endpoint_set_receiver(endpoint, NULL, true);
+	offload->receive_keys = local_keys(channel);
+	while (!offload_receives(offload, queue->posted, false) && !offload->receive_refused) {
+		uint64_t number = counter_read(&offload->next_receive);
+		const struct receive *receive = receive_queue_at(queue, number);
+
+		if (!keys_learn(channel, receive->segments, receive->segment_count, true) ||
+		    !takes_receives(channel))
 			return;
-		}
-		channel->receives_pushed++;
+		offload_receives(offload, number + 1, true);
 	}
+	if (offload->receive_refused)
+		channel_fail(channel, CAUSE_CHANNEL_FAILED);
+	else
+		endpoint_set_receiver(endpoint, offload, true);
 }

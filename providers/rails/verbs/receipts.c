@@ -39,11 +39,11 @@ bool receipts_create(struct verbs_channel *channel)
 	return channel->receipts;
 }
 
-void receipt_keep(struct verbs_channel *channel, const struct ibv_send_wr *wr, uint32_t size)
+void receipt_keep(struct verbs_channel *channel, const struct request *request)
 {
-	if (channel->receipts && operation_uses_receive((enum operation)wr->opcode))
+	if (operation_uses_receive(request->operation))
 		channel->receipts[receives_used(channel) & channel->receipt_mask] =
-			(struct receipt){ size, wr->imm_data, wr->opcode };
+			(struct receipt){ request->length, request->immediate, request->operation };
 }
 
 uint32_t receives_executed(const struct verbs_channel *channel, struct position position)
@@ -88,6 +88,7 @@ static void answer(struct verbs_channel *channel, const struct receipt_message *
 	struct receipt_message reply = { .is_answer = true, .number = question->number };
 	struct position position;
 
+	channel_reclaim(channel);
 	if (!channel->receipts || !tally_locate(channel, &tally, &position) ||
 	    receives_used(channel) - question->number > channel->receipt_mask + 1) {
 		reply.is_refusal = true;
@@ -113,7 +114,8 @@ static void complete(struct verbs_channel *channel, const struct receipt *receip
 	};
 
 	/* The NIC can have used only a receive that it was given. */
-	if (channel->channel.endpoint->receives.used != channel->receives_pushed)
+	if (channel->channel.endpoint->receives.used !=
+	    counter_read(&channel->offload.next_receive))
 		receive_succeeded(channel, &wc);
 }
 

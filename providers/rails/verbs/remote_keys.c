@@ -10,8 +10,6 @@
 #include "providers/rails/verbs/nic.h"
 
 #define MOST_REMOTE_KEYS 65536
-/* A table cannot hold NULL, and a real key may be 0. */
-#define KEY_IS_THERE (UINT64_C(1) << 32)
 /* How far into the log one round of queries looks. */
 #define LOOKAHEAD (8 * QUERIED_KEYS)
 #define FIRST_REMINDER (10 * MILLISECOND)
@@ -19,8 +17,7 @@
 static bool is_unknown(const struct verbs_channel *channel, const struct request *request)
 {
 	return !operation_is_send(request->operation) && !operation_is_atomic(request->operation) &&
-	       request->length && request->remote_key &&
-	       !table_find(&channel->path->keys, request->remote_key);
+	       request->length && !remote_key_find(channel, request->remote_key, &(uint32_t){ 0 });
 }
 
 static bool is_among(const uint32_t *keys, uint32_t count, uint32_t key)
@@ -54,23 +51,13 @@ static void ask_for_keys(struct verbs_channel *channel)
 	channel_await_answer(channel);
 }
 
-enum lookup key_remote(struct verbs_channel *channel, uint32_t key, uint32_t *real)
+bool remote_key_learn(struct verbs_channel *channel, const struct request *request)
 {
-	uintptr_t known;
-
-	*real = channel->remote.native ? key : 0;
-	if (channel->remote.native)
-		return KEY_FOUND;
-	if (!key || key == channel->invalid_key)
-		return KEY_INVALID;
-	known = channel->path ? (uintptr_t)table_find(&channel->path->keys, key) : 0;
-	*real = known;
-	if (known)
-		return KEY_FOUND;
-
+	if (!is_unknown(channel, request))
+		return true;
 	if (!channel->resend.when)
 		ask_for_keys(channel);
-	return KEY_AWAITED;
+	return false;
 }
 
 void key_learnt(struct verbs_channel *channel, const struct datagram *answer)
@@ -78,8 +65,9 @@ void key_learnt(struct verbs_channel *channel, const struct datagram *answer)
 	const struct log *log = &channel->channel.endpoint->log;
 	struct verbs_path *path = channel->path;
 
+	channel_reclaim(channel);
 	if (path->keys.count >= MOST_REMOTE_KEYS)
-		table_destroy(&path->keys);
+		key_map_clear(&path->keys);
 	for (uint32_t i = 0; i < MIN(answer->keys.count, QUERIED_KEYS); i++) {
 		uint32_t key = answer->keys.asked[i];
 		bool valid = answer->keys.valid >> i & 1;
@@ -89,10 +77,8 @@ void key_learnt(struct verbs_channel *channel, const struct datagram *answer)
 		if (!valid && log->next < log_posted(log) &&
 		    key == log_at(log, log->next)->remote_key)
 			channel->invalid_key = key;
-		if (valid && key && !table_find(&path->keys, key) &&
-		    answer->keys.serial >= path->serial_heard)
-			table_insert(&path->keys, key,
-				     (void *)(uintptr_t)(KEY_IS_THERE | answer->keys.real[i]));
+		if (valid && answer->keys.serial >= path->serial_heard)
+			key_map_insert(&path->keys, key, answer->keys.real[i]);
 	}
 	channel->queries_due -= !!channel->queries_due;
 	if (!channel->queries_due)
@@ -106,10 +92,9 @@ void keys_forget(struct verbs_path *path, const struct datagram *withdrawal)
 	struct datagram confirmation = { .kind = DATAGRAM_FORGOTTEN };
 
 	if (withdrawal->withdrawn.count > WITHDRAWN_KEYS)
-		table_destroy(&path->keys);
+		key_map_clear(&path->keys);
 	for (uint32_t i = 0; i < MIN(withdrawal->withdrawn.count, WITHDRAWN_KEYS); i++)
-		if (table_find(&path->keys, withdrawal->withdrawn.keys[i]))
-			table_remove(&path->keys, withdrawal->withdrawn.keys[i]);
+		key_map_remove(&path->keys, withdrawal->withdrawn.keys[i]);
 	path->serial_heard = MAX(path->serial_heard, withdrawal->withdrawn.serial);
 	confirmation.withdrawn.serial = withdrawal->withdrawn.serial;
 	datagram_send(path, &confirmation);
@@ -220,5 +205,5 @@ void keys_close_path(struct verbs_path *path)
 			regions_release_key(told->regions, told->keys.slots[i].key);
 	table_destroy(&told->keys);
 	free(told->withdrawn);
-	table_destroy(&path->keys);
+	key_map_destroy(&path->keys);
 }

@@ -14,36 +14,13 @@ bool srq_is_possible(const struct verbs_channel *channel)
 
 	return nic_counts_soundly(channel->nic) && device->max_srq &&
 	       queue->max_segments <= (uint32_t)device->max_srq_sge &&
-	       queue->receives.depth <= (uint32_t)MIN(device->max_srq_wr, device->max_cqe);
+	       queue->depth <= (uint32_t)MIN(device->max_srq_wr, device->max_cqe);
 }
 
-static bool lent(struct borrower *borrower, struct shared_receive *first)
+static bool learn_keys(struct borrower *borrower, const struct receive *receive)
 {
-	struct nic_srq *srq = srq_of(borrower);
-	struct list *node = &first->node;
-	bool taken = true;
-
-	while (taken && node != &borrower->loans) {
-		struct ibv_recv_wr chain[CHAIN], *wr = chain, *refused;
-		struct ibv_sge lists[CHAIN][MAX_SEGMENTS];
-
-		for (; taken && wr < chain + CHAIN && node != &borrower->loans;
-		     wr++, node = node->next) {
-			struct shared_receive *loan =
-				container_of(node, struct shared_receive, node);
-
-			wr->wr_id = srq_work_id(srq, loan->slot);
-			wr->next = wr + 1;
-			taken = describe_receive(
-				list_first(&srq->channels, struct verbs_channel, srq_node),
-				&loan->receive, wr, lists[wr - chain]);
-		}
-		wr[-1].next = NULL;
-		taken = taken && !ibv_post_srq_recv(srq->real, chain, &refused);
-	}
-	if (!taken)
-		srq_call_in(borrower);
-	return taken;
+	return keys_learn(list_first(&srq_of(borrower)->channels, struct verbs_channel, srq_node),
+			  receive->segments, receive->segment_count, true);
 }
 
 void srq_collect(struct borrower *borrower)
@@ -96,7 +73,7 @@ void srq_call_in(struct borrower *borrower)
 }
 
 static const struct borrower_ops borrower_ops = {
-	.lent = lent,
+	.learn_keys = learn_keys,
 	.collect = srq_collect,
 	.recall = drawer_recall,
 	.call_in = srq_call_in,
@@ -106,7 +83,7 @@ static struct nic_srq *create(struct nic *nic, struct shared_queue *queue)
 {
 	struct nic_srq *srq = calloc(1, sizeof(*srq));
 
-	if (srq && work_object((uintptr_t)srq) == srq)
+	if (srq && can_own_work(&srq->borrower))
 		srq->domain = domain_get(nic, queue->domain);
 	if (!srq || !srq->domain) {
 		free(srq);
@@ -115,7 +92,7 @@ static struct nic_srq *create(struct nic *nic, struct shared_queue *queue)
 	srq->borrower.ops = &borrower_ops;
 	srq->queue = queue;
 	srq->nic = nic;
-	srq->capacity.max_wr = queue->receives.depth;
+	srq->capacity.max_wr = queue->depth;
 	srq->capacity.max_sge = queue->max_segments;
 	srq->withdrawal.run = withdraw;
 	pthread_mutex_init(&srq->making, NULL);
@@ -129,7 +106,7 @@ static struct outlet *outlet_to(struct nic_srq *srq, struct completion_queue *qu
 	struct outlet *outlet;
 
 	list_for_each(outlet, &srq->outlets, node)
-		if (outlet->feed->queue == queue)
+		if (outlet->feed->feed.queue == queue)
 			return outlet;
 	outlet = calloc(1, sizeof(*outlet));
 	if (outlet)
@@ -173,6 +150,13 @@ struct ibv_srq *srq_make(struct nic_srq *srq)
 	return real;
 }
 
+void srq_review_keys(struct verbs_channel *channel)
+{
+	if (channel->srq->queue)
+		shared_queue_set_keys(channel->srq->queue, &channel->srq->borrower,
+				      local_keys(channel));
+}
+
 void srq_start(struct verbs_channel *channel)
 {
 	struct nic_srq *srq = channel->srq;
@@ -182,8 +166,11 @@ void srq_start(struct verbs_channel *channel)
 		channel_halt(channel);
 		return;
 	}
-	if (srq->started.count == 1)
+	if (srq->started.count == 1) {
+		srq->borrower.real = channel->lanes[LANE_MAIN]->srq;
+		srq_review_keys(channel);
 		shared_queue_join(srq->queue, &srq->borrower);
+	}
 	if (srq->started.count == 1 && srq->borrower.doubted)
 		drawer_doubt(srq);
 	channel->era = shared_queue_era(srq->queue, &srq->borrower);
@@ -257,13 +244,13 @@ void srq_put(struct verbs_channel *channel)
 
 struct verbs_channel *srq_match(const struct ibv_wc *wc)
 {
-	struct nic_srq *srq = work_object(wc->wr_id);
+	struct nic_srq *srq = srq_of(work_owner(wc->wr_id));
 	struct verbs_channel *channel = table_find(&srq->started, wc->qp_num);
 	struct shared_receive *loan;
 
 	if (!channel || channel->channel.endpoint->claimed)
 		return NULL;
-	loan = shared_queue_loan(srq->queue, wc->wr_id >> WORK_NUMBER_SHIFT);
+	loan = shared_queue_loan(srq->queue, (uint16_t)wc->wr_id);
 	shared_queue_matched(srq->queue, &srq->borrower, loan);
 	channel->channel.endpoint->claimed = loan;
 	return channel;
@@ -271,8 +258,8 @@ struct verbs_channel *srq_match(const struct ibv_wc *wc)
 
 void srq_unmatched(const struct ibv_wc *wc)
 {
-	struct nic_srq *srq = work_object(wc->wr_id);
-	uint32_t slot = wc->wr_id >> WORK_NUMBER_SHIFT;
+	struct nic_srq *srq = srq_of(work_owner(wc->wr_id));
+	uint32_t slot = (uint16_t)wc->wr_id;
 
 	if (!srq->queue)
 		return;
@@ -303,5 +290,6 @@ bool srq_has_receives(const struct verbs_channel *channel)
 	if (!srq->queue || borrower->doubted)
 		return false;
 	/* The last of a share may be about to go round. */
-	return borrower->count > borrower->recalled + !shared_queue_era(srq->queue, borrower);
+	return counter_read(&borrower->count) >
+	       borrower->recalled + !shared_queue_era(srq->queue, borrower);
 }

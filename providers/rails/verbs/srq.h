@@ -54,7 +54,7 @@ struct nic_srq {
 
 static inline uint64_t srq_work_id(const struct nic_srq *srq, uint32_t slot)
 {
-	return (uintptr_t)srq | WORK_SHARED | (uint64_t)slot << WORK_NUMBER_SHIFT;
+	return work_id(&srq->borrower, WORK_SHARED, slot);
 }
 
 /* srq.c */
@@ -65,6 +65,8 @@ bool srq_attach(struct verbs_channel *channel);
 /* On a worker. Returns NULL with errno set. */
 struct ibv_srq *srq_make(struct nic_srq *srq);
 void srq_start(struct verbs_channel *channel);
+/* Follows a change of local_keys(). */
+void srq_review_keys(struct verbs_channel *channel);
 /* The channel has flushed. */
 void srq_stop(struct verbs_channel *channel);
 void srq_detach(struct verbs_channel *channel);

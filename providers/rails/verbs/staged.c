@@ -68,7 +68,7 @@ void staged_push(struct verbs_channel *channel)
 		struct ibv_sge source = { (uintptr_t)buffer, fill(channel, buffer),
 					  channel->bounce->lkey };
 		struct ibv_send_wr *refused, wr = {
-			.wr_id = work_id(channel, WORK_FRAMES, 0),
+			.wr_id = work_id(&channel->offload, WORK_FRAMES, 0),
 			.sg_list = &source,
 			.num_sge = 1,
 			.opcode = IBV_WR_SEND,
@@ -108,7 +108,7 @@ static bool take_frames(struct framer *framer, const uint8_t *bytes, uint32_t si
 
 void staged_receive(struct verbs_channel *channel, uint32_t size)
 {
-	channel->tally.receives++;
+	counter_add(&channel->offload.receives_completed, 1);
 	if (!take_frames(&channel->framer, bounce_incoming(channel, channel->bounced++), size)) {
 		framer_stop(&channel->framer);
 		channel_fail(channel, CAUSE_PROTOCOL);

@@ -12,18 +12,37 @@
 #define QUIET_TIME (100 * MILLISECOND)
 #define STUCK_TIME (250 * MILLISECOND)
 
+void stall_attend(struct verbs_channel *channel)
+{
+	if (channel->path)
+		list_append(&channel->path->watched, &channel->watched_node);
+}
+
 void stall_watch(struct verbs_channel *channel, uint64_t now)
 {
-	if (!channel->issuing || channel->fencing)
+	struct endpoint *endpoint = channel->channel.endpoint;
+	uint64_t finished;
+	bool moved;
+
+	if (!channel->issuing || channel->fencing) {
+		list_remove(&channel->watched_node);
 		return;
-	if (channel->watched_reaped != channel->last_reaped && channel->last_reaped != NOTHING)
-		channel->channel.endpoint->stalls = 0;
-	if (channel->watched_reaped != channel->last_reaped || !sends_in_flight(channel))
+	}
+	finished = log_finished_by_nic(&endpoint->log);
+	moved = channel->watched_finished != finished;
+	channel->watched_finished = finished;
+	if (moved)
+		endpoint->stalls = 0;
+	if (moved || !sends_in_flight(channel))
 		channel->quiet_since = NEVER;
-	channel->watched_reaped = channel->last_reaped;
-	if (!sends_in_flight(channel))
+	if (!sends_in_flight(channel)) {
+		if (!endpoint->attended) /* so a post will tell */
+			list_remove(&channel->watched_node);
 		return;
+	}
 	channel->quiet_since = MIN(channel->quiet_since, now);
+	if (channel->quiet_since != now && tail_is_silent(channel))
+		signal_tail(channel);
 	if (now - channel->quiet_since >= QUIET_TIME)
 		channel_send(channel, &(struct datagram){ .kind = DATAGRAM_TALLY_QUERY });
 }
@@ -31,7 +50,7 @@ void stall_watch(struct verbs_channel *channel, uint64_t now)
 static bool has_receives(const struct verbs_channel *channel)
 {
 	if (is_staged(channel))
-		return channel->receives_pushed != channel->bounced;
+		return channel->bounces_posted != channel->bounced;
 	if (channel->srq)
 		return srq_has_receives(channel);
 	return receive_queue_head(&channel->channel.endpoint->receives);
@@ -52,33 +71,43 @@ void stall_queried(struct verbs_channel *channel)
 	channel_send(channel, &reply);
 }
 
-static bool next_uses_receive(const struct verbs_channel *channel, const struct tally *tally)
+/* The request that the responder is at; or NULL. */
+static const struct request *awaited(const struct verbs_channel *channel, const struct tally *tally)
 {
-	const struct log *log = &channel->channel.endpoint->log;
+	const struct log *log = log_of(channel);
 	struct position position;
 
-	if (is_staged(channel))
-		return true;
-	if (!tally_locate(channel, tally, &position))
-		return false;
+	if (is_staged(channel) || !tally_locate(channel, tally, &position))
+		return NULL;
 	/* Counts do not show a READ, so look past any. */
 	while (position.number < log->next &&
 	       log_at(log, position.number)->operation == OPERATION_READ)
 		position.number++;
-	return position.number < log->next &&
-	       operation_uses_receive(log_at(log, position.number)->operation);
+	return position.number < log->next ? log_at(log, position.number) : NULL;
 }
 
+/* Of the requests up to the next completion, the longest whose packets no tally shows. */
+static uint32_t longest_unseen(const struct verbs_channel *channel)
+{
+	const struct log *log = log_of(channel);
+	uint32_t length = 0;
+
+	for (uint64_t number = log->answered; number < channel->offload.next; number++) {
+		const struct request *request = log_at(log, number);
+
+		if (!channel->by_psn || request->operation == OPERATION_READ)
+			length = MAX(length, request->length);
+		if (request->flags & REQUEST_SIGNALED || request->operation == OPERATION_READ)
+			break;
+	}
+	return length;
+}
+
+/* A SEND starts over on each path, so wrong suspicions must not go on for ever. */
 static uint64_t allowance(const struct verbs_channel *channel)
 {
-	const struct endpoint *endpoint = channel->channel.endpoint;
-	const struct request *oldest = log_at(&endpoint->log, endpoint->log.answered);
-	uint64_t time = STUCK_TIME;
-
-	if (!is_staged(channel) && (!channel->by_psn || oldest->operation == OPERATION_READ))
-		time += longest_transfer(oldest->length);
-	/* A SEND starts over on each path, so wrong suspicions must not go on for ever. */
-	return time << MIN(endpoint->stalls, MOST_DOUBLINGS);
+	return (STUCK_TIME + longest_transfer(longest_unseen(channel)))
+	       << MIN(channel->channel.endpoint->stalls, MOST_DOUBLINGS);
 }
 
 void stall_reported(struct verbs_channel *channel, const struct datagram *datagram)
@@ -86,21 +115,31 @@ void stall_reported(struct verbs_channel *channel, const struct datagram *datagr
 	struct endpoint *endpoint = channel->channel.endpoint;
 	const struct tally *tally = &datagram->report.tally;
 	bool moved = memcmp(tally, &channel->last_report, sizeof(*tally)) != 0;
-	bool first = channel->reported_for != channel->last_reaped || !channel->last_report.known;
-	uint64_t now = clock_now(), rnr_wait;
+	bool first =
+		channel->reported_for != channel->watched_finished || !channel->last_report.known;
+	uint64_t now = clock_now(), rnr_wait = 0;
+	const struct request *request;
+	bool joined;
+
 	feeds_drain(channel);
+	channel_reclaim(channel);
 	if (!channel->issuing || !sends_in_flight(channel) ||
-	    channel->watched_reaped != channel->last_reaped)
+	    channel->watched_finished != log_finished_by_nic(&endpoint->log))
 		return;
 	channel->last_report = *tally;
-	channel->reported_for = channel->last_reaped;
+	channel->reported_for = channel->watched_finished;
 	/* Until now the responder's software may have been stopped, and its NIC out of buffers. */
 	if (first && (channel->remote.shared || is_staged(channel)))
 		channel->quiet_since = MAX(channel->quiet_since, now - QUIET_TIME);
 
 	/* Even if there is a receive now, the NIC may be sitting out an earlier refusal. */
-	rnr_wait = next_uses_receive(channel, tally) ? rnr_delay(datagram->report.rnr_timer) : 0;
-	if ((rnr_wait && !datagram->report.has_receives) || (moved && !first)) {
+	request = awaited(channel, tally);
+	joined = request && !channel->by_psn && request->joined;
+	if (is_staged(channel) || joined || (request && operation_uses_receive(request->operation)))
+		rnr_wait = rnr_delay(datagram->report.rnr_timer);
+	if (joined && !datagram->report.has_receives) {
+		joins_give_up(channel);
+	} else if ((rnr_wait && !datagram->report.has_receives) || (moved && !first)) {
 		channel->quiet_since = now;
 		endpoint->log.progress++;
 	} else if (!first &&

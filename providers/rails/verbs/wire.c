@@ -30,8 +30,8 @@ static struct ibv_qp *create_at_depth(struct verbs_channel *channel, enum lane l
 {
 	struct ibv_qp_cap *capacity = &channel->wiring.capacity;
 	struct ibv_qp_init_attr init = {
-		.send_cq = channel->feeds[FEED_SENDS]->cq,
-		.recv_cq = channel->feeds[lane == LANE_MAIN ? FEED_RECEIVES : FEED_STAMPS]->cq,
+		.send_cq = channel->feeds[FEED_SENDS]->feed.cq,
+		.recv_cq = channel->feeds[lane == LANE_MAIN ? FEED_RECEIVES : FEED_STAMPS]->feed.cq,
 		.qp_context = channel,
 		.srq = channel->srq && lane == LANE_MAIN ? srq_make(channel->srq) : NULL,
 		.qp_type = IBV_QPT_RC,
@@ -100,6 +100,8 @@ static void create(struct job *job)
 	}
 	if (!channel->wiring.error)
 		channel->wiring.ece = ece_offered(channel->lanes[LANE_MAIN]);
+	if (!channel->wiring.error && channel->wiring.takes_joins)
+		joins_create(channel);
 }
 
 /* A partition has another index on each port, and perhaps another membership. */
@@ -257,6 +259,7 @@ static void destroyed(struct job *job)
 	struct verbs_channel *channel = container_of(job, struct verbs_channel, job);
 
 	feeds_release(channel);
+	joins_destroy(channel);
 	if (channel->srq)
 		srq_put(channel);
 	if (channel->domain)
@@ -297,6 +300,7 @@ static void built(struct job *job)
 		for (int lane = 0; lane < lane_count(channel); lane++)
 			channel->own.qp_numbers[lane] = channel->lanes[lane]->qp_num;
 		channel->own.ece = channel->wiring.ece;
+		joins_offer(channel);
 		channel_announce(channel);
 		wire_pump(channel);
 	}
