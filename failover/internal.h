@@ -117,6 +117,9 @@ void probes_tend(struct peer *peer, bool stalled, uint64_t now);
 void probe_send(struct peer *peer, int index, uint64_t now);
 void probe_receive(struct peer *peer, int index, const struct message *probe, uint64_t now);
 void probe_answered(struct peer *peer, int index, const struct message *answer, uint64_t now);
+/* Connections are being made on the path. Thousands of those overflow a NIC's queue of datagrams.
+ */
+void probes_crowded(struct peer *peer, int index);
 void probes_held_up(struct peer *peer, int index, uint64_t now);
 bool probes_silent(const struct peer *peer, uint64_t now);
 

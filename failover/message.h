@@ -61,7 +61,7 @@ enum message_kind {
 	MESSAGE_GONE, /* the sender's queue pair has ended; this is its last token */
 	MESSAGE_GONE_SEEN,
 	MESSAGE_ABSENT, /* no queue pair here is connected to the one that wrote */
-	/* These are the caller's; failover/ ignores them. */
+	/* These are the caller's; to failover/ they are only traffic. */
 	MESSAGE_SPARE,	   /* @blob names a channel on @path, to be connected ahead of need */
 	MESSAGE_CARD,	   /* piece number @path of edition @serial of the sender's card */
 	MESSAGE_CARD_SEEN, /* the sender has that edition of the receiver's */

@@ -159,12 +159,14 @@ void peer_receive(struct peer *peer, int path, const struct message *message, ui
 		/* Repeats go on for as long as a path is cut the other way. */
 		if (!message->repeated)
 			probes_held_up(peer, path, now);
-		connections_receive(peer, path, message, now);
-		break;
+		/* fall through */
+	case MESSAGE_SPARE:
 	case MESSAGE_GONE:
 	case MESSAGE_GONE_SEEN:
 	case MESSAGE_ABSENT:
-		connections_receive(peer, path, message, now);
+		probes_crowded(peer, path);
+		if (message->kind != MESSAGE_SPARE)
+			connections_receive(peer, path, message, now);
 		break;
 	default: /* a later release's, which it must be able to do without */
 		break;

@@ -114,6 +114,11 @@ void probe_answered(struct peer *peer, int index, const struct message *answer, 
 			peer_wake(peer, peer->round_at + round_interval(peer, 1));
 }
 
+void probes_crowded(struct peer *peer, int index)
+{
+	peer->paths[index].answered_round = 0; /* so that a gap is no loss */
+}
+
 /* A step has come, and when thousands of connections move, an answer waits behind all of theirs. */
 void probes_held_up(struct peer *peer, int index, uint64_t now)
 {

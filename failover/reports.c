@@ -26,6 +26,14 @@ void report_move(struct peer *peer)
 	peer->move = (struct report){ 0 };
 }
 
+/* Unsignaled requests show no progress, long after they have arrived. */
+static uint64_t last_sign_of_life(const struct connection *connection, enum cause cause)
+{
+	uint64_t proved_at = connection->peer->paths[connection->path].proved_at;
+
+	return MAX(connection->progress_at, cause == CAUSE_DATA_STUCK ? 0 : proved_at);
+}
+
 void report_move_begun(struct connection *connection, enum cause cause, uint64_t now)
 {
 	if (!connection->running)
@@ -40,7 +48,7 @@ void report_move_begun(struct connection *connection, enum cause cause, uint64_t
 	if (is_planned(cause))
 		connection->paused_at = NEVER;
 	else if (connection_attended(connection) && log_busy(connection->log))
-		connection->paused_at = connection->progress_at;
+		connection->paused_at = last_sign_of_life(connection, cause);
 	else
 		connection->paused_at = now;
 }
@@ -63,7 +71,8 @@ static void add_to_move(struct connection *connection, uint64_t now)
 	move->cause = is_fault(cause) ? cause : CAUSE_FAILBACK;
 	move->from = connection->moved_from;
 	move->to = to;
-	move->connections++;
+	/* One that moves again before the others have arrived is still one. */
+	move->connections += move->connections < peer->active_count;
 	move->replayed += connection->replayed;
 	move->pause = MAX(move->pause, now - connection->paused_at);
 }

@@ -57,7 +57,7 @@ static void path_received(struct rail_path *path, const struct message *message)
 		summon(remote, message);
 	if (message->kind == MESSAGE_SPARE)
 		spare_offered(remote, message);
-	else if (message->kind == MESSAGE_CHANNEL)
+	if (message->kind == MESSAGE_CHANNEL)
 		hear_channel(remote, message);
 	else if (message->kind == MESSAGE_CARD || message->kind == MESSAGE_CARD_SEEN)
 		remote_hear_card(remote, message);

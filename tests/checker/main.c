@@ -29,6 +29,7 @@ static const char usage[] =
 	"  --shared           give each queue pair a shared receive queue, to itself\n"
 	"  --receives N       give all queue pairs of a device one, with so many receives\n"
 	"  --threads N        each with its own queue pairs and completion queues\n"
+	"  --thread-domains   and each with a thread domain, and single-threaded completion queues\n"
 	"  --server-devices LIST  for the server alone, dealt out to its threads\n"
 	"  --unreliable       use UC; give a mix of SENDs and WRITEs, and --starve 0\n"
 	"  --memory SORT      work in device memory: see tests/memory/specimen.h\n"
@@ -52,6 +53,7 @@ static const struct option known[] = {
 	{ "shared", no_argument, NULL, 'S' },
 	{ "receives", required_argument, NULL, 'R' },
 	{ "threads", required_argument, NULL, 'T' },
+	{ "thread-domains", no_argument, NULL, 'H' },
 	{ "server-devices", required_argument, NULL, 'V' },
 	{ "unreliable", no_argument, NULL, 'u' },
 	{ "memory", required_argument, NULL, 'k' },
@@ -187,6 +189,9 @@ static struct team_plan parse(int argc, char **argv)
 			break;
 		case 'u':
 			plan.options.unreliable = true;
+			break;
+		case 'H':
+			plan.options.single_threaded = true;
 			break;
 		case 'l':
 			plan.options.lenient = true;

@@ -25,6 +25,16 @@ static void in_count_mode(void)
 	storm(LOAD, "TANDEM_MODE=count", "count", FAULTS_FOR_MODE);
 }
 
+/* No atomic holds the queue up, and many WRITEs are joined to an immediate. */
+static void with_writes_alone(void)
+{
+	for (int mode = 0; mode < 2; mode++) {
+		nics_begin(FOUR_RAILS, mode ? INFINIBAND : ROCE);
+		storm(NIC_LOAD("--mix=write,write-immediate", "--starve=0"), NULL,
+		      mode ? "count" : "PSN", FAULTS_FOR_MODE);
+	}
+}
+
 /* The checker fails on such a fabric in any other mode, with no fault at all. */
 static void staged_on_a_fabric_that_reorders(void)
 {
@@ -115,6 +125,7 @@ static void between_unlike_nics(void)
 static const struct test_case cases[] = {
 	TEST_CASE(in_psn_mode),
 	TEST_CASE(in_count_mode),
+	TEST_CASE(with_writes_alone),
 	TEST_CASE(staged_on_a_fabric_that_reorders),
 	TEST_CASE(successes_lost_at_a_fence),
 	TEST_CASE(no_flush),

@@ -23,18 +23,27 @@ static void the_threads_share_a_receive_queue(void)
 	in_each_mode(THREADED_LOAD("--receives=32"));
 }
 
-/* The whole mix is posted in lists, and its atomics keep a queue pair off the direct path. */
-static void lone_requests_take_the_direct_path(void)
+/* Atomics would keep the queues in Tandem's hands for most of the time. */
+#define WITHOUT_ATOMICS "--mix=send,send-immediate,write,write-immediate,read"
+
+static void the_threads_keep_their_queues_until_a_fault(void)
 {
 	nics_begin(FOUR_RAILS, ROCE);
-	storm(THREADED_LOAD("--mix=send,send-immediate,write,write-immediate,read", "--depth=2"),
-	      NULL, "PSN", NIC_FAULTS);
+	storm(THREADED_LOAD(WITHOUT_ATOMICS, "--depth=2"), NULL, "PSN", NIC_FAULTS);
+	nics_begin(FOUR_RAILS, ROCE);
+	storm(THREADED_LOAD(WITHOUT_ATOMICS, "--receives=32"), NULL, "PSN", NIC_FAULTS);
+}
+
+static void each_thread_has_a_thread_domain(void)
+{
+	in_each_mode(THREADED_LOAD(WITHOUT_ATOMICS, "--thread-domains"));
 }
 
 static const struct test_case cases[] = {
 	TEST_CASE(each_thread_has_its_own_queues),
 	TEST_CASE(the_threads_share_a_receive_queue),
-	TEST_CASE(lone_requests_take_the_direct_path),
+	TEST_CASE(the_threads_keep_their_queues_until_a_fault),
+	TEST_CASE(each_thread_has_a_thread_domain),
 };
 
 int main(int argc, char **argv)

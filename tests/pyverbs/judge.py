@@ -74,7 +74,7 @@ def optional_features(device: str) -> list[Feature]:
             unannounced,
             r"^tests\.test_(mr\.DmaBuf.*/dev/dri/|cuda_dmabuf\.)",
         ),
-        Feature("parent domains", unannounced, r"^tests\.test_parent_domain\."),
+        Feature("a parent domain's allocators", unannounced, r"^tests\.test_parent_domain\..*(_allocators|_mem_align|traffic)"),
         Feature("atomic WRITEs", unannounced, r"_atomic_write:"),
         Feature("reregistration", unannounced, r"Rereg MR is not supported"),
         Feature("resizing a completion queue", unannounced, r"Resize CQ is not supported"),

@@ -100,7 +100,6 @@ static void resume(struct channel *channel)
 	struct queue_pair *pair = channel->pair;
 
 	log_restart_send(&pair->log);
-	channel->driver.replay_end = pair->log.begun;
 	/* The peer needs a moment to fetch a receive from its other NIC. */
 	if (pair->times_turned_away && pair->turned_away == pair->log.answered)
 		channel_hold(channel,

@@ -125,7 +125,7 @@ static bool take_from_log(struct channel *channel, uint64_t number)
 	if (driver->direct)
 		driver->next++;
 	else
-		log_handed_over(&channel->pair->log);
+		log_catch_up(&channel->pair->log, channel->pair->log.next + 1);
 	return request->flags & REQUEST_SIGNALED || request->operation == OPERATION_READ ||
 	       driver->unsignaled + 1 >= driver->signal_every;
 }
@@ -190,8 +190,8 @@ static void push_from_log(struct channel *channel)
 			held = !hand_over(channel, log->next, log->next_offset);
 	}
 	driver->next = log->next;
-	driver->direct = !held && !log->answers_due && log->answered >= driver->replay_end &&
-			 !log->failure.error;
+	driver->direct = !held && !log->answers_due && log->answered >= log->executed.number &&
+			 !log->executed.offset && !log->failure.error;
 }
 
 void post_log(struct channel *channel)

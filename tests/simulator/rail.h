@@ -22,7 +22,7 @@ struct driver {
 	bool confirmation_due;
 
 	bool direct; /* the log's counters stand still, and @next is what the NIC gets next */
-	uint64_t next, replay_end;
+	uint64_t next;
 	bool errored, refused, turned_away;
 
 	enum fence_step step;

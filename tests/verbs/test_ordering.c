@@ -89,6 +89,111 @@ static void sq_sig_all_completes_every_request(void)
 	post_unsignaled_run(true);
 }
 
+static void unsignaled_requests_alone_are_waited_for(void)
+{
+	struct request requests[2];
+	struct pair pair;
+
+	pair_open(&pair, &defaults);
+	EXPECT_WORKING(&pair.requester);
+	for (int i = 0; i < 2; i++) {
+		request_init(&requests[i], &pair.requester, IBV_WR_RDMA_WRITE, i, 64 * i, 64);
+		requests[i].send.send_flags = 0;
+	}
+	request_post(&requests[0]);
+	request_model(&requests[0]);
+	request_init(&requests[0], &pair.requester, IBV_WR_ATOMIC_FETCH_AND_ADD, 2, 0, 8);
+	CARRY_OUT(&requests[0]);
+
+	request_post(&requests[1]);
+	request_model(&requests[1]);
+	REQUIRE_OK(ibv_modify_qp(
+		pair.requester.qp,
+		&(struct ibv_qp_attr){ .qp_state = IBV_QPS_SQD, .en_sqd_async_notify = true },
+		IBV_QP_STATE | IBV_QP_EN_SQD_ASYNC_NOTIFY));
+	EXPECT_EVENT(pair.context, IBV_EVENT_SQ_DRAINED, pair.requester.qp);
+	pair_close(&pair);
+}
+
+/* NCCL's large message: @both are an unsignaled WRITE, and an empty one with immediate. */
+static void init_write_and_immediate(struct request both[2], struct pair *pair, uint32_t length)
+{
+	end_refill(&pair->requester, 0, length);
+	request_init(&both[0], &pair->requester, IBV_WR_RDMA_WRITE, 1, 0, length);
+	request_init(&both[1], &pair->requester, IBV_WR_RDMA_WRITE_WITH_IMM, 2, 0, 0);
+	both[0].send.send_flags = 0;
+	both[0].send.next = &both[1].send;
+}
+
+static void an_empty_immediate_after_a_write_has_a_length_of_zero(void)
+{
+	struct request both[2];
+	struct pair pair;
+
+	pair_open(&pair, &defaults);
+	/* Past the end of any ring, and with others between that must keep their lengths. */
+	for (uint32_t round = 0; round < 3000; round++) {
+		init_write_and_immediate(both, &pair, round % 3 * round);
+		request_post_receive(&both[1]);
+		request_post_send(&both[0]);
+		EXPECT_SUCCESS(&both[0]);
+		EXPECT_SUCCESS(&both[1]);
+		if (round % 2)
+			continue;
+		request_init(&both[0], &pair.requester, IBV_WR_RDMA_WRITE_WITH_IMM, 3, 0,
+			     1 + round);
+		CARRY_OUT(&both[0]);
+	}
+	pair_close(&pair);
+}
+
+static void a_write_does_not_wait_for_the_receive_of_the_immediate_after_it(void)
+{
+	const uint32_t length = 10000;
+
+	for (int retries = 0; retries <= 7; retries += 7) {
+		struct options options = defaults;
+		struct request both[2];
+		struct pair pair;
+
+		options.rnr_retry = retries;
+		pair_open(&pair, &options);
+		EXPECT_WORKING(&pair.requester);
+		init_write_and_immediate(both, &pair, length);
+		request_post_send(&both[0]);
+		request_model(&both[0]);
+		AWAIT(peek(pair.responder.memory.bytes + length - 1) ==
+			      pair.responder.expected[length - 1] &&
+		      peek(pair.responder.memory.bytes + length - 2) ==
+			      pair.responder.expected[length - 2]);
+		if (retries) {
+			request_post_receive(&both[1]);
+			EXPECT_SUCCESS(&both[1]);
+		} else {
+			EXPECT_SEND(&pair.requester, 2, IBV_WC_RNR_RETRY_EXC_ERR);
+		}
+		pair_close(&pair);
+	}
+}
+
+static void a_refused_write_fails_and_not_the_immediate_after_it(void)
+{
+	struct request both[2];
+	struct pair pair;
+
+	pair_open(&pair, &defaults);
+	EXPECT_WORKING(&pair.requester);
+	init_write_and_immediate(both, &pair, 64);
+	both[0].send.wr.rdma.remote_addr += pair.responder.memory.size;
+	request_post_receive(&both[1]);
+	request_post_send(&both[0]);
+	EXPECT_SEND(&pair.requester, 1, IBV_WC_REM_ACCESS_ERR);
+	EXPECT_SEND(&pair.requester, 2, IBV_WC_WR_FLUSH_ERR);
+	EXPECT_RECEIVE(&pair.responder, 2, IBV_WC_WR_FLUSH_ERR);
+	EXPECT_EVENT(pair.context, IBV_EVENT_QP_ACCESS_ERR, pair.responder.qp);
+	pair_close(&pair);
+}
+
 /* Fills the send queue and returns how many requests that took. Every fourth is signaled. */
 static uint32_t fill_send_queue(struct end *from, uint64_t first_id)
 {
@@ -252,6 +357,10 @@ static const struct test_case cases[] = {
 	TEST_CASE(both_ends_read_and_write_in_bulk_at_once),
 	TEST_CASE(unsignaled_requests_take_effect_without_completions),
 	TEST_CASE(sq_sig_all_completes_every_request),
+	TEST_CASE(unsignaled_requests_alone_are_waited_for),
+	TEST_CASE(an_empty_immediate_after_a_write_has_a_length_of_zero),
+	TEST_CASE(a_write_does_not_wait_for_the_receive_of_the_immediate_after_it),
+	TEST_CASE(a_refused_write_fails_and_not_the_immediate_after_it),
 	TEST_CASE(slot_is_free_once_its_completion_or_a_later_one_is_polled),
 	TEST_CASE(fence_waits_for_earlier_reads_and_atomics),
 	TEST_CASE(fenced_write_does_not_spoil_an_earlier_read),

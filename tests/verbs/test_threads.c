@@ -203,10 +203,37 @@ static void objects_come_and_go_while_traffic_flows(void)
 	crowd_close(crowd);
 }
 
+static void a_parent_domain_stands_for_its_protection_domain(void)
+{
+	struct ibv_parent_domain_init_attr both = { 0 };
+	struct ibv_pd *parent;
+	struct pair pair;
+	struct end *end = &pair.requester;
+
+	pair_create(&pair, &defaults);
+	both.pd = end->pd;
+	both.td = ibv_alloc_td(pair.context, &(struct ibv_td_init_attr){ 0 });
+	parent = both.td ? ibv_alloc_parent_domain(pair.context, &both) : NULL;
+	REQUIRE(parent);
+	end->pd = parent;
+	end_replace_qp(end, end->send_cq);
+	end->pd = both.pd;
+	ends_connect(end, &pair.responder);
+	EXPECT_WORKING(end);
+
+	REQUIRE_EQUAL(ibv_dealloc_pd(parent), EBUSY);
+	REQUIRE_EQUAL(ibv_dealloc_td(both.td), EBUSY);
+	end_destroy_qp(end);
+	REQUIRE_OK(ibv_dealloc_pd(parent));
+	REQUIRE_OK(ibv_dealloc_td(both.td));
+	pair_close(&pair);
+}
+
 static const struct test_case cases[] = {
 	TEST_CASE(threads_share_a_qp_and_its_cqs),
 	TEST_CASE(atomics_of_different_qps_exclude_each_other),
 	TEST_CASE(objects_come_and_go_while_traffic_flows),
+	TEST_CASE(a_parent_domain_stands_for_its_protection_domain),
 };
 
 int main(int argc, char **argv)

@@ -190,6 +190,7 @@ static bool open_connections(struct checker *checker, const struct checker_optio
 		.timeout = options->timeout,
 		.queue_pairs = options->queue_pairs,
 		.shared = options->shared,
+		.single_threaded = options->single_threaded,
 		.supply = options->supply,
 		.unreliable = options->unreliable,
 		.capacity = { .max_send_wr = checker->workload.depth + 1, /* and a marker */

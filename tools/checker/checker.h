@@ -56,8 +56,9 @@ struct checker_options {
 	 * sender's, is taken as a sign that a WRITE has landed.
 	 */
 	bool reordered;
-	bool shared;	 /* each queue pair has a shared receive queue, to itself */
-	bool unreliable; /* UC, on both sides: the mix must suit it, and no receive be late */
+	bool shared;	      /* each queue pair has a shared receive queue, to itself */
+	bool single_threaded; /* it tells the device that one thread uses its queues */
+	bool unreliable;      /* UC, on both sides: the mix must suit it, and no receive be late */
 	struct memory_supply *supply; /* see endpoint.h; NULL for the heap */
 	struct workload workload;
 };

@@ -142,6 +142,26 @@ static bool obtain_memory(struct endpoint *endpoint, struct memory_supply *suppl
 	return endpoint->mr || fail(failure, "cannot register %zu bytes: %m", size);
 }
 
+static bool enter_thread_domain(struct endpoint *endpoint, struct failure *failure)
+{
+	struct ibv_parent_domain_init_attr both = { .pd = endpoint->pd };
+
+	both.td = endpoint->td = ibv_alloc_td(endpoint->context, &(struct ibv_td_init_attr){ 0 });
+	if (endpoint->td)
+		endpoint->parent_domain = ibv_alloc_parent_domain(endpoint->context, &both);
+	return endpoint->parent_domain || fail(failure, "cannot make a thread domain: %m");
+}
+
+static struct ibv_cq *create_cq(const struct endpoint *endpoint, int size)
+{
+	struct ibv_cq_init_attr_ex attributes = { .cqe = size,
+						  .comp_mask = IBV_CQ_INIT_ATTR_MASK_FLAGS,
+						  .flags = IBV_CREATE_CQ_ATTR_SINGLE_THREADED };
+
+	return endpoint->td ? ibv_cq_ex_to_cq(ibv_create_cq_ex(endpoint->context, &attributes)) :
+			      ibv_create_cq(endpoint->context, size, NULL, NULL, 0);
+}
+
 static bool allocate(struct endpoint *endpoint, const struct endpoint_options *options,
 		     struct failure *failure)
 {
@@ -152,12 +172,11 @@ static bool allocate(struct endpoint *endpoint, const struct endpoint_options *o
 	int sends = options->queue_pairs * options->capacity.max_send_wr;
 	int receives = options->queue_pairs * options->capacity.max_recv_wr;
 
-	if (!obtain_memory(endpoint, options->supply, options->memory_size, failure))
+	if (!obtain_memory(endpoint, options->supply, options->memory_size, failure) ||
+	    (options->single_threaded && !enter_thread_domain(endpoint, failure)))
 		return false;
-	attributes.send_cq = endpoint->send_cq =
-		ibv_create_cq(endpoint->context, sends, NULL, NULL, 0);
-	attributes.recv_cq = endpoint->receive_cq =
-		ibv_create_cq(endpoint->context, receives, NULL, NULL, 0);
+	attributes.send_cq = endpoint->send_cq = create_cq(endpoint, sends);
+	attributes.recv_cq = endpoint->receive_cq = create_cq(endpoint, receives);
 	if (!endpoint->send_cq || !endpoint->receive_cq)
 		return fail(failure, "cannot create completion queues of %d and %d entries: %m",
 			    sends, receives);
@@ -166,7 +185,8 @@ static bool allocate(struct endpoint *endpoint, const struct endpoint_options *o
 	if (!endpoint->qps)
 		return fail(failure, "out of memory");
 	for (unsigned int i = 0; i < options->queue_pairs; i++) {
-		endpoint->qps[i] = create_qp(endpoint->pd, attributes, options->shared);
+		endpoint->qps[i] = create_qp(endpoint->parent_domain ?: endpoint->pd, attributes,
+					     options->shared);
 		if (!endpoint->qps[i])
 			return fail(failure, "cannot create queue pair %u: %m", i);
 		endpoint->queue_pairs++;
@@ -295,6 +315,10 @@ void endpoint_close(struct endpoint *endpoint)
 		ibv_destroy_cq(endpoint->send_cq);
 	if (endpoint->receive_cq)
 		ibv_destroy_cq(endpoint->receive_cq);
+	if (endpoint->parent_domain)
+		ibv_dealloc_pd(endpoint->parent_domain);
+	if (endpoint->td)
+		ibv_dealloc_td(endpoint->td);
 	if (endpoint->mr)
 		ibv_dereg_mr(endpoint->mr);
 	if (endpoint->pd && endpoint->owns_pd)

@@ -26,6 +26,7 @@ struct endpoint_options {
 	bool by_lid;	      /* with no global route header, as is usual on InfiniBand */
 	bool shared;	      /* each queue pair gets a shared receive queue, to itself */
 	bool unreliable;      /* UC */
+	bool single_threaded; /* by a thread domain, and completion queues of that kind */
 	struct ibv_qp_cap capacity;
 	size_t memory_size;
 	struct memory_supply *supply; /* or NULL */
@@ -35,6 +36,8 @@ struct endpoint {
 	struct ibv_context *context;
 	struct ibv_pd *pd;
 	bool owns_pd, owns_srqs;
+	struct ibv_td *td; /* or NULL, as is the next */
+	struct ibv_pd *parent_domain;
 	struct ibv_cq *send_cq, *receive_cq;
 	struct ibv_qp **qps;
 	unsigned int queue_pairs;

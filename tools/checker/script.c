@@ -140,7 +140,12 @@ static void draw_operation(struct script *script, uint64_t number)
 	do
 		operation.kind = draw(script) % OPERATION_KINDS;
 	while (!(script->workload->mix & 1U << operation.kind));
-	draw_effect(script, &operation);
+	/* NCCL's pattern, which count mode treats as one message. */
+	if (number && script->next.kind == OPERATION_WRITE && !script->workload->min_size &&
+	    script->workload->mix & 1U << OPERATION_WRITE_IMMEDIATE && one_in(script, 3))
+		operation.kind = OPERATION_WRITE_IMMEDIATE;
+	else
+		draw_effect(script, &operation);
 	operation.signaled = one_in(script, 2);
 	operation.fenced = one_in(script, 16);
 	operation.inlined = operation_carries_payload(&operation) &&
