@@ -62,7 +62,8 @@ simulate_mutant(without_doubt failover/locate.c
   "!= OPERATION_READ" "== OPERATION_COUNT" ${broken_promise})
 
 # Sparse signaling.
-simulate_mutant(without_catching_up failover/log.c "next > log->next)" "false)" ${broken_promise})
+simulate_mutant(without_catching_up failover/log.c
+  "next > log->next)" "next == log->next + 1)" ${broken_promise})
 simulate_mutant(without_confirmation tests/simulator/post.c
   "&& !driver->confirmation_due" "&& false" "hangs at request")
 simulate_mutant(without_psn_for_confirmation tests/simulator/post.c
