@@ -32,9 +32,11 @@ static void run_first(struct worker *worker)
 	run_here(job);
 	pthread_mutex_lock(&worker->mutex);
 	job->finished = true;
+	/* The loop handles all that have finished, also while it is at it. */
+	if (list_empty(&worker->finished))
+		eventfd_write(worker->source.fd, 1);
 	list_append(&worker->finished, &job->node);
-	pthread_cond_broadcast(&worker->changed);
-	eventfd_write(worker->source.fd, 1);
+	pthread_cond_broadcast(&worker->ended);
 }
 
 static void *work(void *argument)
@@ -45,7 +47,7 @@ static void *work(void *argument)
 	pthread_mutex_lock(&worker->mutex);
 	while (!worker->stopping) {
 		if (list_empty(&worker->urgent) && list_empty(&worker->queued))
-			pthread_cond_wait(&worker->changed, &worker->mutex);
+			pthread_cond_wait(&worker->wanted, &worker->mutex);
 		else
 			run_first(worker);
 	}
@@ -88,7 +90,8 @@ int worker_create(struct worker *worker, struct loop *loop, unsigned int most_th
 		.loop = loop,
 		.most_threads = most_threads,
 		.mutex = PTHREAD_MUTEX_INITIALIZER,
-		.changed = PTHREAD_COND_INITIALIZER,
+		.wanted = PTHREAD_COND_INITIALIZER,
+		.ended = PTHREAD_COND_INITIALIZER,
 	};
 	list_init(&worker->urgent);
 	list_init(&worker->queued);
@@ -109,7 +112,7 @@ bool worker_drain(struct worker *worker)
 	while (any && worker->jobs) {
 		pthread_mutex_lock(&worker->mutex);
 		while (list_empty(&worker->finished))
-			pthread_cond_wait(&worker->changed, &worker->mutex);
+			pthread_cond_wait(&worker->ended, &worker->mutex);
 		pthread_mutex_unlock(&worker->mutex);
 		handle_ends(&worker->source, EPOLLIN);
 	}
@@ -121,7 +124,7 @@ void worker_destroy(struct worker *worker)
 	if (worker->thread_count && !orphaned(worker)) {
 		pthread_mutex_lock(&worker->mutex);
 		worker->stopping = true;
-		pthread_cond_broadcast(&worker->changed);
+		pthread_cond_broadcast(&worker->wanted);
 		pthread_mutex_unlock(&worker->mutex);
 		while (worker->thread_count)
 			pthread_join(worker->threads[--worker->thread_count], NULL);
@@ -142,11 +145,10 @@ void job_submit(struct worker *worker, struct job *job, void (*run)(struct job *
 
 	pthread_mutex_lock(&worker->mutex);
 	list_append(&worker->queued, &job->node);
-	if (worker->thread_count)
-		pthread_cond_broadcast(&worker->changed);
-	else
+	if (!worker->thread_count)
 		run_first(worker); /* blocking is better than failing */
 	pthread_mutex_unlock(&worker->mutex);
+	pthread_cond_signal(&worker->wanted);
 }
 
 void job_hasten(struct job *job)
@@ -205,7 +207,7 @@ void job_finish(struct job *job)
 	} else {
 		pthread_mutex_lock(&worker->mutex);
 		while (!job->finished)
-			pthread_cond_wait(&worker->changed, &worker->mutex);
+			pthread_cond_wait(&worker->ended, &worker->mutex);
 		list_remove(&job->node);
 		pthread_mutex_unlock(&worker->mutex);
 		forget(job);
