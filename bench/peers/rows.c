@@ -111,9 +111,9 @@ static const struct tuning socket_large[] = {
 	" UCX_ZCOPY_THRESH=" copied
 
 static const struct tuning mpi_tandem[] = {
-	{ PML_UCX, UCX_EAGER("256k", "16k"), .library = OPEN_MPI_4 },
-	{ PML_UCX, UCX_EAGER("inf", "inf"), .library = OPEN_MPI_4 },
 	{ PML_UCX, "UCX_TLS=rc_v,self", .library = OPEN_MPI_4 },
+	{ PML_UCX, UCX_EAGER("256k", "16k"), .library = OPEN_MPI_4, SPARE },
+	{ PML_UCX, UCX_EAGER("inf", "inf"), .library = OPEN_MPI_4, SPARE },
 	{ PML_UCX, "UCX_TLS=rc_v,self", .library = OPEN_MPI_4, .unpinned = true, SPARE },
 	{ OPENIB " --mca btl_openib_use_eager_rdma 0", OPENIB_NEEDS, .library = OPEN_MPI_4, SPARE },
 	{ "--mca pml cm --mca mtl ofi", "FI_PROVIDER='verbs;ofi_rxm'", .library = OPEN_MPI_4,
