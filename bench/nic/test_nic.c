@@ -46,14 +46,15 @@ static bool is_within(double value, double least, double most)
 static void instructions_and_completions_are_counted(void)
 {
 	callgrind_require();
-	RUN("--only=psn", "--profile", "lone", "listed");
+	RUN("--only=psn", "--profile", "lone", "listed", "unsignaled");
 	CU_ASSERT(is_within(figure("\nlone ", 0), 100, 2000));
 	CU_ASSERT(is_within(figure("\nlone ", 1), 1, MOST_INSTRUCTIONS));
 	CU_ASSERT(figure("\nlone ", 2) == 1);
-	CU_ASSERT(figure("\nlone ", 3) >= 1);
+	CU_ASSERT(figure("\nlone ", 3) == 1);
 	/* A list shares one doorbell and one completion. */
 	CU_ASSERT(figure("\nlisted ", 0) < figure("\nlone ", 0));
 	CU_ASSERT(figure("\nlisted ", 2) == 0.125);
+	CU_ASSERT(figure("\nunsignaled ", 3) <= figure("\nunsignaled ", 2) + 1.0 / 32);
 	CHECK_CONTAINS(bench.output, "\nlone, psn:\n");
 }
 

@@ -9,12 +9,13 @@
 #include "tests/support/program.h"
 #include "tests/support/scratch.h"
 
-#define MOST_INSTRUCTIONS 150
+/* Each limit is some 15% above what was measured. */
+#define MOST_INSTRUCTIONS 350
 #define LEAST_SAMPLES 16
 
 /*
  * Under valgrind in an emulator, the home path may miss its first attempt to open. The queue pair
- * then starts on the backup, where no request takes the direct path.
+ * then starts on the backup, where keys are translated.
  */
 #define AT_HOME "'" TANDEM_COMMAND "' status | grep -Eq ' rxe_a0->rxe_a0 +rxe_a1->rxe_a1 '"
 
@@ -88,7 +89,6 @@ static void a_write_costs_little_more_than_on_the_bare_device(void)
 		     MOST_INSTRUCTIONS);
 }
 
-/* But for the plain WRITE's, each limit is 10% to 30% above what was measured. */
 static void other_requests_cost_no_more_than_they_did(void)
 {
 	const char *all = "write unsignaled inline list extended send shared", *bare, *tandem;
@@ -98,16 +98,16 @@ static void other_requests_cost_no_more_than_they_did(void)
 	tandem = measure(lab_modes[LAB_PSN].setting, AT_HOME, all);
 	puts("  PSN mode");
 	expect_added(bare, tandem, "write", MOST_INSTRUCTIONS);
-	expect_added(bare, tandem, "unsignaled", 120);
-	expect_added(bare, tandem, "inline", 520);
-	expect_added(bare, tandem, "list", 2300);
-	expect_added(bare, tandem, "extended", 580);
-	expect_added(bare, tandem, "send", 620);
-	expect_added(bare, tandem, "shared", 1700);
+	expect_added(bare, tandem, "unsignaled", 220);
+	expect_added(bare, tandem, "inline", 400);
+	expect_added(bare, tandem, "list", 1200);
+	expect_added(bare, tandem, "extended", 480);
+	expect_added(bare, tandem, "send", 640);
+	expect_added(bare, tandem, "shared", 750);
 	tandem = measure(lab_modes[LAB_COUNT].setting, AT_HOME, "write send");
 	puts("  count mode");
-	expect_added(bare, tandem, "write", 2500);
-	expect_added(bare, tandem, "send", 3300);
+	expect_added(bare, tandem, "write", 480);
+	expect_added(bare, tandem, "send", 740);
 }
 
 /* The short set has the first alone. */
