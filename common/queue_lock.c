@@ -1,5 +1,6 @@
 #include "common/queue_lock.h"
 
+#include <errno.h>
 #include <linux/membarrier.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -45,7 +46,8 @@ bool queue_seize_by(struct queue_lock *lock, uint64_t deadline)
 		return false;
 	if (!lock->biased)
 		return true;
-	syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED, 0, 0);
+	while (syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED, 0, 0) && errno == ENOMEM)
+		;
 	for (int spins = SPINS; atomic_load_explicit(&lock->entered, memory_order_acquire);) {
 		if (spins && --spins)
 			continue;

@@ -93,6 +93,7 @@ struct endpoint {
 	/* The requester. retired <= completed <= log.answered */
 	struct log log;
 	uint64_t completed;
+	uint64_t unflushed_end;	  /* below it a NIC, once stopped, had no request left to flush */
 	_Atomic uint64_t retired; /* by pollers */
 	struct completion_queue *send_completions;
 	unsigned int rnr_count;

@@ -53,7 +53,7 @@ struct offload {
 	 */
 	unsigned int (*adapt)(struct offload *offload, struct real_send *send, uint64_t number,
 			      uint64_t end);
-	_Atomic bool send_refused; /* by the NIC */
+	_Atomic bool send_refused; /* by the NIC, so the last completion may never come */
 
 	/* Lent as the endpoint's receiver. */
 	struct ibv_qp *receive_qp;

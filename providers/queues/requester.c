@@ -194,6 +194,14 @@ static enum ibv_wc_status known_status(uint32_t error)
 	return error <= IBV_WC_GENERAL_ERR ? error : IBV_WC_BAD_RESP_ERR;
 }
 
+static bool has_finished_silently(const struct endpoint *endpoint)
+{
+	const struct log *log = &endpoint->log;
+
+	return endpoint->completed < endpoint->unflushed_end && !log->failure.error &&
+	       !(log_at(log, endpoint->completed)->flags & REQUEST_SIGNALED);
+}
+
 void requester_flush(struct endpoint *endpoint)
 {
 	struct log *log = &endpoint->log;
@@ -202,7 +210,7 @@ void requester_flush(struct endpoint *endpoint)
 	while (endpoint->completed < posted) {
 		enum ibv_wc_status status = IBV_WC_WR_FLUSH_ERR;
 
-		if (endpoint->completed < log->answered)
+		if (endpoint->completed < log->answered || has_finished_silently(endpoint))
 			status = IBV_WC_SUCCESS;
 		else if (endpoint->completed == log->answered && log_failed(log))
 			status = known_status(log->failure.error);
@@ -213,7 +221,7 @@ void requester_flush(struct endpoint *endpoint)
 void requester_reset(struct endpoint *endpoint)
 {
 	log_reset(&endpoint->log, 0);
-	endpoint->completed = 0;
+	endpoint->completed = endpoint->unflushed_end = 0;
 	endpoint->retired = 0;
 	endpoint->rnr_count = endpoint->stalls = 0;
 	endpoint->key_checked = endpoint->flushed_by_itself = 0;

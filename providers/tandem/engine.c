@@ -211,10 +211,15 @@ __attribute__((destructor)) static void exiting(void)
 	if (pthread_mutex_trylock(&current_lock))
 		return;
 	if (current && progress_lock_within(&current->progress, FAREWELL_TIME)) {
-		if (qps_are_free(current, clock_now() + FAREWELL_TIME))
+		bool usable = qps_are_free(current, clock_now() + FAREWELL_TIME);
+
+		if (usable)
 			take_leave(current);
 		publish_stop(current);
-		engine_unlock(current);
+		if (usable)
+			engine_unlock(current);
+		else /* a doorbell could lead to the lock that this thread has */
+			progress_unlock_idly(&current->progress);
 	}
 	pthread_mutex_unlock(&current_lock);
 }

@@ -90,6 +90,15 @@ void progress_unlock(struct progress *progress)
 	pthread_setcancelstate(cancel_state, NULL);
 }
 
+void progress_unlock_idly(struct progress *progress)
+{
+	int cancel_state = progress->cancel_state;
+
+	while (!lock_release_unless_rung(&progress->lock))
+		;
+	pthread_setcancelstate(cancel_state, NULL);
+}
+
 bool progress_try(struct progress *progress)
 {
 	if (!lock_try(&progress->lock))

@@ -39,6 +39,8 @@ bool progress_lock_within(struct progress *progress, uint64_t timeout);
 /* Runs deferred tasks and answers doorbells first. */
 void progress_unlock(struct progress *progress);
 
+/* Leaves both to the next holder. */
+void progress_unlock_idly(struct progress *progress);
 /* Takes the lock if it is free and nobody waits. */
 bool progress_try(struct progress *progress);
 /* After progress_try(): dispatches, and gives the lock up. */

@@ -115,6 +115,26 @@ static void unsignaled_requests_alone_are_waited_for(void)
 	pair_close(&pair);
 }
 
+static void unsignaled_requests_that_have_arrived_are_not_flushed(void)
+{
+	struct request request;
+	struct pair pair;
+
+	pair_open(&pair, &defaults);
+	EXPECT_WORKING(&pair.requester);
+	for (int i = 0; i < 10; i++) {
+		request_init(&request, &pair.requester, IBV_WR_SEND, i, 64 * i, 64);
+		request.send.send_flags = 0;
+		CARRY_OUT(&request);
+	}
+	/* Its answer follows their acknowledgements. */
+	request_init(&request, &pair.responder, IBV_WR_SEND, 10, 1024, 64);
+	CARRY_OUT(&request);
+	end_move(&pair.requester, IBV_QPS_ERR);
+	EXPECT_QUIET(pair.requester.send_cq);
+	pair_close(&pair);
+}
+
 /* NCCL's large message: @both are an unsignaled WRITE, and an empty one with immediate. */
 static void init_write_and_immediate(struct request both[2], struct pair *pair, uint32_t length)
 {
@@ -358,6 +378,7 @@ static const struct test_case cases[] = {
 	TEST_CASE(unsignaled_requests_take_effect_without_completions),
 	TEST_CASE(sq_sig_all_completes_every_request),
 	TEST_CASE(unsignaled_requests_alone_are_waited_for),
+	TEST_CASE(unsignaled_requests_that_have_arrived_are_not_flushed),
 	TEST_CASE(an_empty_immediate_after_a_write_has_a_length_of_zero),
 	TEST_CASE(a_write_does_not_wait_for_the_receive_of_the_immediate_after_it),
 	TEST_CASE(a_refused_write_fails_and_not_the_immediate_after_it),

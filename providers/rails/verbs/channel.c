@@ -217,7 +217,7 @@ struct channel *verbs_open_channel(struct rail_path *base, struct endpoint *endp
 	channel->channel = (struct channel){ .ops = base->rail->ops, .endpoint = endpoint };
 	channel->offload.endpoint = endpoint;
 	channel->registering.fire = post_register;
-	channel->refused = channel->turned_away = NOTHING;
+	channel->refused = channel->turned_away = channel->first_failed = NOTHING;
 	channel->quiet_since = NEVER;
 	channel->announce.run = announce;
 	channel->push.run = push;

@@ -120,6 +120,8 @@ static void send_completed(struct verbs_channel *channel, const struct ibv_wc *w
 		offload_catch_up(&channel->offload);
 	number = work_number(wc->wr_id, log_of(channel)->answered);
 	channel->reaped = number + 1;
+	if (wc->status)
+		channel->first_failed = MIN(channel->first_failed, number);
 	if (channel->errored)
 		return;
 	if (wc->status)

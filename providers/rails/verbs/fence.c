@@ -181,7 +181,7 @@ static bool has_flushed(struct verbs_channel *channel, uint64_t now)
 	if (channel->nic->traits.flushes && (!post_markers(channel) || channel->markers_due))
 		return false;
 	/* Unsignaled ones that had finished will never say so; and all READs are signaled. */
-	return channel->unsure_of_sends ||
+	return channel->offload.send_refused ||
 	       (!channel->buffers_in_flight && MAX(channel->reaped, log_of(channel)->answered) >=
 						       counter_read(&channel->offload.signaled));
 }
@@ -275,6 +275,9 @@ static void finish(struct verbs_channel *channel)
 	else
 		memcpy(channel->token.bytes, &channel->tally, sizeof(channel->tally));
 	offload_settle_bytes(&channel->offload);
+	if (channel->tally.known && channel->nic->traits.flushes && !channel->offload.send_refused)
+		channel->channel.endpoint->unflushed_end =
+			MIN(channel->first_failed, offload_next(&channel->offload));
 	timer_cancel(channel->rail->rail.loop, &channel->resend);
 	feeds_set_impatient(channel, false);
 	feeds_activate(channel, false);

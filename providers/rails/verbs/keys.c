@@ -189,11 +189,12 @@ static void registered(struct job *job)
 
 	if (!registration->region->attachments[rail->index])
 		return;
-	if (registration->mr)
-		publish_key(registration);
 	if (registration->region->buffer)
 		settle_device(registration);
-	else if (!registration->mr && registration->error != EIO && registration->error != EFAULT)
+	if (registration->mr)
+		publish_key(registration);
+	else if (!registration->region->buffer && registration->error != EIO &&
+		 registration->error != EFAULT)
 		rail->events->region_refused(rail, registration->region, registration->error,
 					     false);
 }

@@ -247,7 +247,8 @@ struct verbs_channel {
 	bool may_join;
 
 	/* post.c */
-	uint64_t reaped; /* one past the last request with a completion, be that an error */
+	uint64_t reaped;       /* one past the last request with a completion, be that an error */
+	uint64_t first_failed; /* or NOTHING */
 	bool tail_signal_due;
 	struct timer registering;
 	uint64_t refused;	   /* the request that the other end has refused, or NOTHING */
@@ -258,7 +259,6 @@ struct verbs_channel {
 	uint32_t queries_due;
 	uint32_t invalid_key; /* as the peer has said */
 	bool errored;	      /* a send has failed */
-	bool unsure_of_sends; /* a post has, so the last completion may never come */
 	struct timer resend;
 	uint64_t resend_interval;
 

@@ -32,16 +32,11 @@ void post_start(struct verbs_channel *channel)
 
 void channel_reclaim(struct verbs_channel *channel)
 {
-	if (!channel->offload.passes_sends)
+	/* In the child of a fork, its endpoint may be gone. */
+	if (!channel->offload.passes_sends || loop_abandoned(channel->rail->rail.loop))
 		return;
 	offload_reclaim_sends(&channel->offload);
 	task_defer(channel->rail->rail.loop, &channel->push);
-}
-
-static void post_failed(struct verbs_channel *channel)
-{
-	channel->unsure_of_sends = true;
-	channel_fail(channel, CAUSE_CHANNEL_FAILED);
 }
 
 bool tail_is_silent(const struct verbs_channel *channel)
@@ -58,14 +53,16 @@ void signal_tail(struct verbs_channel *channel)
 		wr = { .opcode = IBV_WR_RDMA_WRITE, .send_flags = IBV_SEND_SIGNALED };
 
 	channel_reclaim(channel);
-	if (!tail_is_silent(channel) || channel->fault || channel->errored)
+	if (!tail_is_silent(channel) || channel->fault || channel->errored || offload->send_refused)
 		return;
 	wr.wr_id = work_id(offload, WORK_WRITE, offload->next);
 	channel->tail_signal_due = true;
 	offload->depth--;
 	offload->psn_limit = ++offload->psn;
-	if (ibv_post_send(offload->send_qp, &wr, &refused))
-		post_failed(channel);
+	if (ibv_post_send(offload->send_qp, &wr, &refused)) {
+		offload_refused(offload);
+		channel_fail(channel, CAUSE_CHANNEL_FAILED);
+	}
 }
 
 void tail_signaled(struct verbs_channel *channel)
@@ -242,7 +239,7 @@ void verbs_push_sends(struct channel *base)
 			       sends_in_flight(channel) || !atomic_issue(channel) :
 			       !issue_run(channel);
 	if (offload->send_refused)
-		post_failed(channel);
+		channel_fail(channel, CAUSE_CHANNEL_FAILED);
 
 	if (!held && is_healthy(channel)) {
 		offload->next = log->next;

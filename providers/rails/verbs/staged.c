@@ -85,7 +85,7 @@ void staged_push(struct verbs_channel *channel)
 		channel->staged_sends++;
 		channel->buffers_in_flight++;
 		if (ibv_post_send(channel->lanes[LANE_MAIN], &wr, &refused)) {
-			channel->unsure_of_sends = true;
+			offload_refused(&channel->offload);
 			channel_fail(channel, CAUSE_CHANNEL_FAILED);
 		}
 	}
