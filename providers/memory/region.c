@@ -13,6 +13,17 @@
 #define MADV_POPULATE_WRITE 23
 #endif
 
+/* While one call lasts, no other thread can map memory, and so malloc() may have to wait. */
+#define POPULATED_AT_ONCE (2 * MIB)
+
+static bool populate(char *start, size_t length, int advice)
+{
+	for (size_t done = 0; done < length; done += POPULATED_AT_ONCE)
+		if (madvise(start + done, MIN(length - done, POPULATED_AT_ONCE), advice))
+			return false;
+	return true;
+}
+
 /* Faults the pages in, as pinning would: memory that cannot be used is refused now, not later. */
 int region_check_memory(const struct region *region)
 {
@@ -23,7 +34,7 @@ int region_check_memory(const struct region *region)
 	void *start = (char *)memory - into_page;
 
 	if (!length || region->buffer ||
-	    !madvise(start, into_page + length, written ? MADV_POPULATE_WRITE : MADV_POPULATE_READ))
+	    populate(start, into_page + length, written ? MADV_POPULATE_WRITE : MADV_POPULATE_READ))
 		return 0;
 	/* Before Linux 5.14, all that can be learnt is whether it is mapped. */
 	if (madvise(NULL, 0, MADV_POPULATE_READ) && !msync(start, into_page + length, MS_ASYNC))

@@ -210,3 +210,14 @@ void tcp_rail_move(struct rail *rail, const struct interface *interface);
 struct rail *verbs_rail_create(struct loop *loop, const struct links *links,
 			       const struct config *config, const struct rdma_port *port,
 			       struct ibv_context *(*open_device)(const char *name));
+
+/* What register_region() comes to without a NIC. It can take seconds, and traffic must go on. */
+static inline int rail_check_memory(struct rail *rail, struct region *region)
+{
+	int error;
+
+	rail->events->unlock(rail);
+	error = region_check_memory(region);
+	rail->events->lock(rail);
+	return error;
+}

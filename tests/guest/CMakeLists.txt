@@ -1,9 +1,10 @@
 # Tandem must never be the reason that a job dies.
-add_library(guest_support STATIC child.c gate.c party.c shortage.c ../../providers/tandem/rebind.c)
+add_library(guest_support STATIC child.c gate.c hook.c party.c shortage.c
+            ../../providers/tandem/rebind.c)
 target_link_libraries(guest_support PUBLIC verbs_fixture testbed PkgConfig::RDMACM m ${CMAKE_DL_LIBS})
 target_compile_definitions(guest_support PRIVATE PROVIDER_FILE="$<TARGET_FILE_NAME:provider>")
 
-foreach(topic any_order handlers manners shortage unmapped)
+foreach(topic any_order handlers manners registering shortage unmapped)
   tandem_test(guest_${topic} SOURCES test_${topic}.c LIBRARIES guest_support UNDER_TANDEM)
 endforeach()
 foreach(topic any_order shortage)
@@ -12,7 +13,7 @@ foreach(topic any_order shortage)
   target_compile_definitions(test_guest_${topic} PRIVATE THOROUGH=false)
   target_compile_definitions(test_guest_${topic}_long PRIVATE THOROUGH=true)
 endforeach()
-foreach(topic shortage_long unmapped)
+foreach(topic registering shortage_long unmapped)
   tandem_test_again(guest_${topic} tcp TANDEM_LOCAL=off)
 endforeach()
 

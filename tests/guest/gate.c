@@ -1,13 +1,11 @@
 #include "tests/guest/gate.h"
 
-#include <dlfcn.h>
 #include <stdatomic.h>
 #include <string.h>
 #include <sys/socket.h>
 
 #include "failover/message.h"
-#include "providers/tandem/rebind.h"
-#include "tests/support/runner.h"
+#include "tests/guest/hook.h"
 
 _Static_assert(GATE_STAGES == STAGE_READY, "all of them");
 
@@ -41,11 +39,7 @@ static ssize_t send_through_gate(int fd, const char *bytes, size_t size, int fla
 
 void gate_prepare(void)
 {
-	void *provider = dlopen(PROVIDER_FILE, RTLD_NOW | RTLD_NOLOAD);
-	struct link_map *map;
-
-	REQUIRE(provider && !dlinfo(provider, RTLD_DI_LINKMAP, &map));
-	REQUIRE(rebind(map, "send", send_through_gate));
+	hook_provider("send", send_through_gate);
 }
 
 void gate_close(uint32_t qp_number, unsigned int stage)

@@ -44,11 +44,6 @@ static void link_changed(struct rail *rail, const struct interface *interface)
 	rail->events->changed(rail);
 }
 
-static int register_region(UNUSED struct rail *rail, struct region *region)
-{
-	return region_check_memory(region);
-}
-
 static void detach_region(struct rail *rail, UNUSED struct region *region)
 {
 	struct tcp_path *path;
@@ -69,7 +64,7 @@ static const struct rail_ops tcp_ops = {
 	.destroy = destroy,
 	.link_changed = link_changed,
 	.affinity = affinity,
-	.register_region = register_region,
+	.register_region = rail_check_memory,
 	.detach_region = detach_region,
 	.open_path = tcp_open_path,
 	.join_path = tcp_join_path,

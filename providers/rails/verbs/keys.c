@@ -345,12 +345,12 @@ int verbs_register_region(struct rail *base, struct region *region)
 	int error;
 
 	if (!domain)
-		return nic ? errno : region_check_memory(region);
+		return nic ? errno : rail_check_memory(base, region);
 	mr = register_at_home(base, domain, region);
 	error = mr ? ENOMEM : errno;
 
 	if (nic != verbs_rail_of(base)->nic)
-		error = region_check_memory(region); /* it went meanwhile */
+		error = rail_check_memory(base, region); /* it went meanwhile */
 	else if (mr || region->buffer)
 		registration = begin_registration(nic, region);
 	if (registration) {
