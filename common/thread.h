@@ -9,3 +9,5 @@ int thread_start(pthread_t *thread, void *(*run)(void *), void *argument);
 void thread_settle(const char *name);
 /* Or this, if it is in no hurry: its waking then takes the processor from nobody. */
 void thread_settle_behind(const char *name);
+/* And this whenever it has woken, since the job's thread may have become a real-time one. */
+void thread_keep_up(void);

@@ -46,6 +46,7 @@ static void *work(void *argument)
 	thread_settle("tandem-worker");
 	pthread_mutex_lock(&worker->mutex);
 	while (!worker->stopping) {
+		thread_keep_up();
 		if (list_empty(&worker->urgent) && list_empty(&worker->queued))
 			pthread_cond_wait(&worker->wanted, &worker->mutex);
 		else

@@ -138,6 +138,7 @@ static void *work(void *argument)
 			pthread_cond_wait(&queue->work, &lock);
 			continue;
 		}
+		thread_keep_up();
 		/* A flag must not follow data that never came. */
 		if (queue->flushing)
 			copy->status = IBV_WC_WR_FLUSH_ERR;

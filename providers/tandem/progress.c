@@ -269,6 +269,7 @@ static void *watch(void *argument)
 			stand_by(progress, &polls);
 		else
 			doze(loop, true, deadline);
+		thread_keep_up();
 		progress_lock(progress);
 	}
 	progress_unlock(progress);

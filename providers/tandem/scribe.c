@@ -148,6 +148,7 @@ static void *run(void *argument)
 
 	thread_settle_behind("tandem-scribe");
 	while (take(scribe, &status, events, &count)) {
+		thread_keep_up();
 		write_all(scribe, &status, events, count);
 		status_destroy(&status);
 	}
