@@ -14,15 +14,6 @@
 /* How long UCX waits for a datagram to be acknowledged, unless it is told otherwise. */
 #define UCX_PATIENCE (30 * SECOND)
 
-static bool nccl_has(const char *name)
-{
-	const char *named = getenv("NCCL_CONF_FILE");
-
-	return getenv(name) || file_sets("/etc", "/nccl.conf", name) ||
-	       (named && *named ? file_sets("", named, name) :
-				  file_sets(getenv("HOME"), "/.nccl.conf", name));
-}
-
 bool open_mpi_files_set(const char *parameter)
 {
 	return file_sets("/etc/openmpi", "/openmpi-mca-params.conf", parameter) ||
@@ -45,27 +36,6 @@ static bool has_tcp_rail(const struct config *config)
 		found |= config_rail_rank(&config->rails, interface->if_name, false) >= 0;
 	if_freenameindex(interfaces);
 	return found;
-}
-
-static bool tell_nccl(struct launch *launch, const char *name, const char *value)
-{
-	return nccl_has(name) || launch_set(launch, name, value);
-}
-
-/*
- * LL128 needs all of a WRITE to land in order, which over TCP holds up to 64 KiB. If the user's
- * choice of protocols may include it, its WRITEs are kept to that: each is an eighth of its buffer.
- * And they are kept out of GPU memory, where an engine places them in any order.
- */
-static bool restrain_ll128(struct launch *launch)
-{
-	static const char without[] = "^LL128";
-
-	if (!nccl_has("NCCL_PROTO"))
-		return launch_set(launch, "NCCL_PROTO", without);
-	return strcmp(getenv("NCCL_PROTO") ?: "", without) == 0 ||
-	       (tell_nccl(launch, "NCCL_LL128_BUFFSIZE", "524288") &&
-		tell_nccl(launch, "NCCL_NET_GDR_LEVEL", "LOC"));
 }
 
 static bool tell_ucx(struct launch *launch, const char *name, const char *value)
@@ -119,9 +89,5 @@ static bool prepare_open_mpi(struct launch *launch, bool tcp)
 
 bool clients_prepare(struct launch *launch, const struct config *config)
 {
-	bool tcp = has_tcp_rail(config);
-	bool in_software = tcp || !config->p2p || config->local == LOCAL_ON;
-
-	return (!in_software || restrain_ll128(launch)) && prepare_ucx(launch, config->grace) &&
-	       prepare_open_mpi(launch, tcp);
+	return prepare_ucx(launch, config->grace) && prepare_open_mpi(launch, has_tcp_rail(config));
 }

@@ -106,7 +106,10 @@ struct memory_kind {
 	/* Once, for the staging area, which lasts as long as the process. Failure only costs speed.
 	 */
 	void (*pin)(void *host, size_t size);
-	/* These two may return before they are done. They take effect in order. */
+	/*
+	 * These two may return before they are done. They take effect in order, and a write within
+	 * one line stores its last word last.
+	 */
 	int (*read)(struct spot from, void *host, size_t size);
 	int (*write)(struct spot to, const void *host, size_t size);
 	/* Until all of them on @buffer are done, and visible on the device. */

@@ -70,7 +70,7 @@ int buffer_import(struct buffer *buffer, const void *importer,
 
 size_t unwatched_part(uint64_t to, size_t size)
 {
-	if (size > ORDERED_WRITE_SIZE)
+	if (size > SMALL_COPY_SIZE)
 		return size;
 	return MAX(align_down(to + size - 1, sizeof(uint64_t)), to) - to;
 }
@@ -79,5 +79,5 @@ bool suits_a_gpu(struct spot to, struct spot from, size_t size)
 {
 	if (to.buffer && from.buffer && to.buffer->kind == from.buffer->kind)
 		return to.at >= from.at + size || from.at >= to.at + size;
-	return size > ORDERED_WRITE_SIZE || (to.buffer && !to.buffer->is_ram);
+	return size > SMALL_COPY_SIZE || (to.buffer && !to.buffer->is_ram);
 }

@@ -18,6 +18,24 @@
 		__atomic_store_n((type *)(to), value, __ATOMIC_RELEASE); \
 	} while (0)
 
+#define PAIR (2 * WORD)
+
+/* x86 keeps vector stores in order too, and with them an ordered copy is as quick as memcpy(). */
+static inline void store_pair(uint8_t *to, const uint8_t *from)
+{
+#if defined(__x86_64__) && !defined(__SANITIZE_THREAD__)
+	typedef uint64_t pair __attribute__((vector_size(PAIR), may_alias));
+	pair value;
+
+	memcpy(&value, from, sizeof(value));
+	atomic_signal_fence(memory_order_seq_cst);
+	*(volatile pair *)to = value;
+#else
+	STORE(uint64_t, to, from);
+	STORE(uint64_t, to + WORD, from + WORD);
+#endif
+}
+
 static void place_in_order(void *target, const void *source, size_t size)
 {
 	const uint8_t *from = source;
@@ -26,11 +44,14 @@ static void place_in_order(void *target, const void *source, size_t size)
 	while (size) {
 		size_t step = 1;
 
-		if (size >= WORD && (uintptr_t)to % WORD == 0) {
-			step = size - size % WORD;
+		if (size >= PAIR && (uintptr_t)to % PAIR == 0) {
+			step = size - size % PAIR;
 #pragma GCC unroll 4
-			for (size_t i = 0; i < step; i += WORD)
-				STORE(uint64_t, to + i, from + i);
+			for (size_t i = 0; i < step; i += PAIR)
+				store_pair(to + i, from + i);
+		} else if (size >= WORD && (uintptr_t)to % WORD == 0) {
+			step = WORD;
+			STORE(uint64_t, to, from);
 		} else if (size >= 4 && (uintptr_t)to % 4 == 0) {
 			step = 4;
 			STORE(uint32_t, to, from);
@@ -52,6 +73,26 @@ int place_bytes(void *to, const void *from, size_t size, bool ordered)
 		ordered ? guard_access(place_in_order, to, from, size) : guard_copy(to, from, size);
 
 	return placed ? 0 : EFAULT;
+}
+
+static void place_with_fences(void *target, const void *source, size_t size)
+{
+	const uint8_t *from = source;
+	uint8_t *to = target;
+
+	for (size_t at = 0, end = rest_of_line((uintptr_t)to); at < size; end += LINE_SIZE) {
+		size_t next = MIN(end, size), flag = MIN(MAX(end, at + WORD) - WORD, next);
+
+		place_in_order(to + at, from + at, flag - at);
+		atomic_thread_fence(memory_order_seq_cst);
+		place_in_order(to + flag, from + flag, next - flag);
+		at = next;
+	}
+}
+
+int place_lines(void *to, const void *from, size_t size)
+{
+	return guard_access(place_with_fences, to, from, size) ? 0 : EFAULT;
 }
 
 /* How many bytes before offset @size of @span belong to the same word as the byte there. */
@@ -126,12 +167,11 @@ static int route(struct spot to, struct spot from, size_t size, bool ordered, bo
 	return ordered ? route_place(to, from, size) : route_copy(to, from, size);
 }
 
-/* A device's engine keeps no order within a copy, so the tail gets one of its own. */
+/* A device's engine keeps no order within a copy, so the last line gets one of its own. */
 static int put_on_device(struct spot to, struct spot from, size_t size, bool ordered, bool staged)
 {
-	size_t body = ordered ? bulk_body(size) : 0;
+	size_t body = ordered ? size - MIN((to.at + size - 1) % LINE_SIZE + 1, size) : 0;
 
-	body -= MIN((to.at + body) % WORD, body);
 	return (body ? route(to, from, body, ordered, staged) : 0) ?:
 		       route(spot_plus(to, body), spot_plus(from, body), size - body, ordered,
 			     staged);

@@ -7,10 +7,24 @@
 
 #include "providers/memory/region.h"
 
-/* Up to this size the whole of a WRITE is ordered: NCCL has flags all through such messages. */
-#define ORDERED_WRITE_SIZE (64 * KIB)
-/* Of anything else only the tail is, which lands after all the rest. */
+/*
+ * The whole of a WRITE is ordered, since NCCL has flags all through. Of anything else only the tail
+ * is, which lands after all the rest.
+ */
 #define ORDERED_TAIL_SIZE 128
+/*
+ * In NCCL's LL128 the last word of each such line vouches for the rest. That much order is kept
+ * also where an engine stores, or a mapping combines writes.
+ */
+#define LINE_SIZE 128
+/* Up to this size, the CPU has copied before an engine or the kernel has begun. */
+#define SMALL_COPY_SIZE (64 * KIB)
+
+/* The bytes from @address to the end of its line. */
+static inline size_t rest_of_line(uint64_t address)
+{
+	return LINE_SIZE - address % LINE_SIZE;
+}
 
 /* Where the next bytes of an arriving message go. */
 struct target {
@@ -21,6 +35,8 @@ struct target {
 
 /* A copy by the CPU. Returns 0, or EFAULT if either end is no longer mapped for it. */
 int place_bytes(void *to, const void *from, size_t size, bool ordered);
+/* The same in order, through a mapping that may combine writes. */
+int place_lines(void *to, const void *from, size_t size);
 
 /*
  * Cuts @target short so that it is ordered throughout or not at all. It starts @offset bytes into

@@ -116,14 +116,40 @@ enum route route_between(struct buffer *to, struct buffer *from, const char **wh
 	return is_mapped(to) && is_mapped(from) ? ROUTE_MAPPED : ROUTE_STAGED;
 }
 
+static int copy_by_cpu(struct spot to, struct spot from, size_t size, bool ordered)
+{
+	return is_mapped(to.buffer) && is_mapped(from.buffer) ?
+		       copy_mapped(to, from, size, ordered) :
+		       copy_staged(to, from, size, ordered);
+}
+
+/*
+ * LL128 ends all lines of a message with the same word, which is never 0. To look at two of them
+ * costs far less than to take every WRITE through the host.
+ */
+static bool may_have_flags(struct spot to, struct spot from, size_t size)
+{
+	uint64_t words[LINE_SIZE / sizeof(uint64_t) + 1] = { 0 };
+
+	if (size <= rest_of_line(to.at))
+		return false;
+	return size < sizeof(words) ||
+	       copy_by_cpu(host_spot(words), spot_plus(from, size - sizeof(words)), sizeof(words),
+			   false) ||
+	       (words[0] && words[0] == words[ARRAY_SIZE(words) - 1]);
+}
+
 static int transfer(struct spot to, struct spot from, size_t size, bool ordered)
 {
 	const struct memory_kind *engine, *declined = NULL;
 	const char *why;
 
 	while (routes_direct && (engine = engine_for(to.buffer, from.buffer, declined, &why))) {
-		int error = engine->dma(to, from, size);
+		int error;
 
+		if (ordered && may_have_flags(to, from, size))
+			break;
+		error = engine->dma(to, from, size);
 		if (!error)
 			return count(ROUTE_DMA, to, from, size, 0);
 		if (error != DMA_DECLINED)
@@ -151,10 +177,7 @@ int route_place(struct spot to, struct spot from, size_t size)
 
 static int stage(struct spot to, struct spot from, size_t size, bool ordered)
 {
-	return count(ROUTE_STAGED, to, from, size,
-		     is_mapped(to.buffer) && is_mapped(from.buffer) ?
-			     copy_mapped(to, from, size, ordered) :
-			     copy_staged(to, from, size, ordered));
+	return count(ROUTE_STAGED, to, from, size, copy_by_cpu(to, from, size, ordered));
 }
 
 int route_stage_in(struct spot to, const void *bytes, size_t size, bool ordered)

@@ -30,8 +30,10 @@ extern bool routes_direct;
 enum route route_between(struct buffer *to, struct buffer *from, const char **why);
 /* In any order of bytes. A route that is refused is reported once, and not tried again. */
 int route_copy(struct spot to, struct spot from, size_t size);
-/* The same for bytes that a client may be watching: see place.h. A device's engine keeps its own
- * order. */
+/*
+ * The same for bytes that a client may be watching, which lie in one line or end with one: see
+ * place.h. A device's engine keeps its own order, so it is not given lines that end in flags.
+ */
 int route_place(struct spot to, struct spot from, size_t size);
 
 /* Between @bytes of a rail's own and any memory. */

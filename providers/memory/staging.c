@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <pthread.h>
 #include <stdatomic.h>
+#include <string.h>
 #include <sys/mman.h>
 
 #include "common/lock.h"
@@ -10,6 +11,8 @@
 
 /* Both fit in a core's own cache, and one outweighs the cost of starting an engine. */
 #define CHUNK ((size_t)256 * KIB)
+/* Two for the pipeline, and one for write_all_but_flags(). */
+#define AREA_SIZE (3 * CHUNK)
 /* A long copy lets others have the area this often. */
 #define TURN (16 * CHUNK)
 
@@ -37,7 +40,9 @@ int copy_mapped(struct spot to, struct spot from, size_t size, bool ordered)
 		/* As below, for what came before. */
 		if (ordered)
 			atomic_thread_fence(memory_order_seq_cst);
-		error = place_bytes(spot_mapping(to), spot_mapping(from), size, ordered);
+		error = ordered && to.buffer && !to.buffer->is_ram ?
+				place_lines(spot_mapping(to), spot_mapping(from), size) :
+				place_bytes(spot_mapping(to), spot_mapping(from), size, ordered);
 		/* A mapping may combine writes, and only a full fence sends those on their way. */
 		if (to.buffer)
 			atomic_thread_fence(memory_order_seq_cst);
@@ -58,12 +63,12 @@ static int prepare_area(const struct buffer *one, const struct buffer *other)
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 
 	if (!area) {
-		void *pages = mmap(NULL, 2 * CHUNK, PROT_READ | PROT_WRITE,
+		void *pages = mmap(NULL, AREA_SIZE, PROT_READ | PROT_WRITE,
 				   MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
 		if (pages == MAP_FAILED)
 			return errno;
-		madvise(pages, 2 * CHUNK, MADV_DONTFORK);
+		madvise(pages, AREA_SIZE, MADV_DONTFORK);
 		pthread_once(&once, watch_forks);
 		area = pages;
 	}
@@ -73,7 +78,7 @@ static int prepare_area(const struct buffer *one, const struct buffer *other)
 		if (pinned >> i & 1 || !kind->pin ||
 		    !((one && one->kind == kind) || (other && other->kind == kind)))
 			continue;
-		kind->pin(area, 2 * CHUNK);
+		kind->pin(area, AREA_SIZE);
 		pinned |= 1U << i;
 	}
 	return 0;
@@ -90,17 +95,38 @@ static int start_read(struct spot from, uint8_t *chunk, size_t size)
 				     from.buffer->kind->read(from, chunk, size);
 }
 
-static int start_write(struct spot to, const uint8_t *chunk, size_t size, bool ordered)
-{
-	return !needs_device(to) ? copy_mapped(to, host_spot(chunk), size, ordered) :
-				   to.buffer->kind->write(to, chunk, size);
-}
-
 static int await(struct spot spot)
 {
 	return !needs_device(spot) || !spot.buffer->kind->wait ?
 		       0 :
 		       spot.buffer->kind->wait(spot.buffer);
+}
+
+/*
+ * An engine stores in any order, and a copy for each line would take far too long. So the lines are
+ * first written with the last words that they have now. The write that follows changes only those.
+ */
+static int write_all_but_flags(struct spot to, const uint8_t *chunk, size_t size)
+{
+	uint8_t *lines = area + 2 * CHUNK;
+	int error = start_read(to, lines, size), waited = await(to);
+
+	if (error || waited)
+		return error ?: waited;
+	for (size_t at = 0, end = rest_of_line(to.at); at < size; at = end, end += LINE_SIZE)
+		if (end > at + sizeof(uint64_t))
+			memcpy(lines + at, chunk + at, MIN(end - sizeof(uint64_t), size) - at);
+	return to.buffer->kind->write(to, lines, size);
+}
+
+static int start_write(struct spot to, const uint8_t *chunk, size_t size, bool ordered)
+{
+	int error;
+
+	if (!needs_device(to))
+		return copy_mapped(to, host_spot(chunk), size, ordered);
+	error = ordered && size > rest_of_line(to.at) ? write_all_but_flags(to, chunk, size) : 0;
+	return error ?: to.buffer->kind->write(to, chunk, size);
 }
 
 /* In each step, the end that works in the background is started first. */

@@ -342,7 +342,7 @@ static int dma(struct spot to, struct spot from, size_t size)
 	uint64_t source_offset = 0, target_offset = 0;
 	int error;
 
-	if (size <= ORDERED_WRITE_SIZE || size % BLOCK || spots_overlap(to, from, size))
+	if (size <= SMALL_COPY_SIZE || size % BLOCK || spots_overlap(to, from, size))
 		return DMA_DECLINED;
 	error = reach(card, from, &source, &source_offset) ?:
 							     reach(card, to, &target, &target_offset);

@@ -297,8 +297,7 @@ bool responder_target(struct endpoint *endpoint, uint32_t size, struct target *t
 	} else {
 		granted = regions_span(endpoint->regions, endpoint->domain, &segment, 1,
 				       IBV_ACCESS_REMOTE_WRITE, offset, size, &target->span);
-		if (header->length <= ORDERED_WRITE_SIZE)
-			body = 0;
+		body = 0;
 	}
 	if (granted)
 		target_limit(target, offset, body);

@@ -34,26 +34,10 @@ static const char *home_with(const char *file, const char *text)
 	return formatted("HOME=%s", home);
 }
 
-static void nccl_keeps_off_what_tandem_cannot_do(void)
+static void nccl_is_told_nothing(void)
 {
-	const char *home = home_with(".nccl.conf", "#NCCL_NET_GDR_LEVEL=SYS\nNCCL_PROTO=LL\n");
-	const char *named = formatted("NCCL_CONF_FILE=%s",
-				      write_text(scratch_path("nccl"), "NCCL_NET_GDR_LEVEL=SYS"));
-
-	CHECK_TEXT(seen("NCCL_PROTO", NULL), "^LL128");
-	CHECK_TEXT(seen("NCCL_NET_GDR_LEVEL", NULL), "unset");
-	CHECK_TEXT(seen("NCCL_NET_GDR_LEVEL", STRINGS("NCCL_PROTO=^LL")), "LOC");
-	CHECK_TEXT(seen("NCCL_PROTO", STRINGS("NCCL_PROTO=Simple")), "Simple");
-	CHECK_TEXT(seen("NCCL_NET_GDR_LEVEL", STRINGS("NCCL_PROTO=^LL", "NCCL_NET_GDR_LEVEL=PIX")),
-		   "PIX");
-	CHECK_TEXT(seen("NCCL_LL128_BUFFSIZE", NULL), "unset");
-	CHECK_TEXT(seen("NCCL_LL128_BUFFSIZE", STRINGS("NCCL_PROTO=^LL128")), "unset");
-	CHECK_TEXT(seen("NCCL_LL128_BUFFSIZE", STRINGS("NCCL_PROTO=^LL")), "524288");
-
-	CHECK_TEXT(seen("NCCL_PROTO", STRINGS(home)), "unset");
-	CHECK_TEXT(seen("NCCL_NET_GDR_LEVEL", STRINGS(home)), "LOC");
-	CHECK_TEXT(seen("NCCL_PROTO", STRINGS(home, named)), "^LL128");
-	CHECK_TEXT(seen("NCCL_NET_GDR_LEVEL", STRINGS(home, named, "NCCL_PROTO=^LL")), "unset");
+	CHECK_LACKS(RUN(tandem, "env").output, "NCCL_");
+	CHECK_TEXT(seen("NCCL_NET_GDR_LEVEL", STRINGS("NCCL_PROTO=LL128")), "unset");
 }
 
 static void ucx_has_nothing_to_warn_of(void)
@@ -197,7 +181,7 @@ static void the_provider_turns_off_ucxs_route_test(void)
 
 static const struct test_case cases[] = {
 	TEST_CASE(the_provider_turns_off_ucxs_route_test),
-	TEST_CASE(nccl_keeps_off_what_tandem_cannot_do),
+	TEST_CASE(nccl_is_told_nothing),
 	TEST_CASE(ucx_has_nothing_to_warn_of),
 	TEST_CASE(ucx_obeys_the_user_first),
 	TEST_CASE(ucx_outlasts_the_grace_period),

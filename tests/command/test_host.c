@@ -247,19 +247,14 @@ static void clients_lose_less_without_a_tcp_rail(void)
 	with_tcp = RUN("env", "TANDEM_RAILS=mlx5_*,l?", tandem, "env").output;
 	CHECK_LACKS(with_tcp, "UCX_FENCE_MODE");
 	CHECK_CONTAINS(nics_alone, "export UCX_UD_TIMEOUT=");
-	CHECK_LACKS(nics_alone, "NCCL_NET_GDR_LEVEL");
-	for (const char *const *name = STRINGS("NCCL_PROTO", "ucx_devices"); *name; name++) {
-		CHECK_LACKS(nics_alone, *name);
-		CHECK_LACKS(RUN(tandem, "env").output, *name);
-		CHECK_CONTAINS(with_tcp, *name);
-	}
+	CHECK_LACKS(nics_alone, "ucx_devices");
+	CHECK_LACKS(RUN(tandem, "env").output, "ucx_devices");
+	CHECK_CONTAINS(with_tcp, "ucx_devices");
 }
 
 static void a_sites_settings_for_clients_are_kept(void)
 {
 	enter_fresh_host();
-	write_text("/etc/nccl.conf", "NCCL_PROTO=Simple\n");
-	CHECK_LACKS(RUN(tandem, "env").output, "NCCL_PROTO");
 	mkdir("/etc/ucx", 0755);
 	write_text("/etc/ucx/ucx.conf", "UCX_UD_TIMEOUT=9s\n");
 	CHECK_LACKS(RUN(tandem, "env").output, "UCX_UD_TIMEOUT");

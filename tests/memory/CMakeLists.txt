@@ -33,6 +33,8 @@ function(memory_suite name)
 endfunction()
 
 memory_suite(verbs_tcp TANDEM_LOCAL=off)
+tandem_command_test(memory_lines_tcp ENVIRONMENT TANDEM_LOCAL=off
+                    COMMAND test_memory_verbs a_gpu_sees_no_flag_before_its_line)
 memory_suite(real_cuda TEST_REAL_DEVICES=1 "TEST_SORTS=cuda cuda-dmabuf" SLOW)
 memory_suite(real_rocm TEST_REAL_DEVICES=1 "TEST_SORTS=rocm rocm-dmabuf" SLOW)
 memory_suite(real_alveo TEST_REAL_DEVICES=1 TEST_SORTS=xrt SLOW)

@@ -8,10 +8,12 @@
 #include <unistd.h>
 
 #include "tests/memory/specimen.h"
+#include "tests/memory/stand_ins/stand_ins.h"
 #include "tests/support/scratch.h"
 #include "tests/verbs/work.h"
 
 #define SIZE (700 * KIB)
+#define LINE 128
 #define USUAL_SORTS \
 	"memfd unsealed cuda cuda-dmabuf cuda-virtual cuda-managed rocm rocm-dmabuf xrt coyote"
 
@@ -178,6 +180,79 @@ static void both_ends_may_be_devices(void)
 	for_each_sort(write_between_two);
 }
 
+static _Atomic unsigned int flags_seen, flags_early;
+
+static size_t first_line(void)
+{
+	return -specimen.address % LINE;
+}
+
+/* As NCCL's LL128 does: a line is taken as soon as its last word is the flag. */
+static void look_at_line(const uint8_t *word)
+{
+	size_t end = (uintptr_t)word + sizeof(uint64_t) - (uintptr_t)specimen.view;
+
+	if (end < LINE || end > SIZE || end % LINE != first_line() ||
+	    memcmp(word, model + end - sizeof(uint64_t), sizeof(uint64_t)) != 0)
+		return;
+	flags_seen++;
+	flags_early += memcmp(specimen.view + end - LINE, model + end - LINE, LINE) != 0;
+}
+
+static void write_lines(struct ibv_sge source, uint8_t *view, uint64_t flag)
+{
+	uint8_t *lines = model + first_line();
+	struct request request;
+
+	fill(lines, source.length);
+	for (size_t end = LINE; end <= source.length; end += LINE)
+		memcpy(lines + end - sizeof(flag), &flag, sizeof(flag));
+	memcpy(view, lines, source.length);
+	request_init(&request, &pair.requester, IBV_WR_RDMA_WRITE, 1, 0, source.length);
+	request.local[0] = source;
+	request_aim(&request,
+		    (struct ibv_sge){ specimen.address + first_line(), source.length, mr->rkey });
+	flags_seen = flags_early = 0;
+	stand_in_stored = look_at_line;
+	request_post(&request);
+	EXPECT_SEND(&pair.requester, 1, IBV_WC_SUCCESS);
+	stand_in_stored = NULL;
+	expect_contents(&specimen, model);
+	REQUIRE_EQUAL(flags_early, 0);
+	REQUIRE_THAT(flags_seen >= source.length / LINE);
+}
+
+static void a_gpu_sees_no_flag_before_its_line(void)
+{
+	static const char *const sorts[][2] = {
+		{ "cuda", "cuda" }, { "cuda", "memfd" }, { "rocm", "rocm" }, { "rocm", "memfd" }
+	};
+	static const uint32_t sizes[] = { LINE, 2 * LINE, 2 * KIB, 600 * KIB };
+
+	for (size_t row = 0; row < ARRAY_SIZE(sorts); row++) {
+		struct specimen other;
+		struct ibv_mr *other_mr;
+		struct region host;
+
+		begin(sorts[row][0]);
+		obtain(&other, &other_mr, sorts[row][1], pair.requester.pd);
+		host = region_open(pair.requester.pd, SIZE, FULL_ACCESS);
+		for (size_t i = 0; i < ARRAY_SIZE(sizes); i++) {
+			name_row("%u bytes to %s from %s", sizes[i], sorts[row][0], sorts[row][1]);
+			write_lines((struct ibv_sge){ other.address, sizes[i], other_mr->lkey },
+				    other.view, 2 * i + 1);
+			name_row("%u bytes to %s from the host", sizes[i], sorts[row][0]);
+			write_lines(
+				(struct ibv_sge){ (uintptr_t)host.bytes, sizes[i], host.mr->lkey },
+				host.bytes, 2 * i + 2);
+		}
+		region_close(&host);
+		REQUIRE_OK(ibv_dereg_mr(other_mr));
+		specimen_close(&other);
+		finish();
+	}
+}
+
 static void expect_write_to_fail(uint64_t address, uint32_t key, bool by_protection)
 {
 	struct request request;
@@ -287,7 +362,7 @@ static const struct test_case cases[] = {
 	TEST_CASE(every_operation_works_both_ways),  TEST_CASE(both_ends_may_be_devices),
 	TEST_CASE(a_peer_gets_only_what_is_granted), TEST_CASE(a_range_must_lie_within_its_memory),
 	TEST_CASE(truncation_does_no_harm),	     TEST_CASE(the_descriptor_stays_the_clients),
-	TEST_CASE(bad_descriptors_are_refused),
+	TEST_CASE(bad_descriptors_are_refused),	     TEST_CASE(a_gpu_sees_no_flag_before_its_line),
 };
 
 int main(int argc, char **argv)

@@ -10,13 +10,10 @@
 /* NCCL may have to compile its kernels for this GPU first. */
 #define START_LIMIT (300 * SECOND)
 
-/*
- * Only the InfiniBand transport. A TCP rail places a WRITE in order only in host memory and up
- * to 64 KiB, and LL128 writes an eighth of its buffer at a time.
- */
+/* Only the InfiniBand transport. */
 #define ONTO_VERBS                                                                         \
 	"NCCL_NET=IB", "NCCL_NET_PLUGIN=none", "NCCL_P2P_DISABLE=1", "NCCL_SHM_DISABLE=1", \
-		"NCCL_MNNVL_ENABLE=0", "NCCL_NVLS_ENABLE=0", "NCCL_LL128_BUFFSIZE=524288"
+		"NCCL_MNNVL_ENABLE=0", "NCCL_NVLS_ENABLE=0"
 
 static void await_first_result(void)
 {

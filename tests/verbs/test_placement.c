@@ -170,6 +170,9 @@ static void words_land_whole_in_order_and_once(void)
 	write_to_reader(consume_by_words, 0, 512);
 	write_to_reader(consume_by_words, 8, 4 * KIB);
 	write_to_reader(consume_by_words, 0, 32 * KIB);
+	/* A step of NCCL's LL128. */
+	write_to_reader(consume_by_words, 0, 600 * KIB);
+	write_to_reader(consume_by_words, 8, 4 * MIB);
 }
 
 static const struct test_case cases[] = {

@@ -15,8 +15,8 @@
 
 /* Within a process. It is more than all that is not in a region. */
 #define WORTH_A_POINTER KIB
-/* Between two. The kernel keeps no order, so an ordered WRITE would be copied twice anyway. */
-#define WORTH_A_SYSTEM_CALL ORDERED_WRITE_SIZE
+/* Between two. */
+#define WORTH_A_SYSTEM_CALL SMALL_COPY_SIZE
 /* Another channel's frame waits behind no more than this. */
 #define MOST_LENT (4 * LOAN_PAYLOAD)
 /* Only a peer that was stopped in the middle of a copy takes this long. */

@@ -10,7 +10,7 @@
 #define CACHE_LINE 64
 #define RING_SIZE (256 * KIB)
 /* A WRITE that is ordered throughout is never split. */
-#define RECORD_PAYLOAD ORDERED_WRITE_SIZE
+#define RECORD_PAYLOAD SMALL_COPY_SIZE
 #define LOAN_PAYLOAD (4 * MIB)
 
 /* A record is a frame, and then what its form says. It starts a cache line, and never wraps. */

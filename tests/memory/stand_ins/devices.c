@@ -27,6 +27,7 @@
 #define FPGA_THREAD 5
 
 _Atomic int stand_in_objects, stand_in_flushes;
+void (*_Atomic stand_in_stored)(const uint8_t *word);
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct list blocks = { &blocks, &blocks };
@@ -190,6 +191,8 @@ int block_export(const struct block *block, size_t offset)
 __attribute__((no_sanitize("thread"))) void engine_copy(uint8_t *to, const uint8_t *from,
 							size_t size)
 {
+	void (*stored)(const uint8_t *) = stand_in_stored;
+
 	while (size) {
 		uint64_t word;
 
@@ -201,6 +204,8 @@ __attribute__((no_sanitize("thread"))) void engine_copy(uint8_t *to, const uint8
 		size -= sizeof(word);
 		memcpy(&word, from + size, sizeof(word));
 		*(volatile uint64_t *)(to + size) = word;
+		if (stored)
+			stored(to + size);
 	}
 	__atomic_thread_fence(__ATOMIC_SEQ_CST);
 }

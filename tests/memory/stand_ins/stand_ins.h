@@ -60,6 +60,8 @@ EXPORTED bool stand_ins_refuse(const char *what);
 /* Blocks, streams, signals and imports that have not been freed. */
 EXPORTED extern _Atomic int stand_in_objects;
 EXPORTED extern _Atomic int stand_in_flushes;
+/* If set, it is called whenever an engine has stored a whole word. */
+EXPORTED extern void (*_Atomic stand_in_stored)(const uint8_t *word);
 /* Whether a Coyote thread has a dma-buf at @address. */
 EXPORTED bool coyote_translates(unsigned int thread, uint64_t address);
 
