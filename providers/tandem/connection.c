@@ -11,7 +11,9 @@ struct qp_connection *qp_connection_open(struct remote *remote, const struct add
 
 	if (!owner)
 		return NULL;
-	*owner = (struct qp_connection){ .endpoint = endpoint, .address = *address };
+	*owner = (struct qp_connection){ .endpoint = endpoint,
+					 .address = *address,
+					 .opened_at = clock_now() };
 	endpoint_count(endpoint, 1, 0);
 	connection_init(&owner->connection, &endpoint->log, local, endpoint->remote_number);
 	connection_attach(&owner->connection, &remote->peer, clock_now());

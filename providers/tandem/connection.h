@@ -20,6 +20,7 @@ struct qp_connection {
 	struct connection connection;
 	struct endpoint *endpoint;
 	struct address address;
+	uint64_t opened_at;
 	struct spare spare;
 	uint8_t local_rail, remote_rail; /* of the channel that was started last */
 };

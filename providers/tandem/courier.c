@@ -22,6 +22,7 @@ static const struct addressee *const addressees[LETTER_KINDS] = {
 struct letter {
 	struct list node;
 	enum letter_kind kind;
+	uint64_t posted_at;
 	size_t size;
 	uint8_t bytes[];
 };
@@ -154,16 +155,43 @@ static void free_equipment(struct courier *courier)
 	log_destroy(&courier->endpoint.log);
 }
 
+static void forward(const struct remote *from, enum letter_kind kind, const void *bytes,
+		    size_t size)
+{
+	if (kind < LETTER_KINDS && addressees[kind] && addressees[kind]->forwarded)
+		courier_offer(from->station, &from->card.address, kind, bytes, size, NULL);
+}
+
+/* The other end is gone, and another process may have been at its address for a while. */
+static void forward_undelivered(const struct courier *courier)
+{
+	const struct log *log = &courier->endpoint.log;
+	const struct letter *letter;
+
+	for (uint64_t number = MAX(log->answered, log_finished_by_nic(log));
+	     number < log_posted(log); number++)
+		forward(courier->remote, log_at(log, number)->immediate,
+			courier->slots->outgoing[number % SLOTS], log_at(log, number)->length);
+	list_for_each(letter, &courier->backlog, node)
+		if (remote_may_have_successor(courier->remote, letter->posted_at))
+			forward(courier->remote, letter->kind, letter->bytes, letter->size);
+}
+
 static void end(struct remote *remote, bool tell)
 {
 	struct courier *courier = remote->courier;
 	struct qp_connection *connection = courier->connection;
+	bool deserted = remote->peer.dead ||
+			(connection && connection->connection.cause == CAUSE_REMOTE_GONE);
 	struct letter *letter;
 
 	remote->courier = NULL;
 	courier->connection = NULL;
-	if (connection) {
+	if (connection)
 		qp_connection_close(connection);
+	if (tell && deserted)
+		forward_undelivered(courier);
+	if (connection) {
 		if (tell)
 			deliver(courier);
 		free_equipment(courier);
@@ -314,7 +342,7 @@ static int accept_letter(struct courier *courier, enum letter_kind kind, const v
 	letter = malloc(sizeof(*letter) + size);
 	if (!letter)
 		return ENOMEM;
-	*letter = (struct letter){ .kind = kind, .size = size };
+	*letter = (struct letter){ .kind = kind, .posted_at = clock_now(), .size = size };
 	memcpy(letter->bytes, bytes, size);
 	list_append(&courier->backlog, &letter->node);
 	courier->backlog_count++;
@@ -373,6 +401,13 @@ void courier_summon(struct remote *remote, const struct message *step)
 	courier_of(remote);
 }
 
+/* An orphan first reads its peer's last token, so that no letter is forwarded that has arrived. */
+static bool is_over(const struct connection *connection)
+{
+	return connection->state == CONNECTION_ORPHANED ? !log_busy(connection->log) :
+							  connection->state != CONNECTION_ACTIVE;
+}
+
 void courier_tend(struct remote *remote, uint64_t now)
 {
 	const struct peer *peer = &remote->peer;
@@ -385,7 +420,7 @@ void courier_tend(struct remote *remote, uint64_t now)
 	if (!peer_cut_off(peer, now) || peer->stopped || peer->active_count > 1)
 		courier->needed_at = now;
 	if (peer->dead || (remote->station->leaving && !has_letters(courier)) ||
-	    (connection && connection->state != CONNECTION_ACTIVE) ||
+	    (connection && is_over(connection)) ||
 	    now > MAX(courier->needed_at, courier->moved_at) + peer->policy->grace)
 		end(remote, true);
 	else if (is_stalled(courier, now))

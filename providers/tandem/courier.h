@@ -28,6 +28,8 @@ struct addressee {
 	 * been out of reach for the grace period. It may be NULL.
 	 */
 	void (*lost)(struct station *station, const struct card *peer);
+	/* Its letters are for an address, so one that a process has left goes to its successor. */
+	bool forwarded;
 };
 
 /*

@@ -160,8 +160,11 @@ struct remote *remote_at(struct station *station, const struct address *address)
 	return create(station, &(struct card){ .address = *address });
 }
 
-/* Queue pairs that never got through to @from were meant for whoever has its address now. */
-static void hand_over(struct remote *from)
+/*
+ * Queue pairs that never got through to @from were meant for whoever has its address now. Unless
+ * somebody is @known to be there, those that a refusal has answered stay, and fail.
+ */
+static void hand_over(struct remote *from, bool known)
 {
 	struct connection *connection;
 
@@ -169,7 +172,9 @@ static void hand_over(struct remote *from)
 		struct remote *to;
 
 		if (connection->established || connection->state == CONNECTION_FAILED ||
-		    connection->local.number == COURIER_NUMBER)
+		    connection->local.number == COURIER_NUMBER ||
+		    !(known ||
+		      remote_may_have_successor(from, qp_connection_of(connection)->opened_at)))
 			continue;
 		to = remote_at(from->station, &qp_connection_of(connection)->address);
 		if (to) {
@@ -229,7 +234,7 @@ static void believe(struct remote *remote)
 	}
 	for_each_remote(other, roster_naming, station, address)
 		if (other->peer.dead)
-			hand_over(other);
+			hand_over(other, true);
 }
 
 struct remote *remote_meet(struct station *station, const struct card *card)
@@ -334,8 +339,8 @@ static void called(struct call *call, enum call_result result, const struct card
 		remote_with_card(remote->station, card);
 	} else if (card) {
 		remote_meet(remote->station, card);
-	} else if (remote->peer.dead && remote_is_met(remote)) {
-		hand_over(remote);
+	} else if (remote->peer.dead) {
+		hand_over(remote, false);
 	} else if (result == CALL_UNREACHABLE && !remote_is_met(remote)) {
 		believe_claimant(remote);
 		explain_silence(remote);
@@ -403,6 +408,7 @@ void remote_call(struct peer *peer)
 	herald_seek(remote);
 	remote_greeting(remote, PURPOSE_CALL, &greeting);
 	call_cancel(&remote->call);
+	remote->called_at = clock_now();
 	call_start(&remote->call, engine_loop(remote->station->engine), &host->links, host->doors,
 		   host->door_count, &targets, &greeting, called);
 }

@@ -30,7 +30,7 @@ struct remote {
 	struct call call;
 	struct courier *courier; /* or NULL */
 	struct remote_account account;
-	uint64_t needed_at, swept_at, offered_at;
+	uint64_t called_at, needed_at, swept_at, offered_at;
 
 	uint64_t edition_seen, told_at; /* of the station's card, by the peer */
 	struct card_assembly *assembly; /* of the peer's, while pieces are missing */
@@ -48,6 +48,15 @@ static inline struct remote *remote_of(const struct peer *peer)
 static inline bool remote_is_met(const struct remote *remote)
 {
 	return remote->card.incarnation;
+}
+
+/*
+ * For a remote that is gone: whether what was sent to its address at @time should be sent there
+ * again. A refusal says nothing of a process that may have started after the call did.
+ */
+static inline bool remote_may_have_successor(const struct remote *remote, uint64_t time)
+{
+	return remote_is_met(remote) || time > remote->called_at;
 }
 
 static inline bool remote_is_on_this_host(const struct remote *remote)

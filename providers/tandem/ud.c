@@ -188,4 +188,4 @@ static void receive(struct station *station, const struct card *from, const void
 		      size - sizeof(header));
 }
 
-const struct addressee ud_addressee = { .receive = receive };
+const struct addressee ud_addressee = { .receive = receive, .forwarded = true };

@@ -5,3 +5,8 @@ foreach(topic secret strangers)
   tandem_test(trust_${topic} SOURCES test_${topic}.c LIBRARIES stranger
               DEPENDS checker tandem provider TIMEOUT 300)
 endforeach()
+
+add_library(correspondent STATIC correspondent.c)
+target_link_libraries(correspondent PUBLIC scenario PkgConfig::VERBS)
+
+tandem_test(trust_restart SOURCES test_restart.c LIBRARIES correspondent UNDER_TANDEM)
