@@ -245,6 +245,8 @@ void shared_queue_set_limit(struct shared_queue *queue, uint32_t limit)
 void shared_queue_join(struct shared_queue *queue, struct borrower *borrower)
 {
 	struct borrower *resting = queue->resting;
+	/* Its queue pair was made before the first software user came. */
+	bool unwanted = borrower->ops && queue->software_users;
 
 	if (!borrower->joined) {
 		list_init(&borrower->loans);
@@ -253,10 +255,13 @@ void shared_queue_join(struct shared_queue *queue, struct borrower *borrower)
 		queue->era++;
 	}
 	queue->resting = NULL;
-	list_append(&queue->borrowers, &borrower->node);
+	if (!unwanted)
+		list_append(&queue->borrowers, &borrower->node);
 	set_direct(queue, NULL);
 	if (resting && resting != borrower)
 		resting->ops->call_in(resting);
+	if (unwanted)
+		borrower->ops->call_in(borrower);
 	shared_queue_lend(queue);
 	if (!list_empty(&queue->borrowers))
 		even_out(queue);
@@ -303,6 +308,11 @@ void shared_queue_count_software_user(struct shared_queue *queue, int change)
 	}
 	if (queue->resting)
 		queue->resting->ops->call_in(queue->resting);
+}
+
+bool shared_queue_is_calling_in(const struct shared_queue *queue)
+{
+	return queue->software_users && queue->holders > queue->software.joined;
 }
 
 struct shared_receive *shared_queue_claim(struct shared_queue *queue)

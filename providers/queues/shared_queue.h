@@ -94,6 +94,8 @@ void shared_queue_destroy(struct shared_queue *queue);
 void shared_queue_set_limit(struct shared_queue *queue, uint32_t limit);
 /* No NIC gets receives while it has any such user. */
 void shared_queue_count_software_user(struct shared_queue *queue, int change);
+/* Whether a NIC has yet to give its receives back for that reason. */
+bool shared_queue_is_calling_in(const struct shared_queue *queue);
 
 static inline struct shared_receive *shared_queue_loan(const struct shared_queue *queue,
 						       uint32_t slot)

@@ -1,6 +1,7 @@
 /* Creating, querying and destroying queue pairs. */
 #include "providers/tandem/qp.h"
 
+#include "common/clock.h"
 #include "common/say.h"
 #include "providers/memory/guard.h"
 #include "providers/tandem/address.h"
@@ -8,6 +9,9 @@
 #include "providers/tandem/mr.h"
 #include "providers/tandem/srq.h"
 #include "providers/tandem/ud.h"
+
+/* Beyond the time that a fence is given. */
+#define CALL_IN_TIME (3 * SECOND)
 
 static int check_init(const struct ibv_pd *pd, const struct ibv_qp_init_attr *init)
 {
@@ -130,6 +134,25 @@ static void count_user(const struct ibv_qp *qp, int change)
 		shared_queue_count_software_user(&srq_of(qp->srq)->queue, change);
 }
 
+/* UC and UD would drop a message whose receive is still with a NIC. */
+static void await_shared_receives(struct qp *qp)
+{
+	const struct timespec moment = clock_timespec(100 * MICROSECOND);
+	uint64_t deadline = clock_now() + CALL_IN_TIME;
+
+	for (;;) {
+		bool waits;
+
+		engine_lock(qp->engine);
+		waits = shared_queue_is_calling_in(qp->endpoint.shared) &&
+			!loop_abandoned(engine_loop(qp->engine));
+		engine_unlock(qp->engine);
+		if (!waits || clock_now() > deadline)
+			return;
+		nanosleep(&moment, NULL);
+	}
+}
+
 struct ibv_qp *create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *init)
 {
 	int error = check_init(pd, init);
@@ -153,6 +176,8 @@ struct ibv_qp *create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *init)
 		free_qp(qp);
 		return refuse(error);
 	}
+	if (init->srq && init->qp_type != IBV_QPT_RC)
+		await_shared_receives(qp);
 	init->cap = qp->endpoint.capacity;
 	return &qp->verbs.qp;
 }

@@ -242,15 +242,15 @@ static void the_limit_is_reported_to_a_client_that_does_not_poll(void)
 }
 
 /* On a NIC the receives are with the RC queue pair by then, and have to come back. */
-static void an_unreliable_queue_pair_can_join_late(void)
+static void join_late(void)
 {
 	struct options options = defaults;
 	struct pair pair, late;
 
 	open_shared(&pair, 64 * KIB);
 	EXPECT_WORKING(&pair.requester);
-	post_receive(&pair.responder, 1, 8);
-	post_receive(&pair.responder, 2, 8);
+	post_receive(&pair.responder, 1, 64);
+	post_receive(&pair.responder, 2, 64);
 	options.type = IBV_QPT_UC;
 	pair_create(&late, &options);
 	end_close(&late.responder);
@@ -260,14 +260,21 @@ static void an_unreliable_queue_pair_can_join_late(void)
 	late.responder.srq = NULL;
 	ends_connect(&late.requester, &late.responder);
 
-	post_send(&pair.requester, IBV_WR_SEND, 1, 0);
-	EXPECT_SEND(&pair.requester, 1, IBV_WC_SUCCESS);
-	EXPECT_RECEIVE(&pair.responder, 1, IBV_WC_SUCCESS);
-	post_send(&late.requester, IBV_WR_SEND, 2, 0);
-	EXPECT_SEND(&late.requester, 2, IBV_WC_SUCCESS);
-	expect_completion(HERE, &late.responder, pair.responder.receive_cq, 2, IBV_WC_SUCCESS);
+	post_send(&late.requester, IBV_WR_SEND, 1, 0);
+	EXPECT_SEND(&late.requester, 1, IBV_WC_SUCCESS);
+	expect_completion(HERE, &late.responder, pair.responder.receive_cq, 1, IBV_WC_SUCCESS);
+	post_send(&pair.requester, IBV_WR_SEND, 2, 0);
+	EXPECT_SEND(&pair.requester, 2, IBV_WC_SUCCESS);
+	EXPECT_RECEIVE(&pair.responder, 2, IBV_WC_SUCCESS);
 	pair_close(&late);
 	pair_close(&pair);
+}
+
+/* Its very first message finds a receive, though a NIC has just had them all. */
+static void an_unreliable_queue_pair_can_join_late(void)
+{
+	for (int round = 0; round < 20; round++)
+		join_late();
 }
 
 static void limits_are_enforced(void)
