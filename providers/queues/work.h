@@ -13,7 +13,7 @@ enum work_kind {
 	/* The rail's own: */
 	WORK_WRITE, /* it stands before the request of that number */
 	WORK_STAMP,
-	WORK_MARKER, /* a receive whose flush ends a fence */
+	WORK_MARKER, /* a receive or a request whose flush ends a fence */
 	WORK_FRAMES, /* a staged channel's SEND */
 	WORK_BOUNCE,
 };

@@ -277,6 +277,27 @@ static void an_unreliable_queue_pair_can_join_late(void)
 		join_late();
 }
 
+static void an_unsignaled_request_that_waits_is_flushed(void)
+{
+	struct options options = defaults;
+	struct request request;
+	struct pair pair;
+
+	options.with_srq = true;
+	for (int round = 0; round < 20; round++) {
+		pair_open(&pair, &options);
+		name_row("round %d", round);
+		EXPECT_WORKING(&pair.requester);
+		request_init(&request, &pair.requester, IBV_WR_SEND, 1, 0, 8);
+		request.send.send_flags = 0;
+		request_post_send(&request);
+		end_move(&pair.requester, IBV_QPS_ERR);
+		EXPECT_SEND(&pair.requester, 1, IBV_WC_WR_FLUSH_ERR);
+		EXPECT_EVENT(pair.context, IBV_EVENT_QP_LAST_WQE_REACHED, pair.requester.qp);
+		pair_close(&pair);
+	}
+}
+
 static void limits_are_enforced(void)
 {
 	struct ibv_recv_wr *bad, receives[2] = { { .next = &receives[1] } };
@@ -322,6 +343,7 @@ static const struct test_case cases[] = {
 	TEST_CASE(a_write_behind_a_send_stays),
 	TEST_CASE(the_limit_is_reported_to_a_client_that_does_not_poll),
 	TEST_CASE(an_unreliable_queue_pair_can_join_late),
+	TEST_CASE(an_unsignaled_request_that_waits_is_flushed),
 	TEST_CASE(limits_are_enforced),
 };
 

@@ -157,6 +157,27 @@ static bool post_markers(struct verbs_channel *channel)
 	return all;
 }
 
+/*
+ * An unsignaled request that has finished says nothing, and nor does one whose flush is still to
+ * come. A marker behind them tells the two apart. Only a queue pair that ends needs to know.
+ */
+static void mark_sends(struct verbs_channel *channel)
+{
+	struct offload *offload = &channel->offload;
+	struct ibv_send_wr *refused, wr = { .wr_id = work_id(offload, WORK_MARKER, 0),
+					    .opcode = IBV_WR_RDMA_WRITE,
+					    .send_flags = IBV_SEND_SIGNALED };
+
+	if (channel->sends_marked || !channel->halted || !channel->nic->traits.flushes ||
+	    is_staged(channel) || offload->send_refused || !sends_in_flight(channel) ||
+	    ibv_post_send(offload->send_qp, &wr, &refused))
+		return;
+	channel->sends_marked = true;
+	channel->markers_due++;
+	if (!channel->nic->traits.flushes_unbidden)
+		qp_stop(offload->send_qp);
+}
+
 static bool has_settled(struct verbs_channel *channel, uint64_t now)
 {
 	struct nic *nic = channel->nic;
@@ -235,7 +256,11 @@ static bool await_nic(struct verbs_channel *channel, bool wait)
 {
 	struct tally *tally = &channel->tally;
 
-	if (!halt(channel, wait) || (channel->step == FENCE_FLUSH && !await_flush(channel)))
+	if (!halt(channel, wait))
+		return false;
+	if (channel->step == FENCE_FLUSH && wait)
+		mark_sends(channel);
+	if (channel->step == FENCE_FLUSH && !await_flush(channel))
 		return false;
 	if (tally->known && channel->by_psn && !is_staged(channel)) {
 		if (!command(channel, FENCE_TALLY, read_psn, wait))
@@ -275,7 +300,7 @@ static void finish(struct verbs_channel *channel)
 	else
 		memcpy(channel->token.bytes, &channel->tally, sizeof(channel->tally));
 	offload_settle_bytes(&channel->offload);
-	if (channel->tally.known && channel->nic->traits.flushes && !channel->offload.send_refused)
+	if (channel->tally.known && (channel->sends_marked || channel->first_failed != NOTHING))
 		channel->channel.endpoint->unflushed_end =
 			MIN(channel->first_failed, offload_next(&channel->offload));
 	timer_cancel(channel->rail->rail.loop, &channel->resend);

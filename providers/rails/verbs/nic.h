@@ -215,7 +215,7 @@ struct verbs_channel {
 	unsigned int markers_due;
 	uint32_t psn_read, psn_at_halt;
 	bool command_worked; /* it and @psn_read are the job's */
-	bool marked[LANE_COUNT];
+	bool marked[LANE_COUNT], sends_marked;
 	bool fence_asked; /* by failover */
 	bool halted, had_last_receive;
 	bool halted_cleanly; /* with all polled that had arrived by @psn_at_halt */
