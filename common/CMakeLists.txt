@@ -32,7 +32,9 @@ find_path(DPDK_CONFIG_DIR rte_config.h PATH_SUFFIXES dpdk REQUIRED)
 add_library(runtime STATIC
   chains.c
   choice.c
+  descriptor.c
   key_map.c
+  leaf_lock.c
   links.c
   lock.c
   loop.c

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "common/clock.h"
+#include "common/descriptor.h"
 
 static int compare_timers(const struct timer *one, const struct timer *other)
 {
@@ -19,10 +20,10 @@ int loop_create(struct loop *loop)
 {
 	int error;
 
-	*loop = (struct loop){ .epoll_fd = epoll_create1(EPOLL_CLOEXEC) };
+	*loop = (struct loop){ .epoll_fd = descriptor_lift(epoll_create1(EPOLL_CLOEXEC)) };
 	if (loop->epoll_fd < 0)
 		return errno;
-	loop->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	loop->wake_fd = descriptor_lift(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
 	if (loop->wake_fd < 0) {
 		error = errno;
 		close(loop->epoll_fd);
@@ -142,6 +143,9 @@ int source_open(struct loop *loop, struct source *source, int fd, uint32_t event
 {
 	struct epoll_event event = { .events = events, .data.ptr = source };
 
+	fd = descriptor_lift(fd);
+	if (fd < 0)
+		return errno;
 	if (epoll_ctl(loop->epoll_fd, EPOLL_CTL_ADD, fd, &event)) {
 		int error = errno;
 

@@ -116,7 +116,7 @@ static inline void loop_come_again(struct loop *loop)
 		loop_wake(loop);
 }
 
-/* Takes @fd over, and closes it on failure. */
+/* Takes @fd over, which gets another number, and closes it on failure. */
 int source_open(struct loop *loop, struct source *source, int fd, uint32_t events,
 		void (*ready)(struct source *, uint32_t));
 void source_watch(struct loop *loop, struct source *source, uint32_t events);

@@ -8,8 +8,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "common/clock.h"
+#include "common/descriptor.h"
 #include "common/libnl_guard.h"
 
 #define RETRY_INTERVAL (100 * MILLISECOND)
@@ -245,6 +247,22 @@ static void readable(struct source *source, UNUSED uint32_t events)
 		start_over(&netdevs->retry);
 }
 
+/* nl_connect() would keep a number that is the job's. */
+static bool connect_aloft(struct nl_sock *handle)
+{
+	const struct sockaddr_nl any = { .nl_family = AF_NETLINK };
+	int fd = descriptor_lift(
+		socket(AF_NETLINK, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC, NETLINK_ROUTE));
+
+	if (fd < 0)
+		return false;
+	if (!bind(fd, (const struct sockaddr *)&any, sizeof(any)) &&
+	    !nl_socket_set_fd(handle, NETLINK_ROUTE, fd))
+		return true;
+	close(fd);
+	return false;
+}
+
 static int subscribe(struct netdevs *netdevs)
 {
 	struct nl_sock *socket = netdevs->socket = nl_socket_alloc();
@@ -254,7 +272,7 @@ static int subscribe(struct netdevs *netdevs)
 		return ENOMEM;
 	nl_socket_disable_seq_check(socket);
 	nl_socket_modify_cb(socket, NL_CB_VALID, NL_CB_CUSTOM, noticed, netdevs);
-	if (nl_connect(socket, NETLINK_ROUTE) || nl_socket_set_nonblocking(socket) ||
+	if (!connect_aloft(socket) ||
 	    nl_socket_add_memberships(socket, RTNLGRP_LINK, RTNLGRP_IPV4_IFADDR,
 				      RTNLGRP_IPV6_IFADDR, 0))
 		return errno ?: EIO;

@@ -210,5 +210,5 @@ unsigned int challenges_allowed(void)
 	struct rlimit limit = { 0 };
 
 	getrlimit(RLIMIT_NOFILE, &limit);
-	return MAX(MIN(limit.rlim_cur / SHARE_OF_DESCRIPTORS, MOST_CHALLENGES), FEWEST_CHALLENGES);
+	return MAX(MIN(limit.rlim_max / SHARE_OF_DESCRIPTORS, MOST_CHALLENGES), FEWEST_CHALLENGES);
 }

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "common/clock.h"
+#include "common/descriptor.h"
 #include "common/say.h"
 
 #define GREETING_TIME (5 * SECOND)
@@ -62,7 +63,8 @@ static void tidy(struct timer *timer)
 
 static int admit(struct listener *listener)
 {
-	int fd = accept4(listener->source.fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+	int fd = descriptor_lift(
+		accept4(listener->source.fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC));
 	struct door *door = listener->door;
 	struct visitor *visitor;
 

@@ -6,6 +6,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "common/descriptor.h"
+
 const struct interface inner_interface = {
 	.name = "lo",
 	.address.s6_addr32 = { 0, 0, __constant_htonl(UINT16_MAX),
@@ -19,7 +21,7 @@ void socket_set(int fd, int level, int option, int value)
 
 int tcp_socket(int family)
 {
-	int fd = socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	int fd = descriptor_lift(socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
 
 	if (fd >= 0)
 		socket_set(fd, IPPROTO_TCP, TCP_NODELAY, 1);

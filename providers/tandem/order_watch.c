@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "common/clock.h"
+#include "common/descriptor.h"
 #include "common/say.h"
 
 #define LOOK_INTERVAL (100 * MILLISECOND)
@@ -58,7 +59,7 @@ static void keep_own_open(struct order_watch *watch)
 		return;
 	if (watch->own >= 0)
 		close(watch->own);
-	watch->own = run_open_own(watch->run);
+	watch->own = descriptor_lift(run_open_own(watch->run));
 }
 
 /* Returns whether there is anything new. */

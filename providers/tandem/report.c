@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "common/clock.h"
+#include "common/descriptor.h"
 #include "common/say.h"
 #include "providers/tandem/address.h"
 #include "providers/tandem/remote.h"
@@ -166,6 +167,12 @@ static void take_lost_backup(struct remote *remote, const struct report *report,
 	RECORD_SET(remote->account.no_backup, event->cause);
 }
 
+/* An attempt that gets no descriptor just runs out of time, as if nobody had answered. */
+static enum cause true_cause(enum cause cause)
+{
+	return cause == CAUSE_UNREACHABLE && descriptors_are_short() ? CAUSE_RESOURCES : cause;
+}
+
 void remote_report(struct peer *peer, const struct report *report)
 {
 	struct event_record event = { .queue_pairs = report->connections };
@@ -173,7 +180,7 @@ void remote_report(struct peer *peer, const struct report *report)
 	struct engine *engine = remote->station->engine;
 
 	address_text(&remote->card, event.peer);
-	RECORD_SET(event.cause, cause_text(report->cause));
+	RECORD_SET(event.cause, cause_text(true_cause(report->cause)));
 	switch (report->kind) {
 	case REPORT_FAILOVER:
 	case REPORT_FAILBACK:
@@ -187,7 +194,7 @@ void remote_report(struct peer *peer, const struct report *report)
 	case REPORT_OUTAGE:
 		event.kind = EVENT_OUTAGE;
 		event.grace = peer->policy->grace;
-		remote->account.no_path = report->cause;
+		remote->account.no_path = true_cause(report->cause);
 		engine->publisher.process.outages++;
 		break;
 	case REPORT_FAILED:

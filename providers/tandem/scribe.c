@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "common/clock.h"
+#include "common/descriptor.h"
 #include "common/say.h"
 #include "common/thread.h"
 
@@ -79,7 +80,7 @@ static bool has_directory(struct scribe *scribe)
 	forget(&scribe->directory);
 	if (scribe->config->run_directory.off || clock_now() < scribe->retry_at)
 		return false;
-	scribe->directory = run_open_own(&scribe->config->run_directory);
+	scribe->directory = descriptor_lift(run_open_own(&scribe->config->run_directory));
 	if (scribe->directory < 0) {
 		complain(scribe, errno);
 		scribe->retry_at = clock_now() + RETRY_INTERVAL;
@@ -96,8 +97,8 @@ static int write_status(struct scribe *scribe, struct status *status)
 
 	if (!is_in_place(scribe->file)) {
 		forget(&scribe->file);
-		scribe->file =
-			run_open_file(scribe->directory, scribe->name, O_WRONLY | O_CREAT, NULL);
+		scribe->file = descriptor_lift(
+			run_open_file(scribe->directory, scribe->name, O_WRONLY | O_CREAT, NULL));
 		if (scribe->file < 0 || fcntl(scribe->file, F_SETLK, &lock))
 			return errno;
 	}

@@ -17,10 +17,10 @@ struct party_card {
 
 /* Zeroed, it has nothing. */
 struct party {
-	struct end end; /* of which one completion queue serves both halves */
 	struct party_card peer;
-	uint8_t stamp; /* all payload of this life */
+	struct end end; /* of which one completion queue serves both halves */
 	unsigned int posted, completed, received;
+	uint8_t stamp; /* all payload of this life */
 	bool failed;
 	bool retired; /* nothing may touch its memory any more */
 };

@@ -16,7 +16,8 @@
 #include "tests/support/scratch.h"
 #include "tests/verbs/work.h"
 
-#define LOW_DESCRIPTORS 256
+/* Tandem's own begin at 65,536 at the highest. */
+#define DESCRIPTORS (65536 + 256)
 /* The default of `ports`. */
 #define FIRST_PORT 18600
 #define LAST_PORT 18855
@@ -139,14 +140,14 @@ static void threads_block_the_jobs_signals(void)
 
 static void descriptors_are_close_on_exec(void)
 {
-	bool was_open[LOW_DESCRIPTORS];
+	bool was_open[DESCRIPTORS];
 	struct options options = defaults;
 	struct rdma_event_channel *channel;
 	struct rdma_cm_id *listener;
 	struct pair pair;
 	int made = 0;
 
-	for (int fd = 0; fd < LOW_DESCRIPTORS; fd++)
+	for (int fd = 0; fd < DESCRIPTORS; fd++)
 		was_open[fd] = fcntl(fd, F_GETFD) >= 0;
 	options.with_channel = true;
 	pair_open(&pair, &options);
@@ -157,7 +158,7 @@ static void descriptors_are_close_on_exec(void)
 	REQUIRE_OK(rdma_bind_addr(listener, &(struct sockaddr){ .sa_family = AF_INET }));
 	REQUIRE_OK(rdma_listen(listener, 1));
 
-	for (int fd = 0; fd < LOW_DESCRIPTORS; fd++) {
+	for (int fd = 0; fd < DESCRIPTORS; fd++) {
 		int flags = fcntl(fd, F_GETFD);
 
 		if (was_open[fd] || flags < 0)

@@ -22,6 +22,7 @@
 /* How long a request is left to meet a shortage that lasts. */
 #define HARD_TIMES (5 * MILLISECOND)
 #define MESSAGE_SIZE 1000
+#define HARD_LIMIT 512
 
 struct card {
 	struct ibv_ah_attr address;
@@ -30,7 +31,7 @@ struct card {
 };
 
 static struct ibv_device *device;
-static struct rlimit plenty;
+static int ballast[HARD_LIMIT], ballast_count;
 static unsigned int refusals;
 static bool starved; /* of descriptors, by the real limit */
 static int to_peer;
@@ -38,7 +39,8 @@ static int to_peer;
 static void relieve(void)
 {
 	shortage_end();
-	REQUIRE_OK(setrlimit(RLIMIT_NOFILE, &plenty));
+	while (ballast_count)
+		close(ballast[--ballast_count]);
 }
 
 static void refused(struct place place, const char *call, int error)
@@ -424,8 +426,16 @@ static void all_calls_can_fail_on_the_way_to_a_peer(void)
 	with_peer(fail_all_calls_with_peer);
 }
 
+static void leave_room_for(int room)
+{
+	for (int fd; (fd = dup(STDERR_FILENO)) >= 0;)
+		ballast[ballast_count++] = fd;
+	while (room--)
+		close(ballast[--ballast_count]);
+}
+
 /* This also fails descriptors that the C library makes, and those that a peer sends. */
-static void lower_the_limit(void)
+static void use_up_descriptors(void)
 {
 	struct holdings before;
 
@@ -436,8 +446,7 @@ static void lower_the_limit(void)
 	for (int room = 0; room < 32; room++) {
 		name_row("room for %d", room);
 		starved = true;
-		REQUIRE_OK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){ before.descriptors - 3 + room,
-								      plenty.rlim_max }));
+		leave_room_for(room);
 		use_verbs_with_peer();
 		relieve();
 		starved = false;
@@ -449,7 +458,7 @@ static void lower_the_limit(void)
 
 static void descriptors_can_run_out_at_any_number(void)
 {
-	with_peer(lower_the_limit);
+	with_peer(use_up_descriptors);
 }
 
 static void any_one_call_can_fail_under_librdmacm(void)
@@ -482,7 +491,7 @@ int main(int argc, char **argv)
 	int status;
 
 	isolate_network();
-	REQUIRE_OK(getrlimit(RLIMIT_NOFILE, &plenty));
+	REQUIRE_OK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){ HARD_LIMIT, HARD_LIMIT }));
 	devices = ibv_get_device_list(NULL);
 	REQUIRE(devices && *devices);
 	device = *devices;

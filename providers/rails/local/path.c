@@ -8,6 +8,7 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
+#include "common/descriptor.h"
 #include "common/file_size.h"
 #include "common/random.h"
 #include "common/say.h"
@@ -212,7 +213,8 @@ static int challenge(struct local_path *path, const struct greeting *greeting)
 
 static int dial(struct local_path *path, const struct path_plan *plan)
 {
-	int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0), error;
+	int fd = descriptor_lift(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)),
+	    error;
 	struct sockaddr_un address;
 	socklen_t size = local_socket_address(plan->remote, &address);
 

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "common/clock.h"
+#include "common/descriptor.h"
 #include "common/random.h"
 #include "common/say.h"
 #include "providers/rails/local/local.h"
@@ -80,7 +81,9 @@ static void knocked(struct source *source, UNUSED uint32_t events)
 {
 	struct local_rail *local = container_of(source, struct local_rail, listener);
 	struct visitor *visitor = calloc(1, sizeof(*visitor));
-	int fd = visitor ? accept4(source->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC) : -1;
+	int fd = visitor ? descriptor_lift(
+				   accept4(source->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC)) :
+			   -1;
 	struct loop *loop = local->rail.loop;
 
 	if (fd < 0 || source_open(loop, &visitor->socket, fd, EPOLLIN, greeted)) {

@@ -1,0 +1,161 @@
+/* Tandem's descriptors are not the job's: it has as many of its own as on a NIC, and as low. */
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/select.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "tests/guest/child.h"
+#include "tests/guest/party.h"
+#include "tests/support/scratch.h"
+
+#define PEERS 24
+/* A context's command and event descriptors, and a completion channel. */
+#define GIVEN 3
+
+static struct rlimit limit;
+static struct party parties[PEERS];
+static int to_peers[PEERS];
+
+static void meet(struct party *party, int peer)
+{
+	struct party_card card = party_mend(party, false);
+	char ready = 0;
+
+	REQUIRE_EQUAL(write(peer, &card, sizeof(card)), sizeof(card));
+	REQUIRE_EQUAL(read(peer, &party->peer, sizeof(card)), sizeof(card));
+	party_connect(party);
+	party_begin(party, 1);
+	REQUIRE(write(peer, &ready, 1) == 1 && read(peer, &ready, 1) == 1);
+}
+
+/* They end with this process. */
+static void start_peers(int count)
+{
+	for (int i = 0; i < count; i++) {
+		int ends[2];
+
+		REQUIRE_OK(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends));
+		if (!fork()) {
+			prctl(PR_SET_PDEATHSIG, SIGKILL);
+			meet(parties, ends[1]);
+			pause();
+		}
+		close(ends[1]);
+		to_peers[i] = ends[0];
+	}
+}
+
+static void send_to(int peer)
+{
+	struct end *end = &parties[peer].end;
+
+	end->context = parties->end.context;
+	end->channel = parties->end.channel;
+	meet(&parties[peer], to_peers[peer]);
+	party_burst(&parties[peer]);
+}
+
+static void await_success(int peer)
+{
+	party_await(&parties[peer]);
+	REQUIRE_THAT(!parties[peer].failed);
+}
+
+static int count_free(int below)
+{
+	int count = 0;
+
+	for (int fd = 0; fd < below; fd++)
+		count += fcntl(fd, F_GETFD) < 0;
+	return count;
+}
+
+static void work_with_many_peers(void)
+{
+	int jobs = (int)(limit.rlim_cur < limit.rlim_max ? MAX(limit.rlim_cur, FD_SETSIZE) :
+							   FD_SETSIZE);
+	struct rlimit seen;
+	int before;
+
+	start_peers(PEERS);
+	REQUIRE_OK(setrlimit(RLIMIT_NOFILE, &limit));
+	before = count_free(jobs);
+	for (int i = 0; i < PEERS; i++) {
+		send_to(i);
+		await_success(i);
+	}
+	AWAIT(count_free(jobs) == before - GIVEN);
+	REQUIRE_THAT(parties->end.context->async_fd < 2 * PEERS);
+	REQUIRE_THAT(parties->end.channel->fd < 2 * PEERS);
+	AWAIT(!getrlimit(RLIMIT_NOFILE, &seen) && seen.rlim_cur == limit.rlim_cur);
+	REQUIRE_EQUAL(seen.rlim_max, limit.rlim_max);
+}
+
+static void within(rlim_t soft, rlim_t hard, void (*steps)(void))
+{
+	REQUIRE_OK(getrlimit(RLIMIT_NOFILE, &limit));
+	if (limit.rlim_max < hard)
+		test_skip("it needs a hard limit of %ju descriptors", (uintmax_t)hard);
+	limit = (struct rlimit){ soft, hard };
+	CHECK_NUMBER(in_child(steps), 0);
+}
+
+static void peers_may_need_more_than_the_soft_limit(void)
+{
+	within(2 * PEERS, 4096, work_with_many_peers);
+}
+
+static void the_job_keeps_all_of_a_larger_soft_limit(void)
+{
+	within(2048, 4096, work_with_many_peers);
+}
+
+static void with_no_room_above_it_keeps_what_select_can_take(void)
+{
+	within(4096, 4096, work_with_many_peers);
+}
+
+static void meet_a_peer_past_the_limit(void)
+{
+	const char *errors = write_text(scratch_path("errors"), "");
+	int reserve = (int)limit.rlim_max / 4, before;
+
+	start_peers(1);
+	REQUIRE(dup2(open(errors, O_WRONLY), STDERR_FILENO) >= 0);
+	REQUIRE_OK(setrlimit(RLIMIT_NOFILE, &limit));
+	party_mend(parties, false);
+	while (fcntl(STDERR_FILENO, F_DUPFD, reserve) >= 0)
+		;
+	before = count_free(reserve);
+	send_to(0);
+	AWAIT(!usleep(1000) && strstr(read_text(errors), "out of memory or descriptors"));
+	REQUIRE_THAT(strstr(read_text(errors), "the hard limit is 256"));
+	REQUIRE_THAT(!strstr(read_text(errors), "unreachable"));
+	AWAIT(count_free(reserve) >= before);
+
+	for (int fd = 200; fd < 256; fd++)
+		close(fd);
+	await_success(0);
+}
+
+static void past_the_hard_limit_the_cause_is_named(void)
+{
+	scratch_path("errors");
+	within(256, 256, meet_a_peer_past_the_limit);
+}
+
+static const struct test_case cases[] = {
+	TEST_CASE(peers_may_need_more_than_the_soft_limit),
+	TEST_CASE(the_job_keeps_all_of_a_larger_soft_limit),
+	TEST_CASE(with_no_room_above_it_keeps_what_select_can_take),
+	TEST_CASE(past_the_hard_limit_the_cause_is_named),
+};
+
+int main(int argc, char **argv)
+{
+	return verbs_main(argc, argv, cases, ARRAY_SIZE(cases));
+}
