@@ -66,6 +66,7 @@ enum message_kind {
 	MESSAGE_CARD,	   /* piece number @path of edition @serial of the sender's card */
 	MESSAGE_CARD_SEEN, /* the sender has that edition of the receiver's */
 	MESSAGE_CHANNEL,   /* @blob is from one end of a channel to the other */
+	MESSAGE_PROVE,	   /* the sender cannot call the receiver, and wants proof of its address */
 };
 
 /* The stages of a change of path. Each needs the other end to have reached the one before. */

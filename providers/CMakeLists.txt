@@ -83,6 +83,7 @@ add_library(provider SHARED
   tandem/cm/ports.c
   tandem/cm/search.c
   tandem/cm/vendor.c
+  tandem/claims.c
   tandem/connection.c
   tandem/context.c
   tandem/courier.c

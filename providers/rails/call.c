@@ -8,6 +8,8 @@
 #define CONNECT_TIME (400 * MILLISECOND)
 /* A refusal may be a firewall's. It stands only if no other way has answered by then. */
 #define SECOND_OPINION_TIME (200 * MILLISECOND)
+/* How long an answer to a guess waits for a certain address to show a sign of life. */
+#define HEAD_START (50 * MILLISECOND)
 
 struct attempt {
 	struct greeter greeter;
@@ -43,7 +45,17 @@ void call_cancel(struct call *call)
 		return;
 	list_for_each_safe(attempt, &call->attempts, node)
 		drop(attempt);
+	free(call->guess);
+	call->guess = NULL;
 	timer_cancel(call->loop, &call->timer);
+}
+
+static void answered(struct call *call, const struct attempt *attempt)
+{
+	struct card card = attempt->greeter.greeting.from;
+
+	call_cancel(call);
+	call->result(call, CALL_ANSWERED, &card);
 }
 
 /* Connections that the peer's kernel has accepted wait for as long as it keeps them alive. */
@@ -55,7 +67,11 @@ static void time_is_up(struct timer *timer)
 	list_for_each_safe(attempt, &call->attempts, node)
 		if (!attempt->greeter.connected || !attempt->certain)
 			drop(attempt);
-	if (list_empty(&call->attempts))
+	if (!list_empty(&call->attempts))
+		return;
+	if (call->guess && !call->turned_away)
+		answered(call, call->guess);
+	else
 		call->result(call, call->refused ? CALL_DEAD : CALL_UNREACHABLE, NULL);
 }
 
@@ -66,10 +82,25 @@ static void end_by(struct call *call, uint64_t delay)
 
 static void attempt_failed(struct call *call, bool certain, int error)
 {
+	call->turned_away |= certain && (error == ECONNRESET || error == EPIPE);
 	if (certain && (error == ECONNREFUSED || challenge_refused(error))) {
 		call->refused = true;
 		end_by(call, SECOND_OPINION_TIME);
 	}
+}
+
+/* Whoever is at a guessed address may be lying, and must not win by being quicker. */
+static void hold_guess(struct call *call, struct attempt *guess)
+{
+	struct attempt *attempt;
+
+	greeter_close(&guess->greeter);
+	list_remove(&guess->node);
+	call->guess = guess;
+	list_for_each_safe(attempt, &call->attempts, node)
+		if (!attempt->certain)
+			drop(attempt);
+	end_by(call, list_empty(&call->attempts) ? 0 : HEAD_START);
 }
 
 static void attempt_done(struct greeter *greeter, int error)
@@ -81,10 +112,10 @@ static void attempt_done(struct greeter *greeter, int error)
 		if (attempt->certain)
 			call->result(call, CALL_ACCEPTED, NULL);
 	} else if (!error && greeter->greeting.purpose == PURPOSE_ACCEPTED) {
-		struct card card = greeter->greeting.from;
-
-		call_cancel(call);
-		call->result(call, CALL_ANSWERED, &card);
+		if (attempt->certain || greeter->sought)
+			answered(call, attempt);
+		else
+			hold_guess(call, attempt);
 	} else {
 		if (!error && greeter->greeting.purpose == PURPOSE_WRONG_PROCESS)
 			error = ECONNREFUSED;

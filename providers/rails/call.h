@@ -12,7 +12,7 @@
 struct call_targets {
 	struct call_target {
 		struct in6_addr address;
-		bool certain; /* else a guess, and whatever is or is not there means nothing */
+		bool certain; /* else a guess, and whoever is there counts only as a last resort */
 	} targets[MAX_TARGETS];
 	unsigned int count;
 };
@@ -24,7 +24,9 @@ struct call {
 	struct loop *loop;
 	struct list attempts;
 	struct timer timer;
+	struct attempt *guess; /* has been answered, and waits for those that are certain */
 	bool refused;
+	bool turned_away; /* by a listener at a certain address, which a flood can bring about */
 	/* @card comes with CALL_ANSWERED. */
 	void (*result)(struct call *call, enum call_result result, const struct card *card);
 };
@@ -35,3 +37,8 @@ void call_start(struct call *call, struct loop *loop, const struct links *links,
 		const struct call_targets *targets, const struct greeting *greeting,
 		void (*result)(struct call *, enum call_result, const struct card *));
 void call_cancel(struct call *call);
+
+static inline bool call_is_under_way(const struct call *call)
+{
+	return call->loop && !list_empty(&call->attempts);
+}

@@ -50,13 +50,28 @@ int greeting_send(int fd, const struct greeting *greeting)
 	return sent == sizeof(*greeting) ? 0 : sent < 0 ? errno : ENOBUFS;
 }
 
-struct in6_addr greeter_remote_address(const struct greeter *greeter)
+static union ip_socket far_end(const struct greeter *greeter)
 {
 	union ip_socket remote = { 0 };
 	socklen_t size = sizeof(remote);
 
 	getpeername(greeter->source.fd, &remote.any, &size);
+	return remote;
+}
+
+struct in6_addr greeter_remote_address(const struct greeter *greeter)
+{
+	union ip_socket remote = far_end(greeter);
+
 	return ip_from_socket(&remote);
+}
+
+uint16_t greeter_remote_port(const struct greeter *greeter)
+{
+	union ip_socket remote = far_end(greeter);
+
+	return ntohs(remote.any.sa_family == AF_INET6 ? remote.ipv6.sin6_port :
+							remote.ipv4.sin_port);
 }
 
 int card_check(struct card *card)
@@ -140,6 +155,7 @@ int greeter_dial(struct greeter *greeter, struct loop *loop, const struct interf
 		 void (*done)(struct greeter *, int))
 {
 	union ip_socket remote = ip_to_socket(address, port);
+	uint16_t own_port = greeting->purpose == PURPOSE_PROOF ? greeting->from.address.port : 0;
 	int fd, error;
 
 	*greeter = (struct greeter){
@@ -155,7 +171,12 @@ int greeter_dial(struct greeter *greeter, struct loop *loop, const struct interf
 	fd = tcp_socket(ip_family(address));
 	if (fd < 0)
 		return errno;
-	error = interface ? socket_bind(fd, interface, true, 0) : 0;
+	/* Linux shares a listener's port with no other user. */
+	if (own_port) {
+		socket_set(fd, SOL_SOCKET, SO_REUSEADDR, 1);
+		socket_set(fd, SOL_SOCKET, SO_REUSEPORT, 1);
+	}
+	error = interface ? socket_bind(fd, interface, true, own_port) : 0;
 	if (!error && connect(fd, &remote.any, sizeof(remote)) && errno != EINPROGRESS)
 		error = errno;
 	if (error) {

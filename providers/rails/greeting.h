@@ -62,6 +62,7 @@ enum purpose {
 	PURPOSE_WRONG_PROCESS,
 	PURPOSE_FIND_LISTENER, /* whichever process of that host listens on a service answers */
 	PURPOSE_NO_LISTENER,
+	PURPOSE_PROOF, /* a call from the very port where the caller listens */
 };
 
 struct greeting {
@@ -106,6 +107,7 @@ int greeter_dial(struct greeter *greeter, struct loop *loop, const struct interf
 int greeter_accept(struct greeter *greeter, struct loop *loop, int fd,
 		   void (*done)(struct greeter *, int));
 struct in6_addr greeter_remote_address(const struct greeter *greeter);
+uint16_t greeter_remote_port(const struct greeter *greeter);
 /* Hands the connection over. */
 int greeter_take(struct greeter *greeter);
 void greeter_close(struct greeter *greeter);

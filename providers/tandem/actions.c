@@ -2,6 +2,7 @@
 #include "common/clock.h"
 #include "providers/queues/offload.h"
 #include "providers/queues/requester.h"
+#include "providers/tandem/claims.h"
 #include "providers/tandem/courier.h"
 #include "providers/tandem/qp.h"
 #include "providers/tandem/resolve.h"
@@ -61,6 +62,8 @@ static void path_received(struct rail_path *path, const struct message *message)
 		hear_channel(remote, message);
 	else if (message->kind == MESSAGE_CARD || message->kind == MESSAGE_CARD_SEEN)
 		remote_hear_card(remote, message);
+	else if (message->kind == MESSAGE_PROVE)
+		claim_prove(remote);
 	else
 		peer_receive(&remote->peer, path->index, message, clock_now());
 	remote_schedule(remote);
@@ -163,7 +166,7 @@ static struct rail_path *path_greeted(struct rail *rail, const struct greeting *
 	list_for_each(station, &engine->stations, node)
 		if (station->card.incarnation == greeting->to_incarnation &&
 		    station_is_open(station))
-			remote_receive(station, &greeting->from, NO_IP);
+			claim_receive(station, &greeting->from);
 	return path_offered(rail, greeting->from.incarnation, greeting->to_incarnation,
 			    greeting->path, greeting->generation);
 }
@@ -211,6 +214,13 @@ static void send_control(struct peer *peer, int index, const struct message *mes
 
 	if (path)
 		path->rail->ops->send_control(path, message);
+}
+
+void remote_send_on_all(struct remote *remote, const struct message *message)
+{
+	for (int i = 0; i < remote->peer.path_count; i++)
+		if (remote->paths[i].state == PATH_UP)
+			send_control(&remote->peer, i, message);
 }
 
 static struct connection *find(struct peer *peer, uint32_t number)

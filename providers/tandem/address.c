@@ -215,19 +215,6 @@ bool address_on_same_host(const struct address *one, const struct address *other
 	       !memcmp(one->gid + start, other->gid + start, GID_SIZE - start);
 }
 
-bool address_fits_source(const struct address *address, const struct interface *const *doors,
-			 unsigned int count, struct in6_addr source)
-{
-	struct call_targets targets = { 0 };
-
-	if (address_has_gid(address) && address->lid == lid_for(source))
-		address_targets(address, doors, count, &targets);
-	for (unsigned int i = 0; i < targets.count; i++)
-		if (ip_equal(targets.targets[i].address, source))
-			return targets.targets[i].certain;
-	return false;
-}
-
 bool address_matches(const struct address *wanted, const struct address *full)
 {
 	if (wanted->port != full->port)

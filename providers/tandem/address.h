@@ -39,9 +39,18 @@ int address_from_client(struct address *address, const struct ibv_ah_attr *attri
 			uint32_t qp_number, const struct address *own, struct port_range ports);
 
 bool address_has_gid(const struct address *address);
-/* Whether both the GID and the LID lead to @source, from a host that listens on @doors. */
-bool address_fits_source(const struct address *address, const struct interface *const *doors,
-			 unsigned int count, struct in6_addr source);
+
+/* The two ways to name a device. To answer to one proves nothing of the other. */
+enum address_name {
+	NAME_GID = 1 << 0,
+	NAME_LID = 1 << 1,
+};
+
+static inline enum address_name address_name(const struct address *address)
+{
+	return address_has_gid(address) ? NAME_GID : NAME_LID;
+}
+
 /* Whether the two GIDs differ in nothing but the device. */
 bool address_on_same_host(const struct address *one, const struct address *other);
 /* Whether @wanted names the device that has address @full. A LID names all of a process's. */

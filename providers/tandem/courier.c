@@ -34,6 +34,7 @@ struct slots {
 
 struct courier {
 	struct remote *remote;
+	struct address named; /* by the last offer. After a reboot only a LID is still the same. */
 	struct list backlog, waiters;
 	unsigned int backlog_count;
 	uint64_t moved_at; /* when a letter last arrived, or the wait for that began */
@@ -155,11 +156,11 @@ static void free_equipment(struct courier *courier)
 	log_destroy(&courier->endpoint.log);
 }
 
-static void forward(const struct remote *from, enum letter_kind kind, const void *bytes,
+static void forward(const struct courier *from, enum letter_kind kind, const void *bytes,
 		    size_t size)
 {
 	if (kind < LETTER_KINDS && addressees[kind] && addressees[kind]->forwarded)
-		courier_offer(from->station, &from->card.address, kind, bytes, size, NULL);
+		courier_offer(from->remote->station, &from->named, kind, bytes, size, NULL);
 }
 
 /* The other end is gone, and another process may have been at its address for a while. */
@@ -170,11 +171,11 @@ static void forward_undelivered(const struct courier *courier)
 
 	for (uint64_t number = MAX(log->answered, log_finished_by_nic(log));
 	     number < log_posted(log); number++)
-		forward(courier->remote, log_at(log, number)->immediate,
+		forward(courier, log_at(log, number)->immediate,
 			courier->slots->outgoing[number % SLOTS], log_at(log, number)->length);
 	list_for_each(letter, &courier->backlog, node)
 		if (remote_may_have_successor(courier->remote, letter->posted_at))
-			forward(courier->remote, letter->kind, letter->bytes, letter->size);
+			forward(courier, letter->kind, letter->bytes, letter->size);
 }
 
 static void end(struct remote *remote, bool tell)
@@ -354,20 +355,19 @@ static bool is_stalled(const struct courier *courier, uint64_t now)
 	return now > courier->moved_at + PATIENCE;
 }
 
-int courier_offer(struct station *station, const struct address *to, enum letter_kind kind,
-		  const void *letter, size_t size, struct task *retry)
+/* @remote is NULL if memory ran out. */
+static int offer(struct remote *remote, const struct address *named, enum letter_kind kind,
+		 const void *letter, size_t size, struct task *retry)
 {
 	struct courier *courier;
-	struct remote *remote;
 
-	if (loop_abandoned(engine_loop(station->engine)))
-		return EIO;
 	if (size > MAX_LETTER_SIZE)
 		return EMSGSIZE;
-	remote = remote_at(station, to);
 	courier = remote ? courier_of(remote) : NULL;
 	if (!courier)
 		return ENOMEM;
+	if (named)
+		courier->named = *named;
 	if (!retry || courier->backlog_count < BACKLOG_LIMIT)
 		return accept_letter(courier, kind, letter, size);
 	if (is_stalled(courier, clock_now()))
@@ -376,10 +376,22 @@ int courier_offer(struct station *station, const struct address *to, enum letter
 	return EAGAIN;
 }
 
-int courier_send(struct station *station, const struct address *to, enum letter_kind kind,
+int courier_offer(struct station *station, const struct address *to, enum letter_kind kind,
+		  const void *letter, size_t size, struct task *retry)
+{
+	if (loop_abandoned(engine_loop(station->engine)))
+		return EIO;
+	return offer(remote_at(station, to), to, kind, letter, size, retry);
+}
+
+int courier_send(struct station *station, uint64_t incarnation, enum letter_kind kind,
 		 const void *letter, size_t size)
 {
-	return courier_offer(station, to, kind, letter, size, NULL);
+	struct remote *remote = remote_known(station, incarnation);
+
+	if (loop_abandoned(engine_loop(station->engine)))
+		return EIO;
+	return remote ? offer(remote, NULL, kind, letter, size, NULL) : 0;
 }
 
 struct connection *courier_connection(const struct remote *remote)
@@ -435,6 +447,7 @@ void courier_hand_over(struct remote *from, struct remote *to)
 
 	if (!courier)
 		return;
+	courier->named = from->courier->named;
 	list_for_each(letter, &from->courier->backlog, node)
 		error = error ?: accept_letter(courier, letter->kind, letter->bytes, letter->size);
 	if (!error)

@@ -33,14 +33,15 @@ struct addressee {
 };
 
 /*
- * Copies @letter, and sends it to the station at @to, which may be this one and need not have been
- * met. Returns 0 or an errno.
+ * Copies @letter, and sends it to the station of that @incarnation, which may be this one, if it is
+ * known to live. Returns 0 or an errno.
  */
-int courier_send(struct station *station, const struct address *to, enum letter_kind kind,
+int courier_send(struct station *station, uint64_t incarnation, enum letter_kind kind,
 		 const void *letter, size_t size);
 /*
- * The same, with a bound on what may wait. Beyond it, returns EAGAIN and runs @retry later; or,
- * once the peer has taken nothing for seconds, ENOBUFS.
+ * The same to whoever is at @to, met or not. With @retry there is a bound on what may wait. Beyond
+ * it, returns EAGAIN and runs @retry later; or, once the peer has taken nothing for seconds,
+ * ENOBUFS.
  */
 int courier_offer(struct station *station, const struct address *to, enum letter_kind kind,
 		  const void *letter, size_t size, struct task *retry);

@@ -109,14 +109,6 @@ void remotes_card_changed(struct station *station)
 	}
 }
 
-/* One of them may be silently dead. */
-static void send_on_all(struct remote *remote, const struct message *message)
-{
-	for (int i = 0; i < remote->peer.path_count; i++)
-		if (remote->paths[i].state == PATH_UP)
-			remote_actions.send(&remote->peer, i, message);
-}
-
 void remote_tell_card(struct remote *remote, uint64_t now)
 {
 	const struct card *card = &remote->station->card;
@@ -128,7 +120,7 @@ void remote_tell_card(struct remote *remote, uint64_t now)
 	for (unsigned int i = 0; i < card_piece_count(card); i++) {
 		struct message piece = card_piece(card, i);
 
-		send_on_all(remote, &piece);
+		remote_send_on_all(remote, &piece);
 	}
 }
 
@@ -151,6 +143,6 @@ void remote_hear_card(struct remote *remote, const struct message *message)
 		}
 	}
 	if (answer)
-		send_on_all(remote, &(struct message){ .kind = MESSAGE_CARD_SEEN,
-						       .serial = remote->card.edition });
+		remote_send_on_all(remote, &(struct message){ .kind = MESSAGE_CARD_SEEN,
+							      .serial = remote->card.edition });
 }

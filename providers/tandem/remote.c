@@ -6,6 +6,7 @@
 #include "common/clock.h"
 #include "common/say.h"
 #include "providers/tandem/address.h"
+#include "providers/tandem/claims.h"
 #include "providers/tandem/cm/cm.h"
 #include "providers/tandem/connection.h"
 #include "providers/tandem/courier.h"
@@ -14,11 +15,6 @@
 
 /* On a NIC, each step of a change of path is a call into the kernel, or several. */
 #define SLOW_MOVE_WINDOW 16
-
-#define for_each_remote(each, find, station, key)                              \
-	for (struct roster_entry *entry = find(&(station)->roster, key, NULL); \
-	     entry && ((each) = container_of(entry, struct remote, entry));    \
-	     entry = find(&(station)->roster, key, entry))
 
 void remote_schedule(struct remote *remote)
 {
@@ -129,7 +125,8 @@ static struct remote *create(struct station *station, const struct card *card)
 		return NULL;
 	}
 	remote->station = station;
-	remote->believed = card->incarnation == station->card.incarnation;
+	if (card->incarnation == station->card.incarnation)
+		remote->verified = NAME_GID | NAME_LID;
 	remote->timer.fire = tick;
 	remote->needed_at = now;
 	memcpy(remote->paths, paths, count * sizeof(*paths));
@@ -153,18 +150,15 @@ struct remote *remote_at(struct station *station, const struct address *address)
 	struct remote *remote;
 
 	for_each_remote(remote, roster_at, station, address)
-		if (!remote->peer.dead && (remote->believed || !remote_is_met(remote)))
+		if (!remote->peer.dead &&
+		    (remote->verified & address_name(address) || !remote_is_met(remote)))
 			return remote;
 	if (address_matches(address, &station->card.address))
 		return create(station, &station->card);
 	return create(station, &(struct card){ .address = *address });
 }
 
-/*
- * Queue pairs that never got through to @from were meant for whoever has its address now. Unless
- * somebody is @known to be there, those that a refusal has answered stay, and fail.
- */
-static void hand_over(struct remote *from, bool known)
+void remote_hand_over(struct remote *from, bool known)
 {
 	struct connection *connection;
 
@@ -212,92 +206,6 @@ struct remote *remote_with_card(struct station *station, const struct card *card
 	return remote;
 }
 
-/* Those who were looking for its address have found it, and the last owner of that is dead. */
-static void believe(struct remote *remote)
-{
-	struct station *station = remote->station;
-	const struct address *address = &remote->card.address;
-	char text[ADDRESS_TEXT_SIZE];
-	struct remote *other;
-
-	if (!remote->believed && !remote->peer.path_count)
-		say("peer %s: none of its rails can be paired with one of this process",
-		    address_text(&remote->card, text));
-	remote->believed = true;
-	for_each_remote(other, roster_naming, station, address) {
-		if (other == remote || other->card.incarnation == station->card.incarnation)
-			continue;
-		call_cancel(&other->call);
-		peer_close(&other->peer, clock_now());
-		if (!remote_is_met(other))
-			courier_hand_over(other, remote);
-	}
-	for_each_remote(other, roster_naming, station, address)
-		if (other->peer.dead)
-			hand_over(other, true);
-}
-
-struct remote *remote_meet(struct station *station, const struct card *card)
-{
-	struct remote *remote = remote_with_card(station, card);
-
-	if (remote && !remote->believed)
-		believe(remote);
-	return remote;
-}
-
-/* Returns whether another process has @claimant's address. If so, it is asked whether it lives. */
-static bool ask_rival(const struct remote *claimant)
-{
-	struct remote *other;
-
-	for_each_remote(other, roster_naming, claimant->station, &claimant->card.address) {
-		if (!other->believed || other->peer.dead)
-			continue;
-		if (!other->rivalled &&
-		    other->card.incarnation != other->station->card.incarnation) {
-			other->rivalled = true;
-			if (!other->peer.calling)
-				remote_call(&other->peer);
-		}
-		return true;
-	}
-	return false;
-}
-
-/* Anybody can write any address on a card. A doubtful one is settled by calling it, on need. */
-struct remote *remote_receive(struct station *station, const struct card *card,
-			      struct in6_addr source)
-{
-	struct remote *remote = remote_with_card(station, card);
-	const struct address *own = &station->card.address;
-	const struct host *host = &station->engine->host;
-	bool from_here = !ip_is_set(source) || links_own(&host->links, source);
-
-	if (!remote || remote->believed || ask_rival(remote))
-		return remote;
-	if (credentials_have_secret() ||
-	    address_fits_source(&card->address, host->doors, host->door_count, source) ||
-	    (from_here && address_on_same_host(&card->address, own) &&
-	     card->address.lid == own->lid))
-		believe(remote);
-	return remote;
-}
-
-/* Nobody answers at @sought's addresses, so a caller that has claimed them may well have moved. */
-static void believe_claimant(struct remote *sought)
-{
-	struct remote *other;
-
-	for_each_remote(other, roster_at, sought->station, &sought->card.address) {
-		if (remote_is_met(other) && !other->peer.dead && !other->believed &&
-		    !ask_rival(other)) {
-			believe(other);
-			return;
-		}
-	}
-}
-
 void remote_greeting(const struct remote *remote, enum purpose purpose, struct greeting *greeting)
 {
 	*greeting = (struct greeting){
@@ -329,6 +237,12 @@ static void called(struct call *call, enum call_result result, const struct card
 		result = CALL_UNREACHABLE;
 		card = NULL;
 	}
+	if (!remote_is_met(remote) && (result == CALL_UNREACHABLE || result == CALL_DEAD)) {
+		remote->out_of_reach = !call->turned_away;
+		/* While somebody claims the address, a refusal may be a firewall's. */
+		if (claims_ask_for_proof(remote))
+			result = CALL_UNREACHABLE;
+	}
 	/* Its paths may not have shown it yet. */
 	if (remote->rivalled && result == CALL_DEAD)
 		peer_close(&remote->peer, clock_now());
@@ -338,11 +252,10 @@ static void called(struct call *call, enum call_result result, const struct card
 	if (card && remote_is_met(remote)) {
 		remote_with_card(remote->station, card);
 	} else if (card) {
-		remote_meet(remote->station, card);
+		claim_confirm(remote, card);
 	} else if (remote->peer.dead) {
-		hand_over(remote, false);
+		remote_hand_over(remote, false);
 	} else if (result == CALL_UNREACHABLE && !remote_is_met(remote)) {
-		believe_claimant(remote);
 		explain_silence(remote);
 		if (!remote->peer.dead)
 			herald_query(remote);
@@ -385,32 +298,47 @@ static void keep_to_this_host(const struct host *host, struct call_targets *targ
 			call_targets_add(targets, host->doors[i]->address, false);
 }
 
-void remote_call(struct peer *peer)
+void remote_targets(const struct remote *remote, struct call_targets *targets)
 {
-	struct remote *remote = remote_of(peer);
 	const struct host *host = &remote->station->engine->host;
-	bool nearby = remote_is_met(remote) ? remote_is_on_this_host(remote) :
-					      address_on_same_host(&remote->card.address,
-								   &remote->station->card.address);
-	struct call_targets targets = { 0 };
+	bool met = remote_is_met(remote);
+	bool nearby =
+		met ? remote_is_on_this_host(remote) :
+		      address_on_same_host(&remote->card.address, &remote->station->card.address);
+	/* Anybody can send a beacon, and only a peer that has been met is known by its key. */
+	bool hinted = remote->hints && !nearby && (met || remote->out_of_reach);
+
+	targets->count = 0;
+	/* First, so that guesses leave room for them. */
+	for (unsigned int i = 0; hinted && i < host->door_count; i++)
+		if (ip_is_set(remote->hints[i]))
+			call_targets_add(targets, remote->hints[i], false);
+	if (!met)
+		address_targets(&remote->card.address, host->doors, host->door_count, targets);
+	for (unsigned int i = 0; i < remote->card.door_count; i++)
+		call_targets_add(targets, remote->card.doors[i], true);
+	if (nearby)
+		keep_to_this_host(host, targets);
+}
+
+void remote_call_for(struct remote *remote, enum purpose purpose)
+{
+	const struct host *host = &remote->station->engine->host;
+	struct call_targets targets;
 	struct greeting greeting;
 
-	/* First, so that guesses leave room for them. */
-	for (unsigned int i = 0; remote->hints && !nearby && i < host->door_count; i++)
-		if (ip_is_set(remote->hints[i]))
-			call_targets_add(&targets, remote->hints[i], false);
-	if (!remote_is_met(remote))
-		address_targets(&remote->card.address, host->doors, host->door_count, &targets);
-	for (unsigned int i = 0; i < remote->card.door_count; i++)
-		call_targets_add(&targets, remote->card.doors[i], true);
-	if (nearby)
-		keep_to_this_host(host, &targets);
+	remote_targets(remote, &targets);
 	herald_seek(remote);
-	remote_greeting(remote, PURPOSE_CALL, &greeting);
+	remote_greeting(remote, purpose, &greeting);
 	call_cancel(&remote->call);
 	remote->called_at = clock_now();
 	call_start(&remote->call, engine_loop(remote->station->engine), &host->links, host->doors,
 		   host->door_count, &targets, &greeting, called);
+}
+
+void remote_call(struct peer *peer)
+{
+	remote_call_for(remote_of(peer), PURPOSE_CALL);
 }
 
 /*
@@ -448,13 +376,15 @@ void remote_greeted(struct door *door, struct greeter *greeter, const struct lis
 		return;
 	}
 	if (station) {
-		remote = remote_receive(station, &greeting->from, greeter_remote_address(greeter));
+		remote = claim_receive(station, &greeting->from);
 		reply.purpose = PURPOSE_ACCEPTED;
 		if (remote && greeting->purpose == PURPOSE_PATH &&
 		    arrived_well(remote, greeter, listener) &&
 		    remote_join_path(remote, greeter, &reply))
 			return;
-		if (!remote || greeting->purpose != PURPOSE_CALL)
+		if (!remote ||
+		    !(greeting->purpose == PURPOSE_CALL ||
+		      (greeting->purpose == PURPOSE_PROOF && claim_take_proof(remote, greeter))))
 			reply.purpose = PURPOSE_DECLINED;
 	}
 	greeting_send(greeter->source.fd, &reply);

@@ -20,11 +20,12 @@ struct remote {
 	struct station *station;
 	struct list node;
 	struct roster_entry entry;
-	struct card card; /* no more than an address while its incarnation is 0 */
-	bool believed;	  /* to have that address, so it is given the queue pairs that name it */
-	bool rivalled;	  /* another claims that address, so this one is being called */
-	bool excused;	  /* it has been said why it cannot be called */
-	bool agreed;	  /* on @shared_key */
+	struct card card;  /* no more than an address while its incarnation is 0 */
+	uint8_t verified;  /* a set of enum address_name, by which it is given queue pairs */
+	bool out_of_reach; /* it is not met, and nothing has answered where its address leads */
+	bool rivalled;	   /* another claims that address, so this one is being called */
+	bool excused;	   /* it has been said why it cannot be called */
+	bool agreed;	   /* on @shared_key */
 	struct key shared_key;
 	struct timer timer;
 	struct call call;
@@ -39,6 +40,11 @@ struct remote {
 	struct rail_path *rail_paths[MAX_PATHS];
 	struct path *paths;
 };
+
+#define for_each_remote(each, find, station, key)                              \
+	for (struct roster_entry *entry = find(&(station)->roster, key, NULL); \
+	     entry && ((each) = container_of(entry, struct remote, entry));    \
+	     entry = find(&(station)->roster, key, entry))
 
 static inline struct remote *remote_of(const struct peer *peer)
 {
@@ -74,11 +80,11 @@ struct remote *remote_at(struct station *station, const struct address *address)
 struct remote *remote_known(struct station *station, uint64_t incarnation);
 /* The station that has @card, whose address may be a mere claim. NULL if memory ran out. */
 struct remote *remote_with_card(struct station *station, const struct card *card);
-/* The same for one that has shown it where it was looked for. */
-struct remote *remote_meet(struct station *station, const struct card *card);
-/* The same for one that has called, from @source; or from NO_IP, within this host. */
-struct remote *remote_receive(struct station *station, const struct card *card,
-			      struct in6_addr source);
+/*
+ * Queue pairs that never got through to @from were meant for whoever has its address now. Unless
+ * somebody is @known to be there, those that a refusal has answered stay, and fail.
+ */
+void remote_hand_over(struct remote *from, bool known);
 /* What only the two know. NULL if its key is useless. */
 const struct key *remote_shared_key(struct remote *remote);
 /* Must follow every event given to the remote's peer. */
@@ -96,6 +102,9 @@ void remotes_hint(struct station *station, const struct address *who, unsigned i
 /* What peer_set_paths() wants for the process that has @card. Returns how many. */
 int remote_list_paths(const struct station *station, const struct card *card,
 		      struct path paths[MAX_PATHS]);
+/* Where a call to it goes. */
+void remote_targets(const struct remote *remote, struct call_targets *targets);
+void remote_call_for(struct remote *remote, enum purpose purpose);
 void remote_call(struct peer *peer);
 void remote_greeting(const struct remote *remote, enum purpose purpose, struct greeting *greeting);
 
@@ -113,6 +122,8 @@ struct qp_connection;
 extern const struct actions remote_actions;
 extern const struct rail_events rail_events;
 struct channel *remote_open_channel(struct qp_connection *connection, int path);
+/* One of its paths may be silently dead. */
+void remote_send_on_all(struct remote *remote, const struct message *message);
 /* The leader has dialled a path. Returns whether the connection is taken. */
 bool remote_join_path(struct remote *remote, struct greeter *greeter, struct greeting *reply);
 

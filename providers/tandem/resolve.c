@@ -46,7 +46,7 @@ static bool may_be_waiting_for(const struct qp_connection *owner, const struct r
 static bool can_replace(const struct remote *sender, const struct remote *present)
 {
 	if (!remote_is_met(present))
-		return sender->believed;
+		return sender->verified & address_name(&present->card.address);
 	return !memcmp(&sender->card.public_key, &present->card.public_key, KEY_SIZE);
 }
 
@@ -75,7 +75,7 @@ bool resolve_step(struct remote *sender, const struct message *step)
 	connection = &qp->connection->connection;
 	present = remote_of(connection->peer);
 	if (step->from.number != connection->remote.number || !can_replace(sender, present))
-		return sender->believed;
+		return sender->verified & address_name(&qp->connection->address);
 
 	right = sender_as_seen_from(qp->station, sender);
 	if (right && right != present) {

@@ -59,7 +59,7 @@ static struct greeting make_greeting(void)
 	const struct remote *remote = scene_remote(&scene.victim);
 	const struct card *own = &scene.victim.station->card;
 	struct greeting greeting = {
-		.purpose = choose(PURPOSE_NO_LISTENER + 1),
+		.purpose = choose(PURPOSE_PROOF + 1),
 		.lane = choose(2),
 		.to_incarnation = choose(2) ? 0 : own->incarnation,
 		.to = own->address,

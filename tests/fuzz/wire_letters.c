@@ -8,8 +8,8 @@
 
 static void post(struct station *from, enum letter_kind kind, const void *letter, size_t size)
 {
-	courier_send(from, &scene.victim.station->card.address, choose_size(kind, LETTER_KINDS),
-		     letter, size);
+	courier_offer(from, &scene.victim.station->card.address, choose_size(kind, LETTER_KINDS),
+		      letter, size, NULL);
 }
 
 void tell_datagram(void)

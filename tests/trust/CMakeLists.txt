@@ -10,3 +10,4 @@ add_library(correspondent STATIC correspondent.c)
 target_link_libraries(correspondent PUBLIC scenario PkgConfig::VERBS)
 
 tandem_test(trust_restart SOURCES test_restart.c LIBRARIES correspondent UNDER_TANDEM)
+tandem_test(trust_claims SOURCES test_claims.c LIBRARIES correspondent stranger UNDER_TANDEM)

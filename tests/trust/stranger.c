@@ -5,13 +5,18 @@
 #include <poll.h>
 #include <unistd.h>
 
-static struct sockaddr_in address_of(unsigned int host, uint16_t port)
+static struct sockaddr_in socket_address(const char *address, uint16_t port)
 {
 	return (struct sockaddr_in){
 		.sin_family = AF_INET,
 		.sin_port = htons(port),
-		.sin_addr.s_addr = inet_addr(testbed_address(scenario.testbed, host, 0)),
+		.sin_addr.s_addr = inet_addr(address),
 	};
+}
+
+static struct sockaddr_in address_of(unsigned int host, uint16_t port)
+{
+	return socket_address(testbed_address(scenario.testbed, host, 0), port);
 }
 
 static int socket_on(unsigned int host)
@@ -36,7 +41,12 @@ int stranger_connect(unsigned int from, unsigned int to)
 
 int stranger_listen(unsigned int host, uint16_t port)
 {
-	struct sockaddr_in own = address_of(host, port);
+	return stranger_listen_at(host, testbed_address(scenario.testbed, host, 0), port);
+}
+
+int stranger_listen_at(unsigned int host, const char *address, uint16_t port)
+{
+	struct sockaddr_in own = socket_address(address, port);
 	int fd = socket_on(host);
 
 	EXPECT(!bind(fd, (struct sockaddr *)&own, sizeof(own)) && !listen(fd, 1));
@@ -103,4 +113,12 @@ bool stranger_greet(unsigned int to, struct greeting *greeting)
 	replied = stranger_read(fd, greeting, sizeof(*greeting));
 	close(fd);
 	return replied;
+}
+
+struct card stranger_ask_card(unsigned int host)
+{
+	struct greeting greeting = { .purpose = PURPOSE_CALL, .from = stranger_card() };
+
+	EXPECT(stranger_greet(host, &greeting) && greeting.purpose == PURPOSE_WRONG_PROCESS);
+	return greeting.from;
 }

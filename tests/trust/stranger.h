@@ -10,6 +10,7 @@
 /* A blocking socket from the first rail of @from, whose waits end after LIMIT. */
 int stranger_connect(unsigned int from, unsigned int to);
 int stranger_listen(unsigned int host, uint16_t port);
+int stranger_listen_at(unsigned int host, const char *address, uint16_t port);
 bool stranger_read(int fd, void *bytes, size_t size);
 /* Whether the other end closes, whatever it says first. Closes @fd too. */
 bool is_shut_out(int fd);
@@ -23,3 +24,5 @@ void stranger_add_door(struct card *card, unsigned int host);
 struct card stranger_card(void);
 /* Calls @to from host c. Returns whether there was a reply, which replaces @greeting. */
 bool stranger_greet(unsigned int to, struct greeting *greeting);
+/* Whoever is called says who it is. This asks the first process of @host. */
+struct card stranger_ask_card(unsigned int host);

@@ -120,22 +120,13 @@ static void a_flood_of_half_open_connections_costs_few_descriptors_for_a_while(v
 	finish();
 }
 
-/* Whoever is called says who it is. */
-static struct card card_of(unsigned int host)
-{
-	struct greeting greeting = { .purpose = PURPOSE_CALL, .from = stranger_card() };
-
-	EXPECT(stranger_greet(host, &greeting) && greeting.purpose == PURPOSE_WRONG_PROCESS);
-	return greeting.from;
-}
-
 static void a_peers_card_opens_no_path(void)
 {
 	struct card cards[2];
 
 	start();
-	cards[HOST_A] = card_of(HOST_A);
-	cards[HOST_B] = card_of(HOST_B);
+	cards[HOST_A] = stranger_ask_card(HOST_A);
+	cards[HOST_B] = stranger_ask_card(HOST_B);
 	for (unsigned int round = 0; round < 4; round++) {
 		unsigned int victim = round % 2;
 		struct greeting greeting = { .purpose = PURPOSE_PATH,
@@ -170,9 +161,9 @@ static void a_claim_to_a_living_peers_address_does_not_unseat_it(void)
 
 	start();
 	listener = stranger_listen(HOST_C, DOOR_PORT);
-	claim.to_incarnation = card_of(HOST_B).incarnation;
+	claim.to_incarnation = stranger_ask_card(HOST_B).incarnation;
 	claim.from = stranger_card();
-	claim.from.address = card_of(HOST_A).address;
+	claim.from.address = stranger_ask_card(HOST_A).address;
 	stranger_add_door(&claim.from, HOST_C);
 	for (unsigned int host = HOST_A; host <= HOST_C; host++) {
 		int fd = stranger_connect(host, HOST_B);
@@ -198,14 +189,14 @@ static void a_restarted_peer_is_not_taken_for_the_old_one(void)
 	struct card old, new;
 
 	start();
-	old = card_of(HOST_B);
+	old = stranger_ask_card(HOST_B);
 	first = scenario.job;
 	process_signal(first.client, SIGSTOP);
 	process_signal(first.server, SIGKILL);
 	EXPECT(process_wait(first.server, LIMIT) != PROCESS_RUNNING);
 	REQUIRE(job_start(&scenario.job, scenario.testbed, &plan));
 	EXPECT(makes_progress());
-	new = card_of(HOST_B);
+	new = stranger_ask_card(HOST_B);
 	EXPECT(!memcmp(&old.address, &new.address, sizeof(old.address)));
 
 	process_signal(first.client, SIGCONT);
@@ -266,7 +257,7 @@ static void only_a_broadcast_on_a_rail_that_names_the_process_is_answered(void)
 	int ignored[3], heeded;
 
 	start();
-	other = server = card_of(HOST_B).address;
+	other = server = stranger_ask_card(HOST_B).address;
 	other.gid[sizeof(other.gid) - 1]++;
 	ignored[0] = ask_for(server, TESTBED_MANAGEMENT, EVERYBODY, DOOR_PORT + 1);
 	ignored[1] =

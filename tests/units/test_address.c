@@ -200,12 +200,6 @@ static void an_ipv6_gid_is_completed_by_the_callers_doors(void)
 	CHECK_TEXT(targets_of(peer.address),
 		   "fd00:2::1:2:3:4? fd00:1:a:b:1:2:3:4 fd00:1:c:d:1:2:3:4?");
 	CU_ASSERT(!address_obstacle(&peer.address, doors, door_count));
-	CU_ASSERT(address_fits_source(&peer.address, doors, door_count, peer.doors[0]));
-	/* A guess, and another site with the same checksum. */
-	CU_ASSERT(!address_fits_source(&peer.address, doors, door_count,
-				       interface_with("fd00:1:c:d:1:2:3:4").address));
-	CU_ASSERT(!address_fits_source(&peer.address, doors, door_count,
-				       interface_with("fd00:8:a:b:1:2:3:4").address));
 }
 
 static void a_host_is_known_by_ipv4_unless_only_ipv6_works(void)

@@ -5,6 +5,7 @@
 
 #include "common/clock.h"
 #include "common/say.h"
+#include "providers/tandem/claims.h"
 #include "providers/tandem/cm/cm.h"
 #include "providers/tandem/cm/id.h"
 #include "providers/tandem/remote.h"
@@ -26,9 +27,9 @@ static struct cm_letter letter_from(const struct cm_id *id, enum cm_letter_kind 
 
 static int send_letter(const struct cm_id *id, const struct cm_letter *letter)
 {
-	return id->peer_lost ?
-		       0 :
-		       courier_send(id->station, &id->peer, LETTER_CM, letter, sizeof(*letter));
+	return id->peer_lost ? 0 :
+			       courier_send(id->station, id->peer_incarnation, LETTER_CM, letter,
+					    sizeof(*letter));
 }
 
 static int send_plain(const struct cm_id *id, enum cm_letter_kind kind, enum reject_reason reason)
@@ -121,10 +122,10 @@ static void found(struct search *search, int error, const struct card *card)
 	id->peer_incarnation = card->incarnation;
 	id->peer_lost = false;
 	id->state = CM_REQUESTING;
-	/* Else the letter could go to a dead process that had the same port. */
 	known = remote_known(id->station, card->incarnation);
-	error = remote_meet(id->station, known ? &known->card : card) ? send_letter(id, &id->ours) :
-									ENOMEM;
+	error = claim_receive(id->station, known ? &known->card : card) ?
+			send_letter(id, &id->ours) :
+			ENOMEM;
 	if (error)
 		fail(id, error);
 }

@@ -80,7 +80,8 @@ static void receive(struct station *station, const struct card *from, const void
 		refusal.qp_type = letter.qp_type;
 		refusal.to = letter.from;
 		if (refusal.reason)
-			courier_send(station, &from->address, LETTER_CM, &refusal, sizeof(refusal));
+			courier_send(station, from->incarnation, LETTER_CM, &refusal,
+				     sizeof(refusal));
 		return;
 	}
 	id = addressee_of(station, from, &letter);

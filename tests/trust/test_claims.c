@@ -1,0 +1,150 @@
+/* With no secret, the test claims another process's address. What is sent there must not reach it.
+ */
+#include <signal.h>
+#include <unistd.h>
+
+#include "tests/support/scratch.h"
+#include "tests/trust/correspondent.h"
+#include "tests/trust/stranger.h"
+
+static struct correspondent sender, owner;
+
+static void start(void)
+{
+	scenario_begin((struct testbed_layout){ .hosts = 3, .rails = 2 });
+	REQUIRE(!credentials_renew(""));
+	sender = correspondent_start(HOST_A);
+	owner = correspondent_start(HOST_B);
+}
+
+static void finish(void)
+{
+	correspondent_kill(&sender);
+	correspondent_kill(&owner);
+}
+
+/* From @host, the test tells the sender that it has @address. Returns the reply's purpose. */
+static enum purpose claim(unsigned int host, struct address address, enum purpose purpose)
+{
+	struct greeting greeting = { .purpose = purpose,
+				     .to_incarnation = stranger_ask_card(HOST_A).incarnation,
+				     .from = stranger_card() };
+	int fd = stranger_connect(host, HOST_A);
+
+	greeting.from.address = address;
+	REQUIRE(!stranger_pass(fd) && !greeting_send(fd, &greeting));
+	REQUIRE(stranger_read(fd, &greeting, sizeof(greeting)));
+	close(fd);
+	return greeting.purpose;
+}
+
+static void expect_delivery(void)
+{
+	correspondent_send(&sender, owner.mailbox, 1);
+	CHECK_NUMBER(correspondent_receive(&owner), 1);
+}
+
+static void a_claim_from_the_owners_host_gets_nothing(void)
+{
+	for (int by_lid = 0; by_lid < 2; by_lid++) {
+		struct address address;
+
+		start();
+		address = stranger_ask_card(HOST_B).address;
+		owner.mailbox.lid = by_lid ? address.lid : 0;
+		CHECK_NUMBER(claim(HOST_B, address, PURPOSE_CALL), PURPOSE_ACCEPTED);
+		expect_delivery();
+		finish();
+	}
+}
+
+static void a_claim_to_a_neighbour_on_the_senders_host_gets_nothing(void)
+{
+	struct address address;
+
+	start();
+	correspondent_kill(&owner);
+	owner = correspondent_start(HOST_A);
+	address = stranger_ask_card(HOST_A).address;
+	address.port++;
+	CHECK_NUMBER(claim(HOST_A, address, PURPOSE_CALL), PURPOSE_ACCEPTED);
+	expect_delivery();
+	finish();
+}
+
+/* The test has the address that the owner's LID suggests on the second rail. */
+static void a_quick_answer_at_a_guessed_address_does_not_beat_the_owner(void)
+{
+	struct greeting greeting;
+	struct card card;
+	int listener, fd;
+
+	start();
+	card = stranger_card();
+	card.address = stranger_ask_card(HOST_B).address;
+	owner.mailbox.lid = card.address.lid;
+	run_on(HOST_B, STRINGS("ip", "address", "flush", "dev", "b1"));
+	run_on(HOST_C, STRINGS("ip", "address", "add", "10.77.1.2/24", "dev", "c1"));
+	listener = stranger_listen_at(HOST_C, "10.77.1.2", DOOR_PORT);
+	correspondent_stop(&owner);
+	correspondent_send(&sender, owner.mailbox, 1);
+	fd = accept(listener, NULL, NULL);
+	REQUIRE(fd >= 0 && !stranger_be_challenged(fd));
+	REQUIRE(stranger_read(fd, &greeting, sizeof(greeting)));
+	greeting = (struct greeting){ .purpose = PURPOSE_ACCEPTED, .from = card };
+	REQUIRE(!greeting_send(fd, &greeting) && is_shut_out(fd));
+	close(listener);
+	process_signal(owner.process, SIGCONT);
+	CHECK_NUMBER(correspondent_receive(&owner), 1);
+	finish();
+}
+
+/* The owner's host takes no call and no beacon. The owner is the end that dials the paths. */
+static void reach_one_way(const char *verdict)
+{
+	struct address address;
+
+	if (!process_finds_program("nft"))
+		test_skip("nft is not installed");
+	start();
+	while (stranger_ask_card(HOST_B).incarnation > stranger_ask_card(HOST_A).incarnation) {
+		finish();
+		sender = correspondent_start(HOST_A);
+		owner = correspondent_start(HOST_B);
+	}
+	address = stranger_ask_card(HOST_B).address;
+	run_on(HOST_B,
+	       STRINGS("nft",
+		       formatted("add table ip wall;"
+				 "add chain ip wall in { type filter hook input priority 0; };"
+				 "add rule ip wall in udp dport %d drop;"
+				 "add rule ip wall in tcp flags & (syn | ack) == syn %s",
+				 DOOR_PORT, verdict)));
+	CHECK_NUMBER(claim(HOST_B, address, PURPOSE_CALL), PURPOSE_ACCEPTED);
+	correspondent_send(&sender, owner.mailbox, 1);
+	/* By then the sender's first call has failed. */
+	usleep(600 * MILLISECOND / MICROSECOND);
+	CHECK_NUMBER(claim(HOST_B, address, PURPOSE_PROOF), PURPOSE_DECLINED);
+	correspondent_send(&owner, sender.mailbox, 2);
+	CHECK_NUMBER(correspondent_receive(&sender), 2);
+	CHECK_NUMBER(correspondent_receive(&owner), 1);
+	finish();
+}
+
+static void an_owner_that_cannot_be_called_proves_its_address_and_a_stranger_cannot(void)
+{
+	reach_one_way("drop");
+	reach_one_way("reject with tcp reset");
+}
+
+static const struct test_case cases[] = {
+	TEST_CASE(a_claim_from_the_owners_host_gets_nothing),
+	TEST_CASE(a_claim_to_a_neighbour_on_the_senders_host_gets_nothing),
+	TEST_CASE(a_quick_answer_at_a_guessed_address_does_not_beat_the_owner),
+	TEST_CASE(an_owner_that_cannot_be_called_proves_its_address_and_a_stranger_cannot),
+};
+
+int main(int argc, char **argv)
+{
+	return test_main(argc, argv, cases, ARRAY_SIZE(cases));
+}
