@@ -56,8 +56,8 @@ static inline bool lock_is_free(const struct lock *lock)
 	return !atomic_load_explicit(&lock->word, memory_order_acquire);
 }
 
-/* In the child of a fork, for a lock that the forking thread holds: its waiters are gone. */
-static inline void lock_forget_waiters(struct lock *lock)
+/* In the child of a fork its waiters are gone, and so is its holder, unless it is @held here. */
+static inline void lock_forget_others(struct lock *lock, bool held)
 {
-	lock->word &= LOCK_HELD | LOCK_BELL;
+	lock->word = held ? LOCK_HELD : 0;
 }

@@ -6,6 +6,7 @@
 
 #include "common/clock.h"
 #include "common/descriptor.h"
+#include "common/leaf_lock.h"
 
 static int compare_timers(const struct timer *one, const struct timer *other)
 {
@@ -153,7 +154,9 @@ int source_open(struct loop *loop, struct source *source, int fd, uint32_t event
 		return error;
 	}
 	*source = (struct source){ .fd = fd, .events = events, .ready = ready };
+	leaf_lock();
 	list_append(&loop->sources, &source->node);
+	leaf_unlock();
 	return 0;
 }
 
@@ -178,7 +181,9 @@ int source_release(struct loop *loop, struct source *source)
 			loop->batch[i].data.ptr = NULL;
 	if (loop->favourite == source)
 		loop->favourite = NULL;
+	leaf_lock();
 	list_remove(&source->node);
+	leaf_unlock();
 	source->fd = -1;
 	return fd;
 }

@@ -67,7 +67,10 @@ struct loop {
 /* Functions that return int return 0 or an errno. */
 int loop_create(struct loop *loop);
 void loop_destroy(struct loop *loop);
-/* In a forked child: closes the copies of all descriptors. The loop does nothing from then on. */
+/*
+ * In a forked child: closes the copies of all descriptors. The loop does nothing from then on. The
+ * fork may have come at any moment, since the list of sources changes only under the leaf lock.
+ */
 void loop_abandon(struct loop *loop);
 
 static inline bool loop_abandoned(const struct loop *loop)

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "common/leaf_lock.h"
 #include "providers/tandem/cq.h"
 #include "providers/tandem/dv.h"
 #include "providers/tandem/mr.h"
@@ -11,36 +12,19 @@
 #include "providers/tandem/srq.h"
 #include "providers/tandem/ud.h"
 
-static pthread_mutex_t contexts_lock = PTHREAD_MUTEX_INITIALIZER;
-static struct list contexts = { &contexts, &contexts };
+static struct list contexts = { &contexts, &contexts }; /* under the leaf lock */
 static __thread int opening_fd = -1;
-
-static void lock_contexts(void)
-{
-	pthread_mutex_lock(&contexts_lock);
-}
-
-static void unlock_contexts(void)
-{
-	pthread_mutex_unlock(&contexts_lock);
-}
-
-/* Ahead of the engine's handlers, so that a fork takes this lock last, as everyone does. */
-__attribute__((constructor)) static void watch_forks(void)
-{
-	pthread_atfork(lock_contexts, unlock_contexts, unlock_contexts);
-}
 
 bool context_find(int command_fd, struct context **context)
 {
 	struct context *each;
 
 	*context = NULL;
-	lock_contexts();
+	leaf_lock();
 	list_for_each(each, &contexts, node)
 		if (each->verbs.cmd_fd == command_fd)
 			*context = each;
-	unlock_contexts();
+	leaf_unlock();
 	return *context || (command_fd >= 0 && command_fd == opening_fd);
 }
 
@@ -111,9 +95,9 @@ static void context_close(struct ibv_context *verbs)
 	struct engine *engine = context->engine;
 	struct completion_channel *channel;
 
-	lock_contexts();
+	leaf_lock();
 	list_remove(&context->node);
-	unlock_contexts();
+	leaf_unlock();
 
 	copies_forget_context(verbs);
 	engine_lock(engine);
@@ -224,8 +208,8 @@ void *context_open(struct ibv_device *device, int command_fd, UNUSED void *priva
 	list_init(&context->channels);
 	list_init(&context->regions);
 
-	lock_contexts();
+	leaf_lock();
 	list_append(&contexts, &context->node);
-	unlock_contexts();
+	leaf_unlock();
 	return abi_context_handle(verbs);
 }

@@ -11,35 +11,76 @@
 #include "providers/tandem/qp.h"
 #include "providers/tandem/remote.h"
 
-static pthread_mutex_t current_lock = PTHREAD_MUTEX_INITIALIZER;
+/* Longer than anybody keeps a lock who is not waiting for the thread that forks. */
+#define FORK_PATIENCE (2 * FAREWELL_TIME)
+
+static struct lock current_lock;
 static struct engine *current;
 static struct config config;
 static bool wanted;
 
+static __thread volatile unsigned int current_in_hand;
+static __thread bool fork_has_locks;
+
+static bool lock_current(uint64_t deadline)
+{
+	current_in_hand++;
+	if (lock_try(&current_lock) || lock_take_by(&current_lock, deadline))
+		return true;
+	current_in_hand--;
+	return false;
+}
+
+static void unlock_current(void)
+{
+	lock_release(&current_lock);
+	current_in_hand--;
+}
+
+/*
+ * A signal handler may fork, whatever it has interrupted. Its thread may then hold these locks, or
+ * one that their holder is waiting for: a queue's, or one in libibverbs.
+ */
+static bool lock_for_fork(void)
+{
+	if (current_in_hand || progress_in_hand() || !lock_current(clock_now() + FORK_PATIENCE))
+		return false;
+	if (!current || progress_lock_within(&current->progress, FORK_PATIENCE))
+		return true;
+	unlock_current();
+	return false;
+}
+
 static void before_fork(void)
 {
-	pthread_mutex_lock(&current_lock);
-	if (current)
-		engine_lock(current);
+	fork_has_locks = lock_for_fork();
 }
 
 static void after_fork_in_parent(void)
 {
+	if (!fork_has_locks)
+		return;
 	if (current)
-		engine_unlock(current);
-	pthread_mutex_unlock(&current_lock);
+		progress_unlock_at_once(&current->progress);
+	unlock_current();
 }
 
-/* The child must not keep its parent's sockets alive. It can start an engine of its own. */
+/*
+ * The child must not keep its parent's sockets alive. It can start an engine of its own. Without
+ * the locks the old one may be half changed, and only its descriptors can be relied on.
+ */
 static void after_fork_in_child(void)
 {
 	if (current) {
-		publish_abandon(current);
-		qps_abandon(current);
-		progress_abandon(&current->progress);
+		publish_abandon(current, fork_has_locks);
+		if (fork_has_locks)
+			qps_abandon(current);
+		progress_abandon(&current->progress, fork_has_locks);
 	}
 	current = NULL;
-	pthread_mutex_unlock(&current_lock);
+	lock_forget_others(&current_lock, fork_has_locks);
+	if (fork_has_locks)
+		unlock_current();
 }
 
 static void prepare(void)
@@ -119,7 +160,7 @@ struct engine *engine_get(void)
 	struct engine *engine;
 	int error = 0;
 
-	pthread_mutex_lock(&current_lock);
+	lock_current(NEVER);
 	if (!current) {
 		engine = calloc(1, sizeof(*engine));
 		error = engine ? start(engine) : ENOMEM;
@@ -131,7 +172,7 @@ struct engine *engine_get(void)
 	engine = current;
 	if (engine)
 		engine->users++;
-	pthread_mutex_unlock(&current_lock);
+	unlock_current();
 	if (error)
 		errno = error;
 	return engine;
@@ -139,13 +180,13 @@ struct engine *engine_get(void)
 
 void engine_count_routes(void)
 {
-	pthread_mutex_lock(&current_lock);
+	lock_current(NEVER);
 	if (current) {
 		engine_lock(current);
 		engine_collect_bytes(current);
 		engine_unlock(current);
 	}
-	pthread_mutex_unlock(&current_lock);
+	unlock_current();
 }
 
 static bool all_said(struct engine *engine)
@@ -196,19 +237,19 @@ static void stop(struct engine *engine)
 
 void engine_put(struct engine *engine)
 {
-	pthread_mutex_lock(&current_lock);
+	lock_current(NEVER);
 	if (!--engine->users) {
 		if (current == engine)
 			current = NULL;
 		stop(engine);
 	}
-	pthread_mutex_unlock(&current_lock);
+	unlock_current();
 }
 
 /* Other threads may still be using the engine, so it stays. exit() may come from a signal. */
 __attribute__((destructor)) static void exiting(void)
 {
-	if (pthread_mutex_trylock(&current_lock))
+	if (!lock_current(0))
 		return;
 	if (current && progress_lock_within(&current->progress, FAREWELL_TIME)) {
 		bool usable = qps_are_free(current, clock_now() + FAREWELL_TIME);
@@ -221,5 +262,5 @@ __attribute__((destructor)) static void exiting(void)
 		else /* a doorbell could lead to the lock that this thread has */
 			progress_unlock_idly(&current->progress);
 	}
-	pthread_mutex_unlock(&current_lock);
+	unlock_current();
 }

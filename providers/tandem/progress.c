@@ -28,6 +28,14 @@
 #define POLLS_OF_THE_WAKEFUL 1024
 #define SPIN_TIME (100 * MICROSECOND)
 
+/* Counts from before the lock is asked for until after it is given up. */
+static __thread volatile unsigned int in_hand;
+
+bool progress_in_hand(void)
+{
+	return in_hand;
+}
+
 int progress_create(struct progress *progress, void (*answer)(struct progress *, uint32_t))
 {
 	int error;
@@ -58,16 +66,24 @@ static void shield(struct progress *progress)
 
 void progress_lock(struct progress *progress)
 {
+	in_hand++;
 	lock_take(&progress->lock);
 	shield(progress);
 }
 
+static bool end_attempt(struct progress *progress, bool taken)
+{
+	if (taken)
+		shield(progress);
+	else
+		in_hand--;
+	return taken;
+}
+
 bool progress_lock_within(struct progress *progress, uint64_t timeout)
 {
-	if (!lock_take_by(&progress->lock, clock_now() + timeout))
-		return false;
-	shield(progress);
-	return true;
+	in_hand++;
+	return end_attempt(progress, lock_take_by(&progress->lock, clock_now() + timeout));
 }
 
 static void catch_up(struct progress *progress)
@@ -87,6 +103,17 @@ void progress_unlock(struct progress *progress)
 	do
 		catch_up(progress);
 	while (!lock_release_unless_rung(&progress->lock));
+	in_hand--;
+	pthread_setcancelstate(cancel_state, NULL);
+}
+
+void progress_unlock_at_once(struct progress *progress)
+{
+	int cancel_state = progress->cancel_state;
+
+	while (!lock_release_unless_rung(&progress->lock))
+		loop_wake(&progress->loop);
+	in_hand--;
 	pthread_setcancelstate(cancel_state, NULL);
 }
 
@@ -101,10 +128,14 @@ void progress_unlock_idly(struct progress *progress)
 
 bool progress_try(struct progress *progress)
 {
-	if (!lock_try(&progress->lock))
-		return false;
-	shield(progress);
-	return true;
+	in_hand++;
+	return end_attempt(progress, lock_try(&progress->lock));
+}
+
+static bool ring_or_take(struct progress *progress)
+{
+	in_hand++;
+	return end_attempt(progress, lock_ring(&progress->lock));
 }
 
 void progress_ring(struct progress *progress, uint32_t doorbell)
@@ -114,9 +145,7 @@ void progress_ring(struct progress *progress, uint32_t doorbell)
 	} else if (!ring_put(progress->doorbells, &doorbell, sizeof(doorbell))) {
 		progress_lock(progress);
 		progress->answer(progress, doorbell);
-	} else if (lock_ring(&progress->lock)) {
-		shield(progress);
-	} else {
+	} else if (!ring_or_take(progress)) {
 		return;
 	}
 	progress_unlock(progress);
@@ -298,10 +327,11 @@ void progress_stop(struct progress *progress)
 	pthread_join(progress->thread, NULL);
 }
 
-void progress_abandon(struct progress *progress)
+void progress_abandon(struct progress *progress, bool locked)
 {
 	loop_abandon(&progress->loop);
 	progress->running = false;
-	lock_forget_waiters(&progress->lock);
-	progress_unlock(progress);
+	lock_forget_others(&progress->lock, locked);
+	if (locked)
+		progress_unlock_at_once(progress);
 }

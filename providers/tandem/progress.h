@@ -38,6 +38,10 @@ void progress_lock(struct progress *progress);
 bool progress_lock_within(struct progress *progress, uint64_t timeout);
 /* Runs deferred tasks and answers doorbells first. */
 void progress_unlock(struct progress *progress);
+/* Leaves doorbells to the thread, since an answer needs its queue's lock. No task may be due. */
+void progress_unlock_at_once(struct progress *progress);
+/* Whether the calling thread holds the lock, or is about to. A signal handler may ask. */
+bool progress_in_hand(void);
 
 /* Leaves both to the next holder. */
 void progress_unlock_idly(struct progress *progress);
@@ -52,5 +56,5 @@ void progress_wake(struct progress *progress, uint32_t doorbell);
 /* Needs the lock, and keeps it. Waits a moment for events, and dispatches. */
 void progress_wait(struct progress *progress);
 
-/* In the child of a fork, for which the lock was taken. Gives it up. */
-void progress_abandon(struct progress *progress);
+/* In the child of a fork, for which the lock may have been taken. It is free afterwards. */
+void progress_abandon(struct progress *progress, bool locked);

@@ -79,12 +79,13 @@ void publish_start(struct engine *engine)
 static void end(struct engine *engine, void (*dismiss)(struct scribe *))
 {
 	struct publisher *publisher = &engine->publisher;
+	struct scribe *scribe = publisher->scribe;
 
 	timer_cancel(engine_loop(engine), &publisher->timer);
 	publisher->interval = 0;
-	if (publisher->scribe)
-		dismiss(publisher->scribe);
 	publisher->scribe = NULL;
+	if (scribe)
+		dismiss(scribe);
 }
 
 void publish_stop(struct engine *engine)
@@ -95,7 +96,11 @@ void publish_stop(struct engine *engine)
 	end(engine, scribe_stop);
 }
 
-void publish_abandon(struct engine *engine)
+void publish_abandon(struct engine *engine, bool whole)
 {
-	end(engine, scribe_abandon);
+	if (whole)
+		end(engine, scribe_abandon);
+	else if (engine->publisher.scribe)
+		scribe_close_files(engine->publisher.scribe);
+	engine->publisher.scribe = NULL;
 }

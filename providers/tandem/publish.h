@@ -33,8 +33,8 @@ struct publisher {
 void publish_start(struct engine *engine);
 /* It may be called again, and the rest may still be. */
 void publish_stop(struct engine *engine);
-/* In the child of a fork. */
-void publish_abandon(struct engine *engine);
+/* In the child of a fork. Unless the engine is @whole, this only closes files. */
+void publish_abandon(struct engine *engine, bool whole);
 
 /* Something has changed, or is about to: the status follows it for a while. */
 void publish_soon(struct engine *engine);

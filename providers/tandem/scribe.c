@@ -76,8 +76,7 @@ static bool has_directory(struct scribe *scribe)
 {
 	if (is_in_place(scribe->directory))
 		return true;
-	forget(&scribe->file);
-	forget(&scribe->directory);
+	scribe_close_files(scribe);
 	if (scribe->config->run_directory.off || clock_now() < scribe->retry_at)
 		return false;
 	scribe->directory = descriptor_lift(run_open_own(&scribe->config->run_directory));
@@ -178,10 +177,15 @@ struct scribe *scribe_start(const struct config *config, uint64_t instance)
 	return NULL;
 }
 
-void scribe_abandon(struct scribe *scribe)
+void scribe_close_files(struct scribe *scribe)
 {
 	forget(&scribe->file);
 	forget(&scribe->directory);
+}
+
+void scribe_abandon(struct scribe *scribe)
+{
+	scribe_close_files(scribe);
 	status_destroy(&scribe->status);
 	free(scribe);
 }

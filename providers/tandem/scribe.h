@@ -16,6 +16,8 @@ struct scribe *scribe_start(const struct config *config, uint64_t instance);
 void scribe_stop(struct scribe *scribe);
 /* In the child of a fork, in place of scribe_stop(): the files stay the parent's. */
 void scribe_abandon(struct scribe *scribe);
+/* The part of that which is safe whatever the fork has interrupted. */
+void scribe_close_files(struct scribe *scribe);
 
 /* Takes @status over. It replaces one that has not been written yet. */
 void scribe_status(struct scribe *scribe, struct status *status);

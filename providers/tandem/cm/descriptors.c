@@ -4,28 +4,12 @@
 #include <unistd.h>
 
 #include "common/clock.h"
+#include "common/leaf_lock.h"
 #include "providers/tandem/cm/cm.h"
 #include "providers/tandem/cm/id.h"
 
-/* No other lock is taken while it is held. */
-static pthread_mutex_t channels_lock = PTHREAD_MUTEX_INITIALIZER;
-static struct table channels;
+static struct table channels; /* under the leaf lock, with their counts of references */
 static atomic_bool any_closed;
-
-static void lock_channels(void)
-{
-	pthread_mutex_lock(&channels_lock);
-}
-
-static void unlock_channels(void)
-{
-	pthread_mutex_unlock(&channels_lock);
-}
-
-static void prepare_for_fork(void)
-{
-	pthread_atfork(lock_channels, unlock_channels, unlock_channels);
-}
 
 static uint32_t key_of(int fd)
 {
@@ -36,11 +20,11 @@ static struct cm_channel *get(int fd)
 {
 	struct cm_channel *channel;
 
-	lock_channels();
+	leaf_lock();
 	channel = table_find(&channels, key_of(fd));
 	if (channel)
 		channel->references++;
-	unlock_channels();
+	leaf_unlock();
 	return channel;
 }
 
@@ -50,9 +34,9 @@ static void put(struct cm_channel *channel)
 	int cancel_state;
 	bool last;
 
-	lock_channels();
+	leaf_lock();
 	last = !--channel->references;
-	unlock_channels();
+	leaf_unlock();
 	if (!last)
 		return;
 	free(channel);
@@ -73,11 +57,11 @@ static void forget(int fd)
 {
 	struct cm_channel *channel;
 
-	lock_channels();
+	leaf_lock();
 	channel = table_find(&channels, key_of(fd));
 	if (channel)
 		table_remove(&channels, key_of(fd));
-	unlock_channels();
+	leaf_unlock();
 	if (channel)
 		destroy(channel);
 }
@@ -88,9 +72,9 @@ static int enrol(struct cm_channel *channel)
 	bool enrolled;
 
 	forget(fd); /* an earlier channel, closed behind librdmacm's back */
-	lock_channels();
+	leaf_lock();
 	enrolled = table_insert(&channels, key_of(fd), channel);
-	unlock_channels();
+	leaf_unlock();
 	if (enrolled)
 		return fd;
 	destroy(channel);
@@ -101,14 +85,12 @@ static int enrol(struct cm_channel *channel)
 
 int cm_open(void)
 {
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	struct engine *engine = engine_get();
 	struct cm_channel *channel;
 	int error;
 
 	if (!engine)
 		return -1;
-	pthread_once(&once, prepare_for_fork);
 	channel = malloc(sizeof(*channel));
 	engine_lock(engine);
 	error = channel ? channel_create(channel, engine) : ENOMEM;
@@ -125,9 +107,9 @@ bool cm_owns(int fd)
 {
 	bool owns;
 
-	lock_channels();
+	leaf_lock();
 	owns = table_find(&channels, key_of(fd));
-	unlock_channels();
+	leaf_unlock();
 	return owns;
 }
 
