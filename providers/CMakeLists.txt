@@ -97,6 +97,7 @@ add_library(provider SHARED
   tandem/editions.c
   tandem/engine.c
   tandem/event_queue.c
+  tandem/fork_ranges.c
   tandem/herald.c
   tandem/host.c
   tandem/kernel.c

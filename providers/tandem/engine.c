@@ -8,6 +8,7 @@
 #include "providers/memory/route.h"
 #include "providers/tandem/cm/cm.h"
 #include "providers/tandem/cq.h"
+#include "providers/tandem/fork_ranges.h"
 #include "providers/tandem/qp.h"
 #include "providers/tandem/remote.h"
 
@@ -54,6 +55,8 @@ static bool lock_for_fork(void)
 static void before_fork(void)
 {
 	fork_has_locks = lock_for_fork();
+	if (fork_has_locks)
+		fork_ranges_before_fork();
 }
 
 static void after_fork_in_parent(void)

@@ -15,6 +15,7 @@
 #include "common/say.h"
 #include "providers/tandem/cm/cm.h"
 #include "providers/tandem/context.h"
+#include "providers/tandem/fork_ranges.h"
 #include "providers/tandem/rebind.h"
 #include "providers/tandem/tree.h"
 #include "providers/tandem/ucx_defaults.h"
@@ -362,6 +363,7 @@ bool kernel_install(const struct link_map *libibverbs)
 		return false;
 	}
 	rebind_imports(LIBIBVERBS, libibverbs);
+	fork_ranges_intercept(libibverbs);
 	return true;
 }
 

@@ -8,6 +8,7 @@
 
 #include "common/say.h"
 #include "common/worker.h"
+#include "providers/tandem/fork_ranges.h"
 #include "providers/tandem/rebind.h"
 
 /* What a vendor's provider finds in the environment. The job's own stays as it is. */
@@ -63,6 +64,7 @@ void vendor_prepare(const struct abi_driver *driver)
 	if (!dladdr1(driver->open, &symbol, (void **)&library, RTLD_DL_LINKMAP))
 		return;
 	rebind(library, "getenv", serve_getenv);
+	fork_ranges_intercept(library);
 	look_for_data_direct(driver, library);
 }
 
