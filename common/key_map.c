@@ -81,5 +81,5 @@ void key_map_destroy(struct key_map *map)
 		outgrown = slots->outgrown;
 		free(slots);
 	}
-	*map = (struct key_map){ 0 };
+	*map = (struct key_map){ .slots = NULL };
 }

@@ -66,7 +66,7 @@ static const struct operation {
 	COPIED(alloc_td, alloc_td),
 	COPIED(create_ah, context.ops._compat_create_ah),
 	COPIED(create_cq, context.ops._compat_create_cq),
-	[INDEX_OF(create_cq_ex)] = { "create_cq_ex" }, /* see find_places() */
+	[INDEX_OF(create_cq_ex)] = { .name = "create_cq_ex" }, /* see find_places() */
 	COPIED(create_qp, context.ops._compat_create_qp),
 	COPIED(create_qp_ex, create_qp_ex),
 	COPIED(create_srq, context.ops._compat_create_srq),
