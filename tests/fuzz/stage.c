@@ -1,15 +1,17 @@
 #include "tests/fuzz/stage.h"
 
-#include <fcntl.h>
+#include <poll.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/ioctl.h>
+#include <sys/resource.h>
+#include <sys/select.h>
 #include <unistd.h>
 
 #include "common/clock.h"
 #include "tests/fuzz/input.h"
 #include "tools/testbed/namespace.h"
 
-#define WATCHED_DESCRIPTORS 64
 #define MOST_TURNS 64
 
 int __real_clock_gettime(clockid_t clock, struct timespec *time);
@@ -17,7 +19,8 @@ int __wrap_clock_gettime(clockid_t clock, struct timespec *time);
 ssize_t __wrap_getrandom(void *buffer, size_t size, unsigned int flags);
 int __wrap_progress_start(struct progress *progress);
 
-static uint64_t now, randomness, descriptors;
+static uint64_t now, randomness;
+static fd_set descriptors;
 
 /* Each look takes a moment, or nothing that waits for a time would end. */
 int __wrap_clock_gettime(clockid_t clock, struct timespec *time)
@@ -48,6 +51,8 @@ void stage_build(void)
 	int fd;
 
 	INVARIANT(namespace_enter_new());
+	/* So that one set holds Tandem's descriptors too. */
+	INVARIANT(!setrlimit(RLIMIT_NOFILE, &(struct rlimit){ FD_SETSIZE, FD_SETSIZE }));
 	fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
 	INVARIANT(!ioctl(fd, SIOCSIFFLAGS, &loopback) && !close(fd));
 	setenv("TANDEM_CONFIG", "/dev/null", true);
@@ -56,12 +61,19 @@ void stage_build(void)
 	INVARIANT(engine_config());
 }
 
-static uint64_t open_descriptors(void)
+static fd_set open_descriptors(void)
 {
-	uint64_t set = 0;
+	struct pollfd all[FD_SETSIZE];
+	fd_set set;
 
-	for (int fd = 0; fd < WATCHED_DESCRIPTORS; fd++)
-		set |= (uint64_t)(fcntl(fd, F_GETFD) >= 0) << fd;
+	for (int fd = 0; fd < FD_SETSIZE; fd++)
+		all[fd] = (struct pollfd){ .fd = fd };
+	while (poll(all, FD_SETSIZE, 0) < 0)
+		;
+	FD_ZERO(&set);
+	for (int fd = 0; fd < FD_SETSIZE; fd++)
+		if (!(all[fd].revents & POLLNVAL))
+			FD_SET(fd, &set);
 	return set;
 }
 
@@ -75,7 +87,9 @@ void stage_enter(bool with_local_rail)
 
 void stage_leave(void)
 {
-	INVARIANT(open_descriptors() == descriptors);
+	fd_set left = open_descriptors();
+
+	INVARIANT(!memcmp(&left, &descriptors, sizeof(left)));
 }
 
 void stage_settle(struct engine *engine, void (*between)(void))
