@@ -147,7 +147,8 @@ static void go_on_leaving(struct connection *connection, uint64_t now)
 		paths_send_on_all(peer, &(struct message){ .kind = MESSAGE_GONE,
 							   .from = connection->local,
 							   .to = connection->remote,
-							   .token = connection->token });
+							   .token = connection->token,
+							   .resume.error = connection->refusal });
 	}
 }
 
@@ -180,8 +181,9 @@ static void settle_orphan(struct connection *connection, uint64_t now)
 {
 	bool busy = log_busy(connection->log);
 	uint64_t quiet_since = MAX(connection->gone_at, busy ? connection->progress_at : 0);
-	/* Receives would wait for ever for a process that died without a word. */
-	bool bereaved = connection->cause == CAUSE_PEER_DEAD && connection->established;
+	/* Receives would wait for ever for a process that died without a word, or was refused. */
+	bool bereaved = (connection->cause == CAUSE_PEER_DEAD && connection->established) ||
+			connection->remote_refusal;
 
 	if (!busy && !bereaved) {
 		rest(connection);
@@ -343,8 +345,10 @@ static void remote_ended(struct connection *connection, const struct message *me
 			handshake_forget_remote(connection, now);
 		return;
 	}
-	if (message->kind == MESSAGE_GONE)
+	if (message->kind == MESSAGE_GONE) {
 		connection->remote_token = message->token;
+		connection->remote_refusal = message->resume.error;
+	}
 	if (connection->state == CONNECTION_ACTIVE)
 		orphan(connection, CAUSE_REMOTE_GONE, now);
 }

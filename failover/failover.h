@@ -281,6 +281,8 @@ struct connection {
 	bool absent;
 	struct token token, remote_token;
 	struct position resume, remote_resume;
+	/* The status of a refused request. A responder's NIC may tell only the requester. */
+	uint32_t refusal, remote_refusal;
 	struct blob blob, remote_blob;
 
 	struct channel *channel;

@@ -58,7 +58,7 @@ enum message_kind {
 	MESSAGE_PROBE_ANSWER,
 	MESSAGE_PATH_DOWN,
 	MESSAGE_STEP, /* how far the sender is in a change of path */
-	MESSAGE_GONE, /* the sender's queue pair has ended; this is its last token */
+	MESSAGE_GONE, /* the sender's queue pair has ended: its last token; a refusal in @resume */
 	MESSAGE_GONE_SEEN,
 	MESSAGE_ABSENT, /* no queue pair here is connected to the one that wrote */
 	/* These are the caller's; to failover/ they are only traffic. */

@@ -51,3 +51,10 @@ uint64_t rnr_delay(unsigned int code);
 /* Completes all that is left in the log in error. No channel may be using it. */
 void requester_flush(struct endpoint *endpoint);
 void requester_reset(struct endpoint *endpoint);
+
+/* Whether the responder has failed too. */
+static inline bool is_refusal(enum ibv_wc_status status)
+{
+	return status == IBV_WC_REM_ACCESS_ERR || status == IBV_WC_REM_INV_REQ_ERR ||
+	       status == IBV_WC_REM_OP_ERR;
+}

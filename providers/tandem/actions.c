@@ -322,7 +322,10 @@ static void fail(struct connection *connection)
 
 	if (endpoint->sender)
 		offload_reclaim_sends(endpoint->sender);
-	log_fail(&endpoint->log, endpoint->log.answered, IBV_WC_RETRY_EXC_ERR);
+	if (connection->remote_refusal)
+		cursor_fail(&endpoint->cursor, connection->remote_refusal);
+	else
+		log_fail(&endpoint->log, endpoint->log.answered, IBV_WC_RETRY_EXC_ERR);
 	endpoint->notify(endpoint, ENDPOINT_FAILED);
 }
 

@@ -1,6 +1,7 @@
 #include "providers/tandem/connection.h"
 
 #include "common/clock.h"
+#include "providers/queues/requester.h"
 
 struct qp_connection *qp_connection_open(struct remote *remote, const struct address *address,
 					 struct endpoint *endpoint)
@@ -53,6 +54,8 @@ void qp_connection_close(struct qp_connection *owner)
 	publish_soon(remote->station->engine);
 	if (state == CHANNEL_STARTED || state == CHANNEL_FENCING)
 		connection->channel->ops->fence_channel(connection->channel, &token, true);
+	if (log_failed(connection->log) && is_refusal(connection->log->failure.error))
+		connection->refusal = connection->log->failure.error;
 	connection_collect_bytes(owner);
 	endpoint_count(owner->endpoint, -1, 0);
 	owner->endpoint->attended = false;

@@ -120,8 +120,7 @@ static bool goes_unnoticed(const struct qp *qp)
 	if (error == IBV_WC_RETRY_EXC_ERR)
 		return cause == CAUSE_REMOTE_GONE || cause == CAUSE_REMOTE_ABSENT ||
 		       cause == CAUSE_PEER_DEAD;
-	return error == IBV_WC_REM_ACCESS_ERR || error == IBV_WC_REM_INV_REQ_ERR ||
-	       error == IBV_WC_REM_OP_ERR;
+	return is_refusal(error);
 }
 
 static void desert(struct qp *qp)

@@ -92,7 +92,7 @@ endfunction()
 set(under_tandem $<TARGET_FILE:tandem> run --)
 add_library(inside STATIC host.c inside.c)
 target_link_libraries(inside PUBLIC verbs_fixture)
-foreach(topic crowd divided emulator fork_init offload vendor)
+foreach(topic crowd divided emulator fork_init offload refusal vendor)
   add_executable(test_connectx_${topic} test_${topic}.c)
   target_link_libraries(test_connectx_${topic} PRIVATE inside ${CMAKE_DL_LIBS})
 endforeach()
@@ -106,6 +106,7 @@ on_lone_host(fork_init COMMAND ${under_tandem} $<TARGET_FILE:test_connectx_fork_
 on_lone_host(offload COMMAND ${under_tandem} $<TARGET_FILE:test_connectx_offload>)
 on_lone_host(offload_infiniband OPTIONS --infiniband
              COMMAND ${under_tandem} $<TARGET_FILE:test_connectx_offload>)
+on_lone_host(refusal COMMAND ${under_tandem} $<TARGET_FILE:test_connectx_refusal>)
 on_lone_host(vendor COMMAND ${under_tandem} $<TARGET_FILE:test_connectx_vendor>)
 
 set(pyverbs ${PROJECT_SOURCE_DIR}/tests/pyverbs/run)

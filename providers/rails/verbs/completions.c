@@ -5,12 +5,6 @@
 
 #define BURST 32
 
-static bool is_refusal(enum ibv_wc_status status)
-{
-	return status == IBV_WC_REM_ACCESS_ERR || status == IBV_WC_REM_INV_REQ_ERR ||
-	       status == IBV_WC_REM_OP_ERR;
-}
-
 static bool is_clients_error(enum ibv_wc_status status)
 {
 	return is_refusal(status) || status == IBV_WC_LOC_LEN_ERR ||
