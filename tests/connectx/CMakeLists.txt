@@ -106,6 +106,11 @@ on_lone_host(fork_init COMMAND ${under_tandem} $<TARGET_FILE:test_connectx_fork_
 on_lone_host(offload COMMAND ${under_tandem} $<TARGET_FILE:test_connectx_offload>)
 on_lone_host(offload_infiniband OPTIONS --infiniband
              COMMAND ${under_tandem} $<TARGET_FILE:test_connectx_offload>)
+on_lone_host(joins_under_switches
+             COMMAND env TANDEM_MODE=count TANDEM_SWITCH_EVERY=10ms TANDEM_HOLD_DOWN=0
+                     ${under_tandem} $<TARGET_FILE:test_verbs_ordering>
+                     a_write_does_not_wait_for_the_receive_of_the_immediate_after_it
+                     a_refused_write_fails_and_not_the_immediate_after_it)
 on_lone_host(refusal COMMAND ${under_tandem} $<TARGET_FILE:test_connectx_refusal>)
 on_lone_host(vendor COMMAND ${under_tandem} $<TARGET_FILE:test_connectx_vendor>)
 

@@ -79,9 +79,11 @@ unsigned int adapt_send(struct offload *offload, struct real_send *send, uint64_
 
 void adapt_review(struct verbs_channel *channel)
 {
+	bool may_join = channel->remote.joins_depth && channel->offload.max_inline &&
+			!channel->channel.endpoint->never_joins;
+
 	channel->send_keys = local_keys(channel);
-	channel->may_join = channel->remote.joins_depth && channel->offload.max_inline &&
-			    !channel->channel.endpoint->never_joins;
+	channel->joins_from = may_join ? log_of(channel)->begun : NOTHING;
 	channel->offload.adapts = channel->send_keys || !channel->remote.native ||
 				  !channel->by_psn || channel->receipts;
 }

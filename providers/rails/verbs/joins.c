@@ -5,7 +5,8 @@
  * responder's memory that this receive is to complete with a length of 0.
  *
  * That differs from the two only if the WRITE fails, or no receive is there. The connection then
- * moves, joins no more, and replays them apart.
+ * moves, joins no more, and replays them apart. A replay is never joined: paths might change
+ * faster than a missing receive is noticed.
  */
 #include <string.h>
 #include <unistd.h>
@@ -55,7 +56,7 @@ bool can_join(const struct verbs_channel *channel, uint64_t number, uint64_t end
 
 	return number + 1 < end && second->operation == OPERATION_WRITE_IMMEDIATE &&
 	       !second->length && !(log_at(log, number)->flags & REQUEST_SIGNALED) &&
-	       channel->may_join;
+	       number >= channel->joins_from;
 }
 
 unsigned int join(struct verbs_channel *channel, struct real_send *send, uint64_t number)

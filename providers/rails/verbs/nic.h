@@ -244,12 +244,11 @@ struct verbs_channel {
 	const struct key_map *send_keys; /* NULL if they need no translation */
 	uint32_t stamps_issued;
 	struct ibv_mr *joins;
-	bool may_join;
+	uint64_t joins_from; /* the first request that may be joined, or NOTHING */
 
 	/* post.c */
 	uint64_t reaped;       /* one past the last request with a completion, be that an error */
 	uint64_t first_failed; /* or NOTHING */
-	bool tail_signal_due;
 	struct timer registering;
 	uint64_t refused;	   /* the request that the other end has refused, or NOTHING */
 	uint64_t turned_away;	   /* or that its NIC's shared queue has had no receive for */
@@ -259,6 +258,7 @@ struct verbs_channel {
 	uint32_t queries_due;
 	uint32_t invalid_key; /* as the peer has said */
 	bool errored;	      /* a send has failed */
+	bool tail_signal_due;
 	struct timer resend;
 	uint64_t resend_interval;
 
