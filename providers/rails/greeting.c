@@ -171,7 +171,7 @@ int greeter_dial(struct greeter *greeter, struct loop *loop, const struct interf
 	fd = tcp_socket(ip_family(address));
 	if (fd < 0)
 		return errno;
-	/* Linux shares a listener's port with no other user. */
+	/* Linux lets no other user bind a port once it has a listener. */
 	if (own_port) {
 		socket_set(fd, SOL_SOCKET, SO_REUSEADDR, 1);
 		socket_set(fd, SOL_SOCKET, SO_REUSEPORT, 1);

@@ -1,5 +1,7 @@
 #include "providers/tandem/claims.h"
 
+#include <string.h>
+
 #include "common/clock.h"
 #include "common/say.h"
 #include "providers/tandem/address.h"
@@ -62,8 +64,16 @@ struct remote *claim_receive(struct station *station, const struct card *card)
 
 void claim_confirm(struct remote *sought, const struct card *card)
 {
-	struct remote *remote = remote_with_card(sought->station, card);
+	struct remote *remote = remote_known(sought->station, card->incarnation);
 
+	/* An address never changes, so the earlier card was false, and must not be believed now. */
+	if (remote && remote->card.incarnation != sought->station->card.incarnation &&
+	    memcmp(&remote->card.address, &card->address, sizeof(card->address)) != 0) {
+		call_cancel(&remote->call);
+		peer_close(&remote->peer, clock_now());
+		remote_schedule(remote);
+	}
+	remote = remote_with_card(sought->station, card);
 	if (remote)
 		believe(remote, credentials_have_secret() ? NAME_GID | NAME_LID :
 							    address_name(&sought->card.address));

@@ -49,6 +49,7 @@ int stranger_listen_at(unsigned int host, const char *address, uint16_t port)
 	struct sockaddr_in own = socket_address(address, port);
 	int fd = socket_on(host);
 
+	socket_set(fd, SOL_SOCKET, SO_REUSEADDR, 1);
 	EXPECT(!bind(fd, (struct sockaddr *)&own, sizeof(own)) && !listen(fd, 1));
 	return fd;
 }

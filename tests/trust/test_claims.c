@@ -72,28 +72,54 @@ static void a_claim_to_a_neighbour_on_the_senders_host_gets_nothing(void)
 	finish();
 }
 
+/* The test answers the sender's call as the process at @address. Closes @listener. */
+static void answer_as(int listener, struct address address)
+{
+	struct greeting greeting;
+	int fd = accept(listener, NULL, NULL);
+
+	REQUIRE(fd >= 0 && !stranger_be_challenged(fd));
+	REQUIRE(stranger_read(fd, &greeting, sizeof(greeting)));
+	greeting = (struct greeting){ .purpose = PURPOSE_ACCEPTED, .from = stranger_card() };
+	greeting.from.address = address;
+	REQUIRE(!greeting_send(fd, &greeting) && is_shut_out(fd));
+	close(listener);
+}
+
+static void an_answer_at_one_address_does_not_verify_a_claim_to_another(void)
+{
+	struct correspondent departed;
+	struct address own;
+	int listener;
+
+	start();
+	departed = correspondent_start(HOST_C);
+	own = stranger_ask_card(HOST_C).address;
+	correspondent_kill(&departed);
+	listener = stranger_listen(HOST_C, DOOR_PORT);
+	CHECK_NUMBER(claim(HOST_C, stranger_ask_card(HOST_B).address, PURPOSE_CALL),
+		     PURPOSE_ACCEPTED);
+	correspondent_send(&sender, departed.mailbox, 2);
+	answer_as(listener, own);
+	expect_delivery();
+	finish();
+}
+
 /* The test has the address that the owner's LID suggests on the second rail. */
 static void a_quick_answer_at_a_guessed_address_does_not_beat_the_owner(void)
 {
-	struct greeting greeting;
-	struct card card;
-	int listener, fd;
+	struct address address;
+	int listener;
 
 	start();
-	card = stranger_card();
-	card.address = stranger_ask_card(HOST_B).address;
-	owner.mailbox.lid = card.address.lid;
+	address = stranger_ask_card(HOST_B).address;
+	owner.mailbox.lid = address.lid;
 	run_on(HOST_B, STRINGS("ip", "address", "flush", "dev", "b1"));
 	run_on(HOST_C, STRINGS("ip", "address", "add", "10.77.1.2/24", "dev", "c1"));
 	listener = stranger_listen_at(HOST_C, "10.77.1.2", DOOR_PORT);
 	correspondent_stop(&owner);
 	correspondent_send(&sender, owner.mailbox, 1);
-	fd = accept(listener, NULL, NULL);
-	REQUIRE(fd >= 0 && !stranger_be_challenged(fd));
-	REQUIRE(stranger_read(fd, &greeting, sizeof(greeting)));
-	greeting = (struct greeting){ .purpose = PURPOSE_ACCEPTED, .from = card };
-	REQUIRE(!greeting_send(fd, &greeting) && is_shut_out(fd));
-	close(listener);
+	answer_as(listener, address);
 	process_signal(owner.process, SIGCONT);
 	CHECK_NUMBER(correspondent_receive(&owner), 1);
 	finish();
@@ -140,6 +166,7 @@ static void an_owner_that_cannot_be_called_proves_its_address_and_a_stranger_can
 static const struct test_case cases[] = {
 	TEST_CASE(a_claim_from_the_owners_host_gets_nothing),
 	TEST_CASE(a_claim_to_a_neighbour_on_the_senders_host_gets_nothing),
+	TEST_CASE(an_answer_at_one_address_does_not_verify_a_claim_to_another),
 	TEST_CASE(a_quick_answer_at_a_guessed_address_does_not_beat_the_owner),
 	TEST_CASE(an_owner_that_cannot_be_called_proves_its_address_and_a_stranger_cannot),
 };
