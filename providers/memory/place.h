@@ -13,10 +13,11 @@
  */
 #define ORDERED_TAIL_SIZE 128
 /*
- * In NCCL's LL128 the last word of each such line vouches for the rest. That much order is kept
- * also where an engine stores, or a mapping combines writes.
+ * In LL128 the last word of each line vouches for the rest. RCCL's lines are this long, and NCCL's
+ * twice that. That much order is kept also where an engine stores, or a mapping combines writes.
  */
-#define LINE_SIZE 128
+#define LINE_SIZE ((size_t)64)
+#define LONG_LINE_SIZE (2 * LINE_SIZE)
 /* Up to this size, the CPU has copied before an engine or the kernel has begun. */
 #define SMALL_COPY_SIZE (64 * KIB)
 

@@ -124,19 +124,24 @@ static int copy_by_cpu(struct spot to, struct spot from, size_t size, bool order
 }
 
 /*
- * LL128 ends all lines of a message with the same word, which is never 0. To look at two of them
- * costs far less than to take every WRITE through the host.
+ * LL128 ends all lines of a message with the same word, which is never 0. To look at the last
+ * few costs far less than to take every WRITE through the host.
  */
 static bool may_have_flags(struct spot to, struct spot from, size_t size)
 {
-	uint64_t words[LINE_SIZE / sizeof(uint64_t) + 1] = { 0 };
+	/* The last words of four lines. Every other one also ends a long line. */
+	struct {
+		uint64_t flag;
+		uint8_t rest[LINE_SIZE - sizeof(uint64_t)];
+	} ends[4] = { 0 };
+	size_t look = sizeof(ends) - sizeof(ends->rest);
 
 	if (size <= rest_of_line(to.at))
 		return false;
-	return size < sizeof(words) ||
-	       copy_by_cpu(host_spot(words), spot_plus(from, size - sizeof(words)), sizeof(words),
-			   false) ||
-	       (words[0] && words[0] == words[ARRAY_SIZE(words) - 1]);
+	return size < look ||
+	       copy_by_cpu(host_spot(ends), spot_plus(from, size - look), look, false) ||
+	       (ends[0].flag && ends[0].flag == ends[2].flag) ||
+	       (ends[1].flag && ends[1].flag == ends[3].flag);
 }
 
 static int transfer(struct spot to, struct spot from, size_t size, bool ordered)

@@ -102,21 +102,45 @@ static int await(struct spot spot)
 		       spot.buffer->kind->wait(spot.buffer);
 }
 
+/* Waits even after @error, since part of a copy may have started. */
+static int finish(struct spot spot, int error)
+{
+	int waited = await(spot);
+
+	return error ?: waited;
+}
+
+/* Writes @chunk, but for the last word of each @line, which @image has as the device does. */
+static int write_bodies(struct spot to, uint8_t *image, const uint8_t *chunk, size_t size,
+			size_t line)
+{
+	for (size_t at = 0, end = line - to.at % line; at < size; at = end, end += line)
+		if (end > at + sizeof(uint64_t))
+			memcpy(image + at, chunk + at, MIN(end - sizeof(uint64_t), size) - at);
+	return to.buffer->kind->write(to, image, size);
+}
+
+/* Not if two neighbours end differently. */
+static bool may_have_short_lines(struct spot to, const uint8_t *chunk, size_t size)
+{
+	size_t flag = rest_of_line(to.at + sizeof(uint64_t) - 1) - 1;
+
+	return flag + LINE_SIZE + sizeof(uint64_t) > size ||
+	       !memcmp(chunk + flag, chunk + flag + LINE_SIZE, sizeof(uint64_t));
+}
+
 /*
  * An engine stores in any order, and a copy for each line would take far too long. So the lines are
  * first written with the last words that they have now. The write that follows changes only those.
  */
 static int write_all_but_flags(struct spot to, const uint8_t *chunk, size_t size)
 {
-	uint8_t *lines = area + 2 * CHUNK;
-	int error = start_read(to, lines, size), waited = await(to);
+	uint8_t *image = area + 2 * CHUNK;
+	int error = finish(to, start_read(to, image, size));
 
-	if (error || waited)
-		return error ?: waited;
-	for (size_t at = 0, end = rest_of_line(to.at); at < size; at = end, end += LINE_SIZE)
-		if (end > at + sizeof(uint64_t))
-			memcpy(lines + at, chunk + at, MIN(end - sizeof(uint64_t), size) - at);
-	return to.buffer->kind->write(to, lines, size);
+	if (!error && may_have_short_lines(to, chunk, size))
+		error = finish(to, write_bodies(to, image, chunk, size, LINE_SIZE));
+	return error ?: write_bodies(to, image, chunk, size, LONG_LINE_SIZE);
 }
 
 static int start_write(struct spot to, const uint8_t *chunk, size_t size, bool ordered)

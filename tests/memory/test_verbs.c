@@ -181,6 +181,7 @@ static void both_ends_may_be_devices(void)
 }
 
 static _Atomic unsigned int flags_seen, flags_early;
+static _Atomic size_t line_size;
 
 static size_t first_line(void)
 {
@@ -192,11 +193,12 @@ static void look_at_line(const uint8_t *word)
 {
 	size_t end = (uintptr_t)word + sizeof(uint64_t) - (uintptr_t)specimen.view;
 
-	if (end < LINE || end > SIZE || end % LINE != first_line() ||
+	if (end < line_size || end > SIZE || (end - first_line()) % line_size ||
 	    memcmp(word, model + end - sizeof(uint64_t), sizeof(uint64_t)) != 0)
 		return;
 	flags_seen++;
-	flags_early += memcmp(specimen.view + end - LINE, model + end - LINE, LINE) != 0;
+	flags_early +=
+		memcmp(specimen.view + end - line_size, model + end - line_size, line_size) != 0;
 }
 
 static void write_lines(struct ibv_sge source, uint8_t *view, uint64_t flag)
@@ -205,7 +207,7 @@ static void write_lines(struct ibv_sge source, uint8_t *view, uint64_t flag)
 	struct request request;
 
 	fill(lines, source.length);
-	for (size_t end = LINE; end <= source.length; end += LINE)
+	for (size_t end = line_size; end <= source.length; end += line_size)
 		memcpy(lines + end - sizeof(flag), &flag, sizeof(flag));
 	memcpy(view, lines, source.length);
 	request_init(&request, &pair.requester, IBV_WR_RDMA_WRITE, 1, 0, source.length);
@@ -219,16 +221,17 @@ static void write_lines(struct ibv_sge source, uint8_t *view, uint64_t flag)
 	stand_in_stored = NULL;
 	expect_contents(&specimen, model);
 	REQUIRE_EQUAL(flags_early, 0);
-	REQUIRE_THAT(flags_seen >= source.length / LINE);
+	REQUIRE_THAT(flags_seen >= source.length / line_size);
 }
 
-static void a_gpu_sees_no_flag_before_its_line(void)
+static void write_lines_by_each_route(size_t line)
 {
 	static const char *const sorts[][2] = {
 		{ "cuda", "cuda" }, { "cuda", "memfd" }, { "rocm", "rocm" }, { "rocm", "memfd" }
 	};
-	static const uint32_t sizes[] = { LINE, 2 * LINE, 2 * KIB, 600 * KIB };
+	static const uint32_t sizes[] = { LINE, 2 * LINE, 3 * LINE, 2 * KIB, 600 * KIB };
 
+	line_size = line;
 	for (size_t row = 0; row < ARRAY_SIZE(sorts); row++) {
 		struct specimen other;
 		struct ibv_mr *other_mr;
@@ -251,6 +254,12 @@ static void a_gpu_sees_no_flag_before_its_line(void)
 		specimen_close(&other);
 		finish();
 	}
+}
+
+static void a_gpu_sees_no_flag_before_its_line(void)
+{
+	write_lines_by_each_route(LINE);
+	write_lines_by_each_route(LINE / 2); /* RCCL's */
 }
 
 static void expect_write_to_fail(uint64_t address, uint32_t key, bool by_protection)
