@@ -11,6 +11,7 @@ add_library(common STATIC
   event_text.c
   ip.c
   libnl_guard.c
+  mappings.c
   nearest.c
   prefix.c
   rail_names.c
@@ -20,6 +21,7 @@ add_library(common STATIC
   say.c
   secret.c
   status_file.c
+  unmap_events.c
 )
 target_link_libraries(common PUBLIC Threads::Threads)
 target_link_libraries(common PRIVATE PkgConfig::INIH ${CMAKE_DL_LIBS})

@@ -1,6 +1,7 @@
 /* Small things that every module needs: arithmetic, array sizes and units of time. */
 #pragma once
 
+#include <errno.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -30,4 +31,10 @@
 static inline uint32_t round_up_to_power_of_two(uint32_t value)
 {
 	return value <= 1 ? 1 : UINT32_C(1) << (32 - __builtin_clz(value - 1));
+}
+
+/* Whether a call that failed with @error says nothing of what it asked about. */
+static inline bool is_shortage(int error)
+{
+	return error == EMFILE || error == ENFILE || error == ENOMEM;
 }

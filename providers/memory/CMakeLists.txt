@@ -9,6 +9,7 @@ add_library(memory STATIC
   kinds.c
   library.c
   mapping.c
+  pages.c
   place.c
   region.c
   rocm.c

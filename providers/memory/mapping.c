@@ -1,52 +1,39 @@
 /* Mappings of files: finding the client's, and making Tandem's own. */
-#include <inttypes.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
-#include <sys/sysmacros.h>
 #include <unistd.h>
 
+#include "common/mappings.h"
 #include "providers/memory/kinds.h"
 
 /* madvise() and mprotect() split a mapping, so the claim may run through several lines. */
 bool mapped_file_find(const struct claim *claim, struct mapped_file *file)
 {
 	uint64_t first = (uintptr_t)claim->pointer, at = first;
-	FILE *maps = fopen("/proc/self/maps", "re");
-	char *line = NULL;
-	size_t room = 0;
+	struct mappings mappings;
+	struct mapping mapping;
 
-	if (!maps)
+	if (!mappings_open(&mappings))
 		return false;
-	while (at - first < claim->length && getline(&line, &room, maps) > 0) {
-		uint64_t start, end, offset, inode;
-		unsigned int major, minor;
-		char rights[5];
-		int path = 0;
-
-		if (sscanf(line, "%" SCNx64 "-%" SCNx64 " %4s %" SCNx64 " %x:%x %" SCNu64 " %n",
-			   &start, &end, rights, &offset, &major, &minor, &inode, &path) != 7 ||
-		    end <= at)
+	while (at - first < claim->length && mappings_next(&mappings, &mapping)) {
+		if (mapping.end <= at)
 			continue;
-		if (start > at || rights[0] != 'r' || (claim->written && rights[1] != 'w') ||
-		    rights[3] != 's')
+		if (mapping.start > at || !mapping.readable ||
+		    (claim->written && !mapping.writable) || !mapping.shared)
 			break;
 		if (at == first) {
-			snprintf(file->path, sizeof(file->path), "%.*s",
-				 (int)strcspn(line + path, "\n"), line + path);
-			file->device = makedev(major, minor);
-			file->inode = inode;
-			file->offset = offset + (first - start);
-		} else if (file->device != makedev(major, minor) || file->inode != inode ||
-			   offset != file->offset + (at - first)) {
+			snprintf(file->path, sizeof(file->path), "%s", mapping.path);
+			file->device = mapping.device;
+			file->inode = mapping.inode;
+			file->offset = mapping.offset + (first - mapping.start);
+		} else if (file->device != mapping.device || file->inode != mapping.inode ||
+			   mapping.offset != file->offset + (at - first)) {
 			break;
 		}
-		at = end;
+		at = mapping.end;
 	}
-	free(line);
-	fclose(maps);
+	mappings_close(&mappings);
 	return at > first && at - first >= claim->length;
 }
 

@@ -88,13 +88,14 @@ bool regions_translate(const struct regions *regions, const struct domain *domai
 	const struct region *region = regions_find(regions, segment->key);
 	uint64_t offset;
 
-	if (!region || region->domain != domain || (region->access & access) != access)
+	if (!region || region->domain != domain || access & ~(region->access | ACCESS_PINNED))
 		return false;
 	offset = segment->address - region->iova;
 	if (offset > region->length || segment->length > region->length - offset)
 		return false;
 	*start = spot_plus(region_start(region), offset);
-	return true;
+	return access & ACCESS_PINNED ||
+	       pages_are_there(&region->pages, start->at, segment->length);
 }
 
 bool span_read(const struct span *span, void *bytes)

@@ -12,6 +12,7 @@
 #include "failover/log.h"
 #include "providers/memory/buffer.h"
 #include "providers/memory/key_source.h"
+#include "providers/memory/pages.h"
 
 #define MAX_SEGMENTS 32
 
@@ -30,6 +31,8 @@ struct region {
 	struct domain *domain;
 	uint8_t *memory;       /* as the client named it; NULL for a dma-buf */
 	struct buffer *buffer; /* NULL for host memory */
+	struct pages pages;    /* of a client's host memory */
+	bool own;	       /* the memory is Tandem's, so it stays */
 	uint64_t iova;
 	uint64_t length;
 	unsigned int access; /* IBV_ACCESS_* */
@@ -41,7 +44,14 @@ struct region {
 static inline struct spot region_start(const struct region *region)
 {
 	return region->buffer ? (struct spot){ region->buffer, region->buffer->address } :
-				host_spot(region->memory);
+				host_spot(pages_address(&region->pages, region->memory));
+}
+
+/* Whether a NIC that pins it now gets the pages that were registered. */
+static inline bool region_is_unchanged(const struct region *region)
+{
+	return region->buffer || region->own || !region->length ||
+	       pages_are_unchanged(&region->pages);
 }
 
 struct regions {
@@ -73,6 +83,9 @@ static inline bool regions_key_is_held(const struct regions *regions, uint32_t k
 
 /* Whether the CPU can use the region's memory. Returns 0 or an errno. */
 int region_check_memory(const struct region *region);
+
+/* Beside IBV_ACCESS_*: it is not for the CPU, so its pages may have left their address. */
+#define ACCESS_PINNED (1U << 31)
 
 /* Finds where @segment starts. Returns false if it is not granted with all of @access. */
 bool regions_translate(const struct regions *regions, const struct domain *domain,

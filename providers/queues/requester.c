@@ -56,14 +56,14 @@ static bool fail(struct endpoint *endpoint, uint64_t number, enum ibv_wc_status 
 }
 
 static bool span_of(const struct endpoint *endpoint, const struct request *request, uint32_t offset,
-		    uint32_t size, struct span *span)
+		    uint32_t size, unsigned int access, struct span *span)
 {
-	bool written = operation_expects_answer(request->operation);
+	if (operation_expects_answer(request->operation))
+		access |= IBV_ACCESS_LOCAL_WRITE;
 
 	if (!(request->flags & REQUEST_INLINE))
 		return regions_span(endpoint->regions, endpoint->domain, request->segments,
-				    request->segment_count, written ? IBV_ACCESS_LOCAL_WRITE : 0,
-				    offset, size, span);
+				    request->segment_count, access, offset, size, span);
 	span_of_bytes(span, (const uint8_t *)(request->segments + 1) + offset, size);
 	return true;
 }
@@ -78,7 +78,7 @@ bool requester_is_sound(const struct endpoint *endpoint, const struct request *r
 {
 	struct span span;
 
-	return is_possible(request) && span_of(endpoint, request, 0, 0, &span);
+	return is_possible(request) && span_of(endpoint, request, 0, 0, ACCESS_PINNED, &span);
 }
 
 const struct request *requester_next(struct endpoint *endpoint)
@@ -96,7 +96,7 @@ bool requester_payload(struct endpoint *endpoint, struct span *payload)
 	const struct log *log = &endpoint->log;
 	const struct request *request = log_at(log, log->next);
 
-	return span_of(endpoint, request, 0, request->length, payload) ||
+	return span_of(endpoint, request, 0, request->length, 0, payload) ||
 	       fail(endpoint, log->next, IBV_WC_LOC_PROT_ERR);
 }
 
@@ -135,7 +135,7 @@ bool requester_issue(struct endpoint *endpoint, uint32_t limit, struct incoming 
 		return false;
 	if (!operation_expects_answer(request->operation))
 		size = part_size(request->length - log->next_offset, limit);
-	if (!span_of(endpoint, request, log->next_offset, size, payload))
+	if (!span_of(endpoint, request, log->next_offset, size, 0, payload))
 		return fail(endpoint, log->next, IBV_WC_LOC_PROT_ERR);
 	*header = requester_header(log, log->next, log->next_offset);
 	endpoint->traffic.sent += size;
@@ -152,7 +152,7 @@ bool requester_answer_target(struct endpoint *endpoint, uint32_t size, struct ta
 		return false;
 	if (size > request->length - log->answer_offset)
 		return fail(endpoint, log->answered, IBV_WC_BAD_RESP_ERR);
-	if (!span_of(endpoint, request, log->answer_offset, size, &target->span))
+	if (!span_of(endpoint, request, log->answer_offset, size, 0, &target->span))
 		return fail(endpoint, log->answered, IBV_WC_LOC_PROT_ERR);
 	target_limit(target, log->answer_offset, bulk_body(request->length));
 	return true;

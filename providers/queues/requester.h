@@ -16,7 +16,7 @@ const struct request *requester_next(struct endpoint *endpoint);
 /* Whether the segments of that request are granted. If not, it fails; else @payload is all of it.
  */
 bool requester_payload(struct endpoint *endpoint, struct span *payload);
-/* Whether any @request would pass both of those. */
+/* Whether any @request would pass both of those, on a NIC that has its pages. */
 bool requester_is_sound(const struct endpoint *endpoint, const struct request *request);
 struct incoming requester_header(const struct log *log, uint64_t number, uint32_t offset);
 

@@ -49,14 +49,14 @@ void responder_disclaim(struct endpoint *endpoint)
 }
 
 static bool receive_span(const struct endpoint *endpoint, uint32_t offset, uint32_t size,
-			 struct span *span)
+			 unsigned int access, struct span *span)
 {
 	const struct receive *receive = current_receive(endpoint);
 
 	return regions_span(endpoint->regions,
 			    endpoint->shared ? endpoint->shared->domain : endpoint->domain,
-			    receive->segments, receive->segment_count, IBV_ACCESS_LOCAL_WRITE,
-			    offset, size, span);
+			    receive->segments, receive->segment_count,
+			    IBV_ACCESS_LOCAL_WRITE | access, offset, size, span);
 }
 
 bool responder_fill(struct endpoint *endpoint, uint32_t offset, const void *bytes, uint32_t size)
@@ -67,7 +67,7 @@ bool responder_fill(struct endpoint *endpoint, uint32_t offset, const void *byte
 
 	if ((uint64_t)offset + size > MIN(current_receive(endpoint)->length, MAX_MESSAGE_SIZE))
 		return fail_receive(endpoint, IBV_WC_LOC_LEN_ERR, IBV_WC_REM_INV_REQ_ERR);
-	if (!receive_span(endpoint, offset, size, &target.span) ||
+	if (!receive_span(endpoint, offset, size, 0, &target.span) ||
 	    target_fill(&target, bytes, size) != size)
 		return fail_receive(endpoint, IBV_WC_LOC_PROT_ERR, IBV_WC_REM_OP_ERR);
 	return true;
@@ -81,7 +81,9 @@ bool responder_fill_warily(struct endpoint *endpoint, uint32_t offset, const voi
 	ssize_t copied;
 
 	if ((uint64_t)offset + size <= current_receive(endpoint)->length &&
-	    receive_span(endpoint, offset, size, &span) && !span.on_device) {
+	    receive_span(endpoint, offset, size, ACCESS_PINNED, &span) && !span.on_device) {
+		if (!receive_span(endpoint, offset, size, 0, &span))
+			return false;
 		copied = process_vm_writev(gettid(), &source, 1, span.pieces, span.count, 0);
 		/* Any other error is a sandbox's, which forbids the call. */
 		if (copied >= 0 || errno == EFAULT)
@@ -293,7 +295,7 @@ bool responder_target(struct endpoint *endpoint, uint32_t size, struct target *t
 	if (endpoint->cursor.position.error)
 		return false;
 	if (operation_is_send(header->operation)) {
-		granted = receive_span(endpoint, offset, size, &target->span);
+		granted = receive_span(endpoint, offset, size, 0, &target->span);
 	} else {
 		granted = regions_span(endpoint->regions, endpoint->domain, &segment, 1,
 				       IBV_ACCESS_REMOTE_WRITE, offset, size, &target->span);

@@ -143,8 +143,12 @@ struct rail_ops {
 	/* Whether it should be offered dma-bufs. A rail that leaves this out stages them willingly.
 	 */
 	bool (*takes_dmabufs)(struct rail *rail);
-	/* On the region's home rail. It may give the region its key. Returns 0 or an errno. */
-	int (*register_region)(struct rail *rail, struct region *region);
+	/*
+	 * On the region's home rail, and on the @backups of its kind, which NULL ends. It may give
+	 * the region its key. Returns 0, or the home rail's errno.
+	 */
+	int (*register_region)(struct rail *rail, struct region *region,
+			       struct rail *const *backups);
 	/* On any rail, perhaps again. It may finish later, and fail on this rail alone. */
 	void (*attach_region)(struct rail *rail, struct region *region);
 	/* Once this returns, the rail does not touch the region. It need not have been attached. */

@@ -282,6 +282,7 @@ static bool equip(struct courier *courier)
 	courier->region = (struct region){
 		.domain = &station->domain,
 		.memory = (uint8_t *)courier->slots,
+		.own = true,
 		.iova = (uintptr_t)courier->slots,
 		.length = sizeof(struct slots),
 		.access = IBV_ACCESS_LOCAL_WRITE,

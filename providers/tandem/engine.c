@@ -242,9 +242,13 @@ void engine_put(struct engine *engine)
 {
 	lock_current(NEVER);
 	if (!--engine->users) {
-		if (current == engine)
+		bool own = current == engine;
+
+		if (own)
 			current = NULL;
 		stop(engine);
+		if (own)
+			pages_stop();
 	}
 	unlock_current();
 }

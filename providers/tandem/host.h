@@ -57,9 +57,3 @@ static inline bool host_has_nics(const struct host *host)
 /* The same for all processes of one network namespace, and for no others. 0, with errno set,
  * if the process is too short of descriptors to tell. */
 uint64_t host_guid(void);
-
-/* Whether a call that failed with @error says nothing of what it asked about. */
-static inline bool is_shortage(int error)
-{
-	return error == EMFILE || error == ENFILE || error == ENOMEM;
-}

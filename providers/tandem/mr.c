@@ -35,12 +35,16 @@ static struct ibv_mr *add_mr(struct ibv_pd *pd, struct region region)
 	error = mr ? check_region(&region) : ENOMEM;
 	if (!error) {
 		mr->region = region;
+		if (!region.buffer)
+			pages_hold(&mr->region.pages, region.memory, region.length);
 		engine_lock(context->engine);
 		guard_renew();
 		error = station_add_region(context->station, &mr->region);
 		if (!error)
 			list_append(&context->regions, &mr->node);
 		engine_unlock(context->engine);
+		if (error)
+			pages_let_go(&mr->region.pages);
 	}
 	if (error) {
 		buffer_release(region.buffer);
@@ -123,6 +127,7 @@ static void release_memory(struct mr *mr)
 	if (!loop_abandoned(engine_loop(engine_of(mr->verbs.mr.context))))
 		buffer_release(mr->region.buffer);
 	mr->region.buffer = NULL;
+	pages_let_go(&mr->region.pages);
 	if (mr->owns_pages)
 		munmap(mr->region.memory, mr->region.length);
 	mr->owns_pages = false;

@@ -51,7 +51,7 @@ static void ask_if_drained(struct engine *engine, unsigned int first)
 		drains_rail_appeared(engine, engine->host.rails[i]);
 }
 
-/* Until the door opens only the home is used, and no peer knows the other rails' numbers. */
+/* No peer knows the other rails' numbers yet. */
 static void choose_backups(struct station *station)
 {
 	struct host *host = &station->engine->host;
@@ -192,6 +192,17 @@ static int open_door(struct engine *engine)
 	return error;
 }
 
+/* Until a region or a queue pair needs them, only the home is used. */
+static void wake_backups(struct station *station)
+{
+	if (station->has_backups)
+		return;
+	station->has_backups = true;
+	choose_backups(station);
+	for (unsigned int i = 0; i < station->card.rail_count; i++)
+		CALL_IF_OFFERED(station->rails[i], wake); /* one that cannot is down */
+}
+
 int station_open_door(struct station *station)
 {
 	struct engine *engine = station->engine;
@@ -201,9 +212,7 @@ int station_open_door(struct station *station)
 		return EIO;
 	if (station_is_open(station))
 		return 0;
-	choose_backups(station);
-	for (unsigned int i = 0; i < station->card.rail_count; i++)
-		CALL_IF_OFFERED(station->rails[i], wake); /* one that cannot is down */
+	wake_backups(station);
 	error = engine->door.port ? 0 : open_door(engine);
 	station->card.address.port = engine->door.port;
 	fill_in_card(station);
@@ -279,17 +288,47 @@ int station_adopt_region(struct station *station, struct region *region)
 	return 0;
 }
 
+/*
+ * The NICs that must pin a region of host memory now, which NULL ends: the best backup that works;
+ * or all, if nothing will tell later whether its pages are still the same.
+ */
+static void choose_pinners(struct station *station, const struct region *region,
+			   struct rail *pinners[MAX_RAILS])
+{
+	unsigned int count = 0, best = 0;
+	bool all = !region_is_unchanged(region);
+
+	if (all && station_home(station)->port && !loop_abandoned(engine_loop(station->engine)))
+		wake_backups(station);
+	for (unsigned int i = 1; station->has_backups && station_home(station)->port &&
+				 !region->buffer && i < station->card.rail_count;
+	     i++) {
+		if (station->rails[i]->port && all)
+			pinners[count++] = station->rails[i];
+		else if (station->rails[i]->port && !station->rails[i]->down &&
+			 (!best || station->card.places[i] < station->card.places[best]))
+			best = i;
+	}
+	if (best)
+		pinners[count++] = station->rails[best];
+	pinners[count] = NULL;
+}
+
 int station_add_region(struct station *station, struct region *region)
 {
-	struct rail *home = station_home(station);
+	struct rail *home = station_home(station), *pinners[MAX_RAILS];
 	int error;
 
+	choose_pinners(station, region, pinners);
 	region->table = &station->regions;
 	station->registering++;
-	error = home->ops->register_region(home, region) ?: station_adopt_region(station, region);
+	error = home->ops->register_region(home, region, pinners) ?:
+			station_adopt_region(station, region);
 	station->registering--;
-	if (error)
-		home->ops->detach_region(home, region);
+	for (struct rail **rail = pinners; !error && *rail; rail++)
+		(*rail)->ops->attach_region(*rail, region);
+	for (unsigned int i = 0; error && i < station->card.rail_count; i++)
+		station->rails[i]->ops->detach_region(station->rails[i], region);
 	return error;
 }
 
@@ -377,7 +416,9 @@ void station_region_refused(struct rail *rail, struct region *region, int error,
 	if (!(station->warned >> number & 1))
 		say("unprotected: rail %s cannot register a region of %zu bytes (%s%s); it backs up %s only until that region is used",
 		    rail->card.name, (size_t)region->length, strerror(error),
-		    error == ENOMEM ? "; each rail counts against the memlock limit" : "",
+		    error == ENOMEM ? "; each rail counts against the memlock limit" :
+		    error == ESTALE ? ": it cannot be known whether its pages are still the same" :
+				      "",
 		    station->device);
 	station->warned |= 1U << number;
 	if (needed && region->domain == &station->domain) {

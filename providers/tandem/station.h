@@ -30,6 +30,7 @@ struct station {
 	uint64_t postponed_since, postponed_at;
 	unsigned int registering; /* the client's calls that are under way */
 	/* Sets of rails, by their number here. */
+	bool has_backups;
 	uint32_t attached; /* get every region */
 	uint32_t warned;   /* have refused one */
 	uint32_t unusable; /* have refused one that was needed */

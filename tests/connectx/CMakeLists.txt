@@ -92,7 +92,7 @@ endfunction()
 set(under_tandem $<TARGET_FILE:tandem> run --)
 add_library(inside STATIC host.c inside.c)
 target_link_libraries(inside PUBLIC verbs_fixture)
-foreach(topic crowd divided emulator fork_init offload refusal vendor)
+foreach(topic crowd divided emulator fork_init offload refusal reused vendor)
   add_executable(test_connectx_${topic} test_${topic}.c)
   target_link_libraries(test_connectx_${topic} PRIVATE inside ${CMAKE_DL_LIBS})
 endforeach()
@@ -112,6 +112,7 @@ on_lone_host(joins_under_switches
                      a_write_does_not_wait_for_the_receive_of_the_immediate_after_it
                      a_refused_write_fails_and_not_the_immediate_after_it)
 on_lone_host(refusal COMMAND ${under_tandem} $<TARGET_FILE:test_connectx_refusal>)
+on_lone_host(reused COMMAND ${under_tandem} $<TARGET_FILE:test_connectx_reused>)
 on_lone_host(vendor COMMAND ${under_tandem} $<TARGET_FILE:test_connectx_vendor>)
 
 set(pyverbs ${PROJECT_SOURCE_DIR}/tests/pyverbs/run)

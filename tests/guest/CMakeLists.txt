@@ -4,7 +4,7 @@ add_library(guest_support STATIC child.c gate.c hook.c party.c shortage.c
 target_link_libraries(guest_support PUBLIC verbs_fixture testbed PkgConfig::RDMACM m ${CMAKE_DL_LIBS})
 target_compile_definitions(guest_support PRIVATE PROVIDER_FILE="$<TARGET_FILE_NAME:provider>")
 
-foreach(topic any_order descriptors forks handlers manners real_time registering shortage unmapped)
+foreach(topic any_order descriptors forks handlers manners real_time registering reused shortage unmapped)
   tandem_test(guest_${topic} SOURCES test_${topic}.c LIBRARIES guest_support UNDER_TANDEM)
 endforeach()
 foreach(topic any_order shortage)
@@ -13,7 +13,7 @@ foreach(topic any_order shortage)
   target_compile_definitions(test_guest_${topic} PRIVATE THOROUGH=false)
   target_compile_definitions(test_guest_${topic}_long PRIVATE THOROUGH=true)
 endforeach()
-foreach(topic descriptors forks real_time registering shortage_long unmapped)
+foreach(topic descriptors forks real_time registering reused shortage_long unmapped)
   tandem_test_again(guest_${topic} tcp TANDEM_LOCAL=off)
 endforeach()
 

@@ -42,7 +42,7 @@ static void doom(struct trial *trial, struct end *owner, size_t size)
 	trial->file = memfd_create("doomed", MFD_CLOEXEC);
 	REQUIRE_OK(ftruncate(trial->file, size));
 	region->size = size;
-	region->bytes = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, trial->file, 0);
+	region->bytes = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE, trial->file, 0);
 	REQUIRE(region->bytes != MAP_FAILED);
 	region->mr = ibv_reg_mr(owner->pd, region->bytes, size, FULL_ACCESS);
 	REQUIRE(region->mr);

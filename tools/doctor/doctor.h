@@ -64,6 +64,7 @@ void check_provider(const struct patient *patient);
 void check_bypass(const struct patient *patient);
 void check_run_directory(const struct patient *patient);
 void check_memlock(const struct patient *patient);
+void check_unmapping(const struct patient *patient);
 void check_gpudirect(const struct patient *patient);
 
 void check_rails(const struct patient *patient);

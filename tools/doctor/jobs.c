@@ -3,9 +3,11 @@
 #include <glob.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "common/devices.h"
+#include "common/unmap_events.h"
 #include "tools/doctor/doctor.h"
 #include "tools/status/bypass.h"
 
@@ -126,4 +128,27 @@ void check_memlock(UNUSED const struct patient *patient)
 	}
 	globfree(&processes);
 	finding(LEVEL_OK, "unlimited");
+}
+
+void check_unmapping(UNUSED const struct patient *patient)
+{
+	static uint8_t data[] = "of a program, which is a private mapping of its file";
+	size_t page = getpagesize();
+	void *heap = mmap(NULL, page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	uintptr_t in_file = (uintptr_t)data / page * page;
+	int events = unmap_events_open();
+
+	if (events < 0 || !unmap_events_watch(events, (uintptr_t)heap, (uintptr_t)heap + page)) {
+		finding(LEVEL_WARNING,
+			"a job cannot learn that registered memory was unmapped (userfaultfd: %m): if it reuses the address, atomics and requests over TCP reach the new memory; and every NIC pins a region at once");
+		fix("allow userfaultfd in the container's seccomp profile; it takes Linux 5.11, or 6.10 on aarch64");
+	} else {
+		finding(LEVEL_OK, "jobs learn when registered memory is unmapped%s",
+			unmap_events_watch(events, in_file, in_file + page) ?
+				"" :
+				", except for private mappings of files, which take Linux 6.7");
+	}
+	if (events >= 0)
+		close(events);
+	munmap(heap, page);
 }

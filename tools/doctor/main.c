@@ -13,13 +13,10 @@ struct check {
 };
 
 static const struct check of_software[] = {
-	{ "rdma-core", check_rdma_core },
-	{ "provider", check_provider },
-	{ "bypass", check_bypass },
-	{ "run-directory", check_run_directory },
-	{ "memlock", check_memlock },
-	{ "gpudirect", check_gpudirect },
-	{ 0 },
+	{ "rdma-core", check_rdma_core }, { "provider", check_provider },
+	{ "bypass", check_bypass },	  { "run-directory", check_run_directory },
+	{ "memlock", check_memlock },	  { "unmapping", check_unmapping },
+	{ "gpudirect", check_gpudirect }, { 0 },
 };
 
 static const struct check of_network[] = {

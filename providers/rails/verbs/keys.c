@@ -1,16 +1,21 @@
 /*
  * Regions on a NIC, and their keys. A client's key is its home NIC's real one, so the healthy path
- * translates nothing. Backups register in the background.
+ * translates nothing. A backup that registers later could pin other pages, if the client has mapped
+ * others there. So the first backup registers with the home NIC, and the rest in the background,
+ * but only pages that are known to be unchanged.
  */
 #include <string.h>
 
 #include "common/clock.h"
 #include "common/say.h"
+#include "common/thread.h"
 #include "providers/memory/route.h"
 #include "providers/rails/verbs/srq.h"
 
 /* Several round trips. */
 #define CONFIRMATION_TIME (200 * MICROSECOND)
+/* Pinning so much takes several times as long as to start one. */
+#define WORTH_A_THREAD (4 * MIB)
 
 struct nic_domain {
 	struct ibv_pd *pd;
@@ -31,6 +36,7 @@ struct registration {
 	struct ibv_mr *mr;
 	int error;
 	bool unreachable;
+	bool is_news; /* to the rail's map of keys, and if it has failed to the operator */
 	struct list flushed_node;
 };
 
@@ -121,7 +127,8 @@ static struct ibv_mr *register_in(const struct nic_domain *domain, const struct 
 	uint64_t offset;
 
 	if (!buffer)
-		return ibv_reg_mr_iova2(domain->pd, pointer, region->length, region->iova, access);
+		return ibv_reg_mr_iova2(domain->pd, pages_address(&region->pages, pointer),
+					region->length, region->iova, access);
 	if (routes_direct && buffer->kind->export &&
 	    !(error = buffer->kind->export(buffer, &fd, &offset))) {
 		mr = ibv_reg_dmabuf_mr(domain->pd, offset, region->length, region->iova, fd,
@@ -169,8 +176,17 @@ static void settle_device(struct registration *registration)
 static void register_now(struct job *job)
 {
 	struct registration *registration = container_of(job, struct registration, job);
+	const struct region *region = registration->region;
 
-	registration->mr = register_in(registration->domain, registration->region);
+	registration->error = ESTALE;
+	if (!region_is_unchanged(region))
+		return;
+	registration->mr = register_in(registration->domain, region);
+	if (registration->mr && !region_is_unchanged(region)) {
+		ibv_dereg_mr(registration->mr);
+		registration->mr = NULL;
+		return;
+	}
 	registration->error = registration->mr ? 0 : errno;
 }
 
@@ -194,7 +210,7 @@ static void registered(struct job *job)
 	if (registration->mr)
 		publish_key(registration);
 	else if (!registration->region->buffer && registration->error != EIO &&
-		 registration->error != EFAULT)
+		 !registration->region->pages.any_lost)
 		rail->events->region_refused(rail, registration->region, registration->error,
 					     false);
 }
@@ -336,7 +352,7 @@ static struct ibv_mr *register_at_home(struct rail *base, const struct nic_domai
 	return mr;
 }
 
-int verbs_register_region(struct rail *base, struct region *region)
+static int register_on_home(struct rail *base, struct region *region)
 {
 	struct nic *nic = verbs_rail_of(base)->nic;
 	struct nic_domain *domain = nic ? domain_get(nic, region->domain) : NULL;
@@ -367,16 +383,87 @@ int verbs_register_region(struct rail *base, struct region *region)
 	return registration ? 0 : error;
 }
 
+/* A backup's registration while the client waits. It touches nothing that needs the lock. */
+struct pinning {
+	const struct region *region;
+	struct nic_domain *domain;
+	struct ibv_mr *mr;
+	int error;
+	pthread_t thread;
+	bool has_thread;
+};
+
+static void *pin(void *argument)
+{
+	struct pinning *pinning = argument;
+
+	pinning->mr = register_in(pinning->domain, pinning->region);
+	pinning->error = pinning->mr ? 0 : errno;
+	return NULL;
+}
+
+/* Without a @region it is undone. */
+static void end_pinning(struct pinning *pinning, struct region *region)
+{
+	struct nic *nic = pinning->domain->nic;
+	struct registration *registration =
+		region && nic->rail->nic == nic ? begin_registration(nic, region) : NULL;
+
+	if (registration) {
+		registration->mr = pinning->mr;
+		registration->error = pinning->error;
+		registration->is_news = true;
+	} else if (pinning->mr) {
+		ibv_dereg_mr(pinning->mr);
+	}
+	domain_put(pinning->domain);
+}
+
+int verbs_register_region(struct rail *base, struct region *region, struct rail *const *backups)
+{
+	struct pinning pinnings[MAX_RAILS], *end = pinnings;
+	int error;
+
+	for (; *backups; backups++) {
+		struct nic *nic = verbs_rail_of(*backups)->nic;
+
+		*end = (struct pinning){ .region = region,
+					 .domain = nic ? domain_get(nic, region->domain) : NULL };
+		if (end->domain && (region->length >= WORTH_A_THREAD || backups[1]))
+			end->has_thread = !thread_start(&end->thread, pin, end);
+		end += end->domain != NULL;
+	}
+	error = register_on_home(base, region);
+	if (end == pinnings)
+		return error;
+
+	base->events->unlock(base);
+	for (struct pinning *pinning = pinnings; pinning < end; pinning++)
+		if (pinning->has_thread)
+			pthread_join(pinning->thread, NULL);
+		else if (!error)
+			pin(pinning);
+	base->events->lock(base);
+	for (struct pinning *pinning = pinnings; pinning < end; pinning++)
+		end_pinning(pinning, error ? NULL : region);
+	return error;
+}
+
 void verbs_attach_region(struct rail *base, struct region *region)
 {
 	struct verbs_rail *rail = verbs_rail_of(base);
 	struct registration *registration;
 
-	if (!rail->nic || region->attachments[base->index])
+	if (!rail->nic)
 		return;
-	registration = begin_registration(rail->nic, region);
-	if (registration)
+	registration = region->attachments[base->index];
+	/* One that was pinned with the home NIC had no key yet. */
+	if (registration && registration->is_news) {
+		registration->is_news = false;
+		registered(&registration->job);
+	} else if (!registration && (registration = begin_registration(rail->nic, region))) {
 		job_submit(&rail->builder, &registration->job, register_now, registered);
+	}
 }
 
 void verbs_detach_region(struct rail *base, struct region *region)
@@ -420,6 +507,10 @@ enum lookup key_look_up(struct verbs_channel *channel, uint32_t key, const struc
 	*mr = real_region(channel->nic, region);
 	if (*mr)
 		return KEY_FOUND;
+	/* That fails only what uses it: UCX leaves receives posted in memory that it has unmapped.
+	 */
+	if (region->pages.any_lost)
+		return KEY_INVALID;
 	/* Its own domain's channels are being staged now. To another's, it never was valid. */
 	if (region->buffer && region->attachments[channel->rail->rail.index])
 		return staging_is_needed(channel) ? KEY_AWAITED : KEY_INVALID;
@@ -444,14 +535,17 @@ bool keys_learn(struct verbs_channel *channel, const struct segment *segments, u
 		const struct region *region = regions_find(endpoint->regions, segment->key);
 		const struct registration *registration = region ? region->attachments[rail] : NULL;
 		const struct ibv_mr *mr;
+		enum lookup lookup;
 
 		if (!region || region->domain != endpoint->domain)
 			continue;
-		if (!wait && (!registration || job_busy(&registration->job) || !registration->mr))
+		if (!wait && (!registration || job_busy(&registration->job) ||
+			      (!registration->mr && !region->pages.any_lost)))
 			return false;
-		if (key_look_up(channel, segment->key, &mr) != KEY_FOUND)
+		lookup = key_look_up(channel, segment->key, &mr);
+		if (lookup == KEY_AWAITED)
 			return false;
-		if (!publish_key(region->attachments[rail])) {
+		if (lookup == KEY_FOUND && !publish_key(region->attachments[rail])) {
 			channel_fail(channel, CAUSE_RESOURCES);
 			return false;
 		}

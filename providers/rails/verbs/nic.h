@@ -398,7 +398,7 @@ void route_put(struct nic_route *route);
 
 /* keys.c */
 bool verbs_takes_dmabufs(struct rail *base);
-int verbs_register_region(struct rail *base, struct region *region);
+int verbs_register_region(struct rail *base, struct region *region, struct rail *const *backups);
 void verbs_attach_region(struct rail *base, struct region *region);
 void verbs_detach_region(struct rail *base, struct region *region);
 void verbs_detach_domain(struct rail *base, struct domain *domain);

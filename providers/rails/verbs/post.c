@@ -107,6 +107,16 @@ void post_register(struct timer *timer)
 		verbs_push_sends(&channel->channel);
 }
 
+/* After learn_local_keys(), only a region whose pages left before this NIC had them lacks a key. */
+static bool has_lost_region(const struct verbs_channel *channel, const struct request *request)
+{
+	struct ibv_sge translated[MAX_SEGMENTS];
+
+	return !(request->flags & REQUEST_INLINE) && channel->send_keys &&
+	       !segments_translate(translated, request->segments, request->segment_count,
+				   channel->send_keys);
+}
+
 /* Of the requests that may go together with the next, which is sound. */
 static uint64_t end_of_run(const struct endpoint *endpoint)
 {
@@ -177,10 +187,16 @@ static bool issue_run(struct verbs_channel *channel)
 
 	/* Some NICs report a bad segment as no more than a flush, which would be replayed for ever.
 	 */
-	if (log->answers_due || !requester_payload(endpoint, &granted))
+	if (log->answers_due ||
+	    (!requester_is_sound(endpoint, request) && !requester_payload(endpoint, &granted)))
 		return false;
 	if (!learn_local_keys(channel, request, false)) {
 		timer_set(channel->rail->rail.loop, &channel->registering, clock_now());
+		return false;
+	}
+	if (has_lost_region(channel, request)) {
+		log_fail(log, first, IBV_WC_LOC_PROT_ERR);
+		requester_complete(endpoint);
 		return false;
 	}
 	end = end_of_run(endpoint);

@@ -1,0 +1,242 @@
+/*
+ * Whole mappings are watched, since a part would be split off, and the job's mremap() then fail.
+ * They are registered for write protection, which is never turned on: so no fault comes here, only
+ * news.
+ *
+ * A call that unmaps waits until its news is read. The reader therefore is a thread of its own,
+ * which neither allocates nor waits for anything that a thread may hold while it frees memory.
+ */
+#include "providers/memory/pages.h"
+
+#include <poll.h>
+#include <semaphore.h>
+#include <stdlib.h>
+#include <sys/eventfd.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "common/mappings.h"
+#include "common/thread.h"
+#include "common/unmap_events.h"
+
+#define SIZE_CLASSES 64
+
+RB_HEAD(page_tree, pages);
+
+_Atomic bool pages_are_leaving;
+
+static struct {
+	pthread_mutex_t lock;
+	/* By the logarithm of their size, so that a search knows how far back they may start. */
+	struct page_tree trees[SIZE_CLASSES];
+
+	pthread_mutex_t starting; /* guards the rest */
+	int events, stop;	  /* descriptors, or -1 */
+	bool refused;
+	pthread_t thread;
+	sem_t settled;
+} watch;
+
+static unsigned int generation;
+
+static int compare_pages(const struct pages *one, const struct pages *other)
+{
+	if (one->start != other->start)
+		return one->start < other->start ? -1 : 1;
+	return one == other ? 0 : (uintptr_t)one < (uintptr_t)other ? -1 : 1;
+}
+
+RB_GENERATE_INTERNAL(page_tree, pages, node, compare_pages, UNUSED static)
+
+static struct page_tree *tree_of(const struct pages *pages)
+{
+	return &watch.trees[SIZE_CLASSES - 1 - __builtin_clzll(pages->end - pages->start)];
+}
+
+static void lose(struct pages *pages, uintptr_t start, uintptr_t end)
+{
+	size_t size = getpagesize();
+
+	for (uintptr_t at = MAX(start, pages->start); at < MIN(end, pages->end); at += size) {
+		size_t page = (at - pages->start) / size;
+
+		pages->lost[page / 8] |= 1U << page % 8;
+		pages->any_lost = true;
+	}
+}
+
+static void note_loss(uintptr_t start, uintptr_t end)
+{
+	for (unsigned int class = 0; class < SIZE_CLASSES - 1; class ++) {
+		struct pages lowest = { .start = start - MIN(start, UINT64_C(2) << class) };
+
+		for (struct pages *pages = RB_NFIND(page_tree, &watch.trees[class], &lowest);
+		     pages && pages->start < end; pages = RB_NEXT(page_tree, NULL, pages))
+			lose(pages, start, end);
+	}
+}
+
+static void *read_events(UNUSED void *argument)
+{
+	struct pollfd fds[] = { { watch.events, POLLIN, 0 }, { watch.stop, POLLIN, 0 } };
+	uintptr_t start, end;
+
+	thread_settle("tandem-pages");
+	sem_post(&watch.settled);
+	while (poll(fds, ARRAY_SIZE(fds), -1) < 0 ||
+	       (!fds[1].revents && fds[0].revents == POLLIN)) {
+		pthread_mutex_lock(&watch.lock);
+		pages_are_leaving = true;
+		if (unmap_events_read(fds[0].fd, &start, &end))
+			note_loss(start, end);
+		pages_are_leaving = false;
+		pthread_mutex_unlock(&watch.lock);
+	}
+	/* Here, since the end of a thread may unmap. */
+	if (!(fds[0].revents & POLLNVAL))
+		close(fds[0].fd);
+	return NULL;
+}
+
+bool pages_look_up(const struct pages *pages, uintptr_t address, size_t size)
+{
+	size_t page_size = getpagesize();
+
+	if (pages_are_leaving) {
+		pthread_mutex_lock(&watch.lock);
+		pthread_mutex_unlock(&watch.lock);
+	}
+	if (!pages->any_lost || !size)
+		return true;
+	for (size_t page = (address - pages->start) / page_size;
+	     page <= (address + size - 1 - pages->start) / page_size; page++)
+		if (pages->lost[page / 8] >> page % 8 & 1)
+			return false;
+	return true;
+}
+
+static void begin_generation(void)
+{
+	watch = (typeof(watch)){ .lock = PTHREAD_MUTEX_INITIALIZER,
+				 .starting = PTHREAD_MUTEX_INITIALIZER,
+				 .events = -1,
+				 .stop = -1 };
+	pages_are_leaving = false;
+	generation++;
+}
+
+/* While a child had the descriptor open, its parent's calls could wait for a reader that is gone.
+ */
+static void forked(void)
+{
+	if (watch.events >= 0) {
+		close(watch.events);
+		close(watch.stop);
+	}
+	begin_generation();
+}
+
+__attribute__((constructor)) static void prepare(void)
+{
+	begin_generation();
+	pthread_atfork(NULL, NULL, forked);
+}
+
+static void start(void)
+{
+	watch.events = unmap_events_open();
+	watch.refused = watch.events < 0 && !is_shortage(errno);
+	if (watch.events < 0)
+		return;
+	watch.stop = eventfd(0, EFD_CLOEXEC);
+	sem_init(&watch.settled, false, 0);
+	if (watch.stop >= 0 && !thread_start(&watch.thread, read_events, NULL)) {
+		while (sem_wait(&watch.settled))
+			;
+		return;
+	}
+	if (watch.stop >= 0)
+		close(watch.stop);
+	close(watch.events);
+	watch.events = watch.stop = -1;
+}
+
+void pages_stop(void)
+{
+	pthread_mutex_lock(&watch.starting);
+	if (watch.events >= 0) {
+		eventfd_write(watch.stop, 1);
+		pthread_join(watch.thread, NULL);
+		close(watch.stop);
+		watch.events = watch.stop = -1;
+	}
+	pthread_mutex_unlock(&watch.starting);
+}
+
+static bool watch_range(uintptr_t first, uintptr_t end)
+{
+	bool watched;
+
+	pthread_mutex_lock(&watch.starting);
+	if (watch.events < 0 && !watch.refused)
+		start();
+	watched = watch.events >= 0 && unmap_events_watch(watch.events, first, end);
+	pthread_mutex_unlock(&watch.starting);
+	return watched;
+}
+
+/* Past the C library, since UCX and others hook its calls, and would take this for the job's. */
+static uint8_t *map_again(const struct pages *pages)
+{
+	size_t size = pages->end - pages->start;
+	void *view = (void *)syscall(SYS_mremap, pages->start, 0, size, MREMAP_MAYMOVE);
+
+	if (view == MAP_FAILED)
+		return NULL;
+	syscall(SYS_madvise, view, size, MADV_DONTFORK);
+	return view;
+}
+
+void pages_hold(struct pages *pages, const void *memory, size_t length)
+{
+	size_t size = getpagesize();
+	struct mapping first, last;
+	int cancel_state;
+
+	*pages = (struct pages){ .start = (uintptr_t)memory / size * size,
+				 .end = roundup((uintptr_t)memory + length, size),
+				 .generation = generation };
+	if (!length || pages->end <= pages->start)
+		return;
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	if (mapping_at(pages->start, &first)) {
+		last = first;
+		if (first.shared && first.end >= pages->end)
+			pages->view = map_again(pages);
+		if (!pages->view &&
+		    (first.end >= pages->end || mapping_at(pages->end - 1, &last)) &&
+		    watch_range(first.start, last.end))
+			pages->lost = calloc(howmany((pages->end - pages->start) / size, 8), 1);
+	}
+	pthread_setcancelstate(cancel_state, NULL);
+	if (!pages->lost)
+		return;
+	pthread_mutex_lock(&watch.lock);
+	RB_INSERT(page_tree, tree_of(pages), pages);
+	pthread_mutex_unlock(&watch.lock);
+}
+
+void pages_let_go(struct pages *pages)
+{
+	if (pages->view && pages->generation == generation)
+		syscall(SYS_munmap, pages->view, pages->end - pages->start);
+	if (pages->lost && pages->generation == generation) {
+		pthread_mutex_lock(&watch.lock);
+		RB_REMOVE(page_tree, tree_of(pages), pages);
+		pthread_mutex_unlock(&watch.lock);
+	}
+	free(pages->lost);
+	*pages = (struct pages){ 0 };
+}
