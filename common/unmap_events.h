@@ -5,8 +5,7 @@
 
 /* Returns the descriptor, which does not block; or -1 with errno set. */
 int unmap_events_open(void);
-/* It fails for a kind of mapping that this kernel cannot watch, and for one that another watches.
- */
+/* Fails for a kind of mapping that this kernel cannot watch, and for one that another does. */
 bool unmap_events_watch(int fd, uintptr_t start, uintptr_t end);
 /* The call that caused the event waits until it is read. Returns false if there is none. */
 bool unmap_events_read(int fd, uintptr_t *start, uintptr_t *end);

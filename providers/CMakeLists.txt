@@ -41,11 +41,13 @@ add_library(transport STATIC
   rails/verbs/gid.c
   rails/verbs/joins.c
   rails/verbs/keys.c
+  rails/verbs/loopback.c
   rails/verbs/nic.c
   rails/verbs/path.c
   rails/verbs/post.c
   rails/verbs/probe.c
   rails/verbs/rail.c
+  rails/verbs/reach.c
   rails/verbs/receipts.c
   rails/verbs/remote_keys.c
   rails/verbs/srq.c

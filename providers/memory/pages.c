@@ -69,10 +69,10 @@ static void lose(struct pages *pages, uintptr_t start, uintptr_t end)
 
 static void note_loss(uintptr_t start, uintptr_t end)
 {
-	for (unsigned int class = 0; class < SIZE_CLASSES - 1; class ++) {
-		struct pages lowest = { .start = start - MIN(start, UINT64_C(2) << class) };
+	for (unsigned int order = 0; order < SIZE_CLASSES - 1; order++) {
+		struct pages lowest = { .start = start - MIN(start, UINT64_C(2) << order) };
 
-		for (struct pages *pages = RB_NFIND(page_tree, &watch.trees[class], &lowest);
+		for (struct pages *pages = RB_NFIND(page_tree, &watch.trees[order], &lowest);
 		     pages && pages->start < end; pages = RB_NEXT(page_tree, NULL, pages))
 			lose(pages, start, end);
 	}
@@ -93,6 +93,7 @@ static void *read_events(UNUSED void *argument)
 			note_loss(start, end);
 		pages_are_leaving = false;
 		pthread_mutex_unlock(&watch.lock);
+		thread_keep_up();
 	}
 	/* Here, since the end of a thread may unmap. */
 	if (!(fds[0].revents & POLLNVAL))
@@ -127,8 +128,7 @@ static void begin_generation(void)
 	generation++;
 }
 
-/* While a child had the descriptor open, its parent's calls could wait for a reader that is gone.
- */
+/* With the descriptor open in a child, its parent's calls could wait for a dead reader. */
 static void forked(void)
 {
 	if (watch.events >= 0) {

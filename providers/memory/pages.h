@@ -20,8 +20,7 @@ struct pages {
 	unsigned int generation; /* of the process: a forked child has none of this */
 };
 
-/* Needs no lock, nor does the next. If it finds no way to know the pages, it leaves them unknown.
- */
+/* Neither needs a lock. Where there is no way to know the pages, they are left unknown. */
 void pages_hold(struct pages *pages, const void *memory, size_t length);
 void pages_let_go(struct pages *pages);
 /* None are held any more. Ends the thread. */

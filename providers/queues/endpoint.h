@@ -111,6 +111,7 @@ struct endpoint {
 	enum ibv_wc_status receive_error; /* of the receive at the head, if it caused the failure */
 	struct answer answers[MAX_ANSWERS_DUE];
 	unsigned int first_answer, answer_count;
+	uint64_t *loaded_word; /* stands for the arriving atomic's, which its rail will store */
 };
 
 /* Its completion queues count both, since their pollers help those along. */

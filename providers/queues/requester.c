@@ -135,7 +135,9 @@ bool requester_issue(struct endpoint *endpoint, uint32_t limit, struct incoming 
 		return false;
 	if (!operation_expects_answer(request->operation))
 		size = part_size(request->length - log->next_offset, limit);
-	if (!span_of(endpoint, request, log->next_offset, size, 0, payload))
+	/* The CPU may never touch an atomic's result. */
+	if (!span_of(endpoint, request, log->next_offset, size,
+		     operation_is_atomic(request->operation) ? ACCESS_PINNED : 0, payload))
 		return fail(endpoint, log->next, IBV_WC_LOC_PROT_ERR);
 	*header = requester_header(log, log->next, log->next_offset);
 	endpoint->traffic.sent += size;

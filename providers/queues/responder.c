@@ -182,6 +182,8 @@ static bool execute_atomic(struct endpoint *endpoint, const struct incoming *hea
 	/* With an iova of the client's choice, the word itself may still be unaligned. */
 	if (word.at % sizeof(uint64_t))
 		return fail(endpoint, IBV_WC_REM_INV_REQ_ERR);
+	if (endpoint->loaded_word)
+		word = host_spot(endpoint->loaded_word);
 	if (route_atomic(word, header->operand,
 			 header->operation == OPERATION_COMPARE_SWAP ? &header->swap : NULL,
 			 &before))
@@ -199,7 +201,9 @@ static bool execute(struct endpoint *endpoint, const struct incoming *header)
 
 	if (header->length && !operation_is_send(header->operation) &&
 	    !regions_translate(endpoint->regions, endpoint->domain, &segment,
-			       access_for(header->operation), &start))
+			       access_for(header->operation) |
+				       (endpoint->loaded_word ? ACCESS_PINNED : 0),
+			       &start))
 		return fail(endpoint, IBV_WC_REM_ACCESS_ERR);
 	if (operation_is_atomic(header->operation))
 		return execute_atomic(endpoint, header, start);

@@ -298,11 +298,12 @@ static void choose_pinners(struct station *station, const struct region *region,
 	unsigned int count = 0, best = 0;
 	bool all = !region_is_unchanged(region);
 
-	if (all && station_home(station)->port && !loop_abandoned(engine_loop(station->engine)))
-		wake_backups(station);
-	for (unsigned int i = 1; station->has_backups && station_home(station)->port &&
-				 !region->buffer && i < station->card.rail_count;
-	     i++) {
+	*pinners = NULL;
+	if (region->buffer || !station_home(station)->port ||
+	    loop_abandoned(engine_loop(station->engine)))
+		return;
+	wake_backups(station);
+	for (unsigned int i = 1; i < station->card.rail_count; i++) {
 		if (station->rails[i]->port && all)
 			pinners[count++] = station->rails[i];
 		else if (station->rails[i]->port && !station->rails[i]->down &&

@@ -29,8 +29,8 @@ struct station {
 	struct timer lull;
 	uint64_t postponed_since, postponed_at;
 	unsigned int registering; /* the client's calls that are under way */
-	/* Sets of rails, by their number here. */
 	bool has_backups;
+	/* Sets of rails, by their number here. */
 	uint32_t attached; /* get every region */
 	uint32_t warned;   /* have refused one */
 	uint32_t unusable; /* have refused one that was needed */

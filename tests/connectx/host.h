@@ -53,6 +53,8 @@ struct nic_shared {
 	_Atomic uint64_t port_free_at[NIC_MAX_PORTS];
 
 	_Atomic uint64_t commands, completions;
+	/* To dma-bufs; and how many of those a read from one has followed. */
+	_Atomic uint64_t device_writes, visible_writes;
 	_Atomic uint64_t successes_lost; /* to QUIRK_LOST_SUCCESSES */
 	_Atomic uint32_t last_ece;	 /* that a queue pair has been connected with */
 };

@@ -7,7 +7,6 @@
 
 #include "common/clock.h"
 #include "tests/connectx/inside.h"
-#include "tests/support/program.h"
 #include "tests/support/scratch.h"
 
 #define DEPTH 64
@@ -19,19 +18,6 @@ static struct ibv_context *contexts[2];
 static struct link {
 	struct end requester, responder;
 } near, far;
-
-static void isolate_ports(bool isolated)
-{
-	for (int port = 0; port < 2; port++) {
-		struct program bridge = { .arguments =
-						  STRINGS("bridge", "link", "set", "dev",
-							  formatted("port%d", port), "isolated",
-							  isolated ? "on" : "off") };
-
-		REQUIRE_OK(program_run(&bridge));
-		program_free(&bridge);
-	}
-}
 
 static void open_links(int device, struct options options)
 {
@@ -94,15 +80,13 @@ static bool runs_on(struct link *link, int device)
 static void begin(uint32_t quirks)
 {
 	host = inside_begin(quirks);
-	for (int device = 0; device < 2; device++) {
-		setenv("TEST_NIC", formatted("mlx5_%d", device), true);
-		contexts[device] = device_open();
-	}
+	for (int device = 0; device < 2; device++)
+		contexts[device] = inside_open(device);
 }
 
 static void begin_divided(struct options options)
 {
-	isolate_ports(true);
+	inside_isolate(true);
 	begin(0);
 	open_links(0, options);
 	if (runs_on(&far, 1))
@@ -117,7 +101,7 @@ static void end(void)
 	close_links();
 	device_close(contexts[0]);
 	device_close(contexts[1]);
-	isolate_ports(false);
+	inside_isolate(false);
 }
 
 static void one_receive_serves_two_nics(uint8_t rnr_retry)

@@ -44,6 +44,12 @@ static void link_changed(struct rail *rail, const struct interface *interface)
 	rail->events->changed(rail);
 }
 
+static int register_region(struct rail *rail, struct region *region,
+			   UNUSED struct rail *const *backups)
+{
+	return rail_check_memory(rail, region);
+}
+
 static void detach_region(struct rail *rail, UNUSED struct region *region)
 {
 	struct tcp_path *path;
@@ -64,7 +70,7 @@ static const struct rail_ops tcp_ops = {
 	.destroy = destroy,
 	.link_changed = link_changed,
 	.affinity = affinity,
-	.register_region = rail_check_memory,
+	.register_region = register_region,
 	.detach_region = detach_region,
 	.open_path = tcp_open_path,
 	.join_path = tcp_join_path,

@@ -44,6 +44,25 @@ void atomics_resend(struct verbs_channel *channel)
 						 number == log->answered ? log->answer_offset : 0));
 }
 
+/* If the NIC's store fails, the CPU's is all that is left. */
+static void execute(struct verbs_channel *channel, const struct incoming *request)
+{
+	struct segment word = { request->address, request->length, request->key };
+	struct endpoint *endpoint = channel->channel.endpoint;
+	uint64_t before = 0, after;
+	struct target target = { 0 };
+
+	if (pinned_load(channel, &word, &before))
+		endpoint->loaded_word = &after;
+	after = before;
+	responder_begin(endpoint, request, 0);
+	endpoint->loaded_word = NULL;
+	if (after != before && !pinned_store(channel, &word, after) &&
+	    regions_span(endpoint->regions, endpoint->domain, &word, 1, IBV_ACCESS_REMOTE_ATOMIC, 0,
+			 sizeof(after), &target.span))
+		target_fill(&target, (const uint8_t *)&after, sizeof(after));
+}
+
 void atomic_execute(struct verbs_channel *channel, const struct datagram *datagram)
 {
 	const struct incoming *request = &datagram->atomic.request;
@@ -61,7 +80,7 @@ void atomic_execute(struct verbs_channel *channel, const struct datagram *datagr
 		cursor_resume(&endpoint->cursor,
 			      (struct position){ .number = channel->answered_there });
 
-	responder_begin(endpoint, request, 0);
+	execute(channel, request);
 	if (responder_answer(endpoint, sizeof(uint64_t), &reply.answer.start, &result)) {
 		memcpy(reply.answer.bytes, result.pieces[0].iov_base, result.size);
 		channel_send(channel, &reply);
@@ -72,12 +91,36 @@ void atomic_execute(struct verbs_channel *channel, const struct datagram *datagr
 	responder_settled(endpoint);
 }
 
+/* Returns false if the request has failed. */
+static bool place_answer(struct verbs_channel *channel, struct position start, const void *bytes)
+{
+	struct endpoint *endpoint = channel->channel.endpoint;
+	const struct request *request = log_at(&endpoint->log, start.number);
+	uint32_t size = sizeof(uint64_t) - start.offset;
+	struct target target;
+	uint64_t value;
+
+	memcpy(&value, bytes, sizeof(value));
+	if (start.offset || log_failed(&endpoint->log) ||
+	    !pinned_store(channel, request->segments, value)) {
+		if (!requester_answer_target(endpoint, size, &target))
+			return false;
+		size = target_fill(&target, bytes, target.span.size);
+		if (target.failed) {
+			log_fail(&endpoint->log, start.number, IBV_WC_LOC_PROT_ERR);
+			requester_complete(endpoint);
+			return false;
+		}
+	}
+	requester_answer_placed(endpoint, size);
+	return true;
+}
+
 void atomic_answered(struct verbs_channel *channel, const struct datagram *datagram)
 {
 	struct endpoint *endpoint = channel->channel.endpoint;
 	struct position start = datagram->answer.start;
 	struct log *log = &endpoint->log;
-	struct target target;
 
 	if (!channel->issuing || !log->answers_due)
 		return;
@@ -85,15 +128,7 @@ void atomic_answered(struct verbs_channel *channel, const struct datagram *datag
 		log_fail(log, start.number, start.error);
 		requester_complete(endpoint);
 	} else if (!start.error && log_expect_answer(log, start.number, start.offset) &&
-		   requester_answer_target(endpoint, sizeof(uint64_t) - start.offset, &target)) {
-		uint32_t placed = target_fill(&target, datagram->answer.bytes, target.span.size);
-
-		if (target.failed) {
-			log_fail(log, start.number, IBV_WC_LOC_PROT_ERR);
-			requester_complete(endpoint);
-			return;
-		}
-		requester_answer_placed(endpoint, placed);
+		   place_answer(channel, start, datagram->answer.bytes)) {
 		channel_answered(channel);
 	}
 }

@@ -302,6 +302,7 @@ void verbs_start_channel(struct channel *base, struct position resume)
 
 	cursor_resume(&endpoint->cursor, resume);
 	channel->started = true;
+	stray_begin(channel);
 	post_start(channel);
 	feeds_activate(channel, true);
 	for (int i = 0; ready && !channel->by_psn && !is_staged(channel) && i < STAMP_DEPTH; i++)
@@ -370,6 +371,7 @@ static void wreck(struct verbs_channel *channel)
 	if (channel->log_mr)
 		ibv_dereg_mr(channel->log_mr);
 	channel->log_mr = NULL;
+	stray_end(channel);
 	bounce_destroy(channel);
 	srq_detach(channel);
 	if (!channel->wrecking)

@@ -155,13 +155,6 @@ static void frames_completed(struct verbs_channel *channel, const struct ibv_wc 
 	task_defer(loop_of(channel->nic), &channel->push);
 }
 
-/* A client flushes its GPU by a READ through the home NIC, which orders nothing elsewhere. */
-static bool needs_flush(const struct verbs_channel *channel)
-{
-	return channel->channel.endpoint->home != &channel->rail->rail &&
-	       domain_needs_flush(channel->domain);
-}
-
 void receives_review(struct verbs_channel *channel)
 {
 	const struct endpoint *endpoint = channel->channel.endpoint;
@@ -171,7 +164,7 @@ void receives_review(struct verbs_channel *channel)
 		offload_pass_receives(&channel->offload, &channel->feeds[FEED_RECEIVES]->feed,
 				      !channel->fencing && !channel->remote.placed_before &&
 					      (endpoint->reached || endpoint->may_send) &&
-					      !needs_flush(channel));
+					      !channel_needs_flush(channel));
 }
 
 /* rxe names the first two errors by what the requester gets. */
@@ -200,8 +193,7 @@ void receive_succeeded(struct verbs_channel *channel, struct ibv_wc *wc)
 	wc->byte_len += channel->remote.placed_before;
 	channel->remote.placed_before = 0;
 	responder_reached(endpoint);
-	if (needs_flush(channel))
-		domain_flush(channel->domain);
+	channel_flush(channel);
 	if (!responder_complete(endpoint, *wc, false))
 		endpoint->notify(endpoint, ENDPOINT_FAILED);
 	receives_review(channel);
@@ -277,18 +269,22 @@ static void handle(struct ibv_wc *wc)
 
 void completions_drain(struct feed *feed)
 {
+	struct nic *nic = container_of(feed, struct nic_feed, feed)->nic;
 	bool claimed = feed_claim(feed);
 	struct ibv_wc wc[BURST];
 	int got = BURST;
 
+	nic->batch = ++nic->last_batch;
 	while (feed->backlog_start != feed->backlog_end)
 		handle(&feed->backlog[feed->backlog_start++]);
 	/* All that was there at the start, however fast more comes. */
 	for (int64_t left = feed->cq->cqe; left > 0 && got == BURST; left -= got) {
 		got = ibv_poll_cq(feed->cq, BURST, wc);
+		nic->batch = ++nic->last_batch;
 		for (int i = 0; i < got; i++)
 			handle(&wc[i]);
 	}
+	nic->batch = 0;
 	if (claimed)
 		feed_unclaim(feed);
 }

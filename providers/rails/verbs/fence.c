@@ -295,6 +295,7 @@ static void finish(struct verbs_channel *channel)
 		srq_stop(channel);
 	}
 	domain_flush(channel->domain);
+	stray_end(channel);
 	if (is_staged(channel))
 		framer_fence(&channel->framer, &channel->token);
 	else

@@ -10,35 +10,13 @@
 #include "common/say.h"
 #include "common/thread.h"
 #include "providers/memory/route.h"
+#include "providers/rails/verbs/keys.h"
 #include "providers/rails/verbs/srq.h"
 
 /* Several round trips. */
 #define CONFIRMATION_TIME (200 * MICROSECOND)
 /* Pinning so much takes several times as long as to start one. */
 #define WORTH_A_THREAD (4 * MIB)
-
-struct nic_domain {
-	struct ibv_pd *pd;
-	struct nic *nic;
-	struct domain *domain; /* NULL once detached */
-	struct list node;
-	unsigned int references;
-	unsigned int unreachable; /* registrations of device memory that have failed */
-	struct list flushed;	  /* and those that have not, of a kind that has a flush */
-	struct key_map keys;	  /* the client's, to the NIC's local ones */
-};
-
-struct registration {
-	struct job job;
-	struct list node;
-	struct region *region;
-	struct nic_domain *domain;
-	struct ibv_mr *mr;
-	int error;
-	bool unreachable;
-	bool is_news; /* to the rail's map of keys, and if it has failed to the operator */
-	struct list flushed_node;
-};
 
 struct nic_domain *domain_get(struct nic *nic, struct domain *domain)
 {
@@ -58,6 +36,7 @@ struct nic_domain *domain_get(struct nic *nic, struct domain *domain)
 		real->domain = domain;
 		real->references = 1;
 		list_init(&real->flushed);
+		list_init(&real->covered);
 		nic->references++;
 		list_append(&nic->domains, &real->node);
 		*attachment = real;
@@ -75,6 +54,7 @@ void domain_put(struct nic_domain *domain)
 {
 	if (--domain->references)
 		return;
+	loopback_destroy(&domain->loopback);
 	ibv_dealloc_pd(domain->pd);
 	nic_put(domain->nic);
 	key_map_destroy(&domain->keys);
@@ -84,25 +64,6 @@ void domain_put(struct nic_domain *domain)
 bool domain_needs_staging(const struct nic_domain *domain)
 {
 	return domain->unreachable;
-}
-
-bool domain_needs_flush(const struct nic_domain *domain)
-{
-	return !list_empty(&domain->flushed);
-}
-
-void domain_flush(const struct nic_domain *domain)
-{
-	const struct registration *registration;
-	const struct buffer *last = NULL;
-
-	list_for_each(registration, &domain->flushed, flushed_node) {
-		struct buffer *buffer = registration->region->buffer;
-
-		if (!last || last->kind != buffer->kind || strcmp(last->place, buffer->place) != 0)
-			buffer->kind->flush(buffer);
-		last = buffer;
-	}
 }
 
 void verbs_detach_domain(struct rail *base, struct domain *domain)
@@ -144,24 +105,18 @@ static struct ibv_mr *register_in(const struct nic_domain *domain, const struct 
 	return mr;
 }
 
-/* The NIC has had its say on device memory. */
-static void settle_device(struct registration *registration)
+/* The NIC has had its say. */
+static void settle(struct registration *registration)
 {
 	const struct buffer *buffer = registration->region->buffer;
 	struct nic_domain *domain = registration->domain;
 	struct verbs_rail *rail = domain->nic->rail;
 	struct verbs_channel *channel;
 
-	if (registration->mr) {
-		bool first = buffer->kind->flush && !domain_needs_flush(domain);
-
-		if (buffer->kind->flush)
-			list_append(&domain->flushed, &registration->flushed_node);
-		if (first)
-			list_for_each(channel, &domain->nic->channels, node)
-				receives_review(channel);
+	if (registration->mr)
+		reach_add(registration);
+	if (registration->mr || !buffer)
 		return;
-	}
 	if (routes_direct && !rail->told_staging)
 		say("route refused: rail %s cannot reach %s memory (%s); staging it through host memory",
 		    rail->rail.card.name, buffer->kind->name, strerror(registration->error));
@@ -205,8 +160,7 @@ static void registered(struct job *job)
 
 	if (!registration->region->attachments[rail->index])
 		return;
-	if (registration->region->buffer)
-		settle_device(registration);
+	settle(registration);
 	if (registration->mr)
 		publish_key(registration);
 	else if (!registration->region->buffer && registration->error != EIO &&
@@ -243,8 +197,7 @@ static const struct ibv_mr *real_region(struct nic *nic, struct region *region)
 	job_finish(&registration->job);
 	if (!registration->mr && !registration->unreachable) {
 		register_now(&registration->job);
-		if (region->buffer)
-			settle_device(registration);
+		settle(registration);
 		errno = registration->error;
 	}
 	return registration->mr;
@@ -374,8 +327,7 @@ static int register_on_home(struct rail *base, struct region *region)
 		registration->error = error;
 		if (mr)
 			take_keys(nic, region, mr);
-		if (region->buffer)
-			settle_device(registration);
+		settle(registration);
 	} else if (mr) {
 		ibv_dereg_mr(mr);
 	}
@@ -477,10 +429,10 @@ void verbs_detach_region(struct rail *base, struct region *region)
 		job_finish(&registration->job);
 	key_withdraw(verbs_rail_of(base), region);
 	key_map_remove(&registration->domain->keys, region->key);
+	reach_remove(registration);
 	if (registration->mr)
 		ibv_dereg_mr(registration->mr);
 	list_remove(&registration->node);
-	list_remove(&registration->flushed_node);
 	registration->domain->unreachable -= registration->unreachable;
 	domain_put(registration->domain);
 	free(registration);
@@ -507,8 +459,7 @@ enum lookup key_look_up(struct verbs_channel *channel, uint32_t key, const struc
 	*mr = real_region(channel->nic, region);
 	if (*mr)
 		return KEY_FOUND;
-	/* That fails only what uses it: UCX leaves receives posted in memory that it has unmapped.
-	 */
+	/* That fails only what uses it: UCX leaves receives posted in unmapped memory. */
 	if (region->pages.any_lost)
 		return KEY_INVALID;
 	/* Its own domain's channels are being staged now. To another's, it never was valid. */

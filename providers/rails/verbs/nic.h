@@ -85,6 +85,8 @@ struct nic {
 
 	struct list feeds, active_feeds, channels, domains, registrations;
 	struct datagram_queue *datagrams; /* NULL unless it works */
+	/* Of completions that were polled together, and are being handled; or 0. */
+	uint64_t batch, last_batch;
 };
 
 /* The way to a remote rail. Resolving it can block, and datagrams in flight still need it. */
@@ -262,6 +264,9 @@ struct verbs_channel {
 	struct timer resend;
 	uint64_t resend_interval;
 
+	/* reach.c */
+	struct nic_domain *strayed_from; /* or NULL */
+
 	/* atomics.c */
 	uint64_t answered_there; /* the other requester needs no answer below this */
 
@@ -408,9 +413,6 @@ struct nic_domain *domain_get(struct nic *nic, struct domain *domain);
 struct ibv_pd *domain_pd(const struct nic_domain *domain);
 void domain_put(struct nic_domain *domain);
 bool domain_needs_staging(const struct nic_domain *domain);
-bool domain_needs_flush(const struct nic_domain *domain);
-/* Makes what the NIC has written to the domain's devices visible on them. */
-void domain_flush(const struct nic_domain *domain);
 
 enum lookup {
 	KEY_FOUND,
@@ -452,6 +454,19 @@ void feeds_set_impatient(struct verbs_channel *channel, bool impatient);
 void feeds_drain(struct verbs_channel *channel);
 void feed_drain(struct nic_feed *feed);
 void feed_notified(struct nic_feed *feed);
+
+/* reach.c */
+/* Makes what the NIC has written to the domain's devices visible on them. */
+void domain_flush(struct nic_domain *domain);
+/* Whether its receives need that; and before each is delivered, that once for their batch. */
+bool channel_needs_flush(const struct verbs_channel *channel);
+void channel_flush(struct verbs_channel *channel);
+/* The channel starts, and stops: the client's own flushes may be what it carries. */
+void stray_begin(struct verbs_channel *channel);
+void stray_end(struct verbs_channel *channel);
+/* An atomic's word, where the CPU might find other pages. False leaves it to the CPU. */
+bool pinned_load(struct verbs_channel *channel, const struct segment *word, uint64_t *value);
+bool pinned_store(struct verbs_channel *channel, const struct segment *word, uint64_t value);
 
 /* completions.c */
 void receive_succeeded(struct verbs_channel *channel, struct ibv_wc *wc);

@@ -1,4 +1,6 @@
 /* Regions, their keys, and the hardware's loads and stores. */
+#include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -122,6 +124,21 @@ int reg_mr(struct command *command)
 			      command->out);
 }
 
+/* A GPU's stand-in exports a descriptor that the CPU cannot map, as a GPU does. */
+static uint8_t *map_for_device(int fd, uint64_t offset, size_t size)
+{
+	uint8_t *memory;
+	char path[32];
+	int own;
+
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
+	own = (fcntl(fd, F_GETFL) & O_ACCMODE) == O_WRONLY ? open(path, O_RDWR | O_CLOEXEC) : fd;
+	memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_POPULATE, own, offset);
+	if (own >= 0 && own != fd)
+		close(own);
+	return memory;
+}
+
 /* Whatever can be mapped passes for a dma-buf, since few machines have an exporter of real ones. */
 int reg_dmabuf(struct context *context, const struct ib_uverbs_reg_mr *request, int fd,
 	       struct ib_uverbs_reg_mr_resp *result)
@@ -134,8 +151,7 @@ int reg_dmabuf(struct context *context, const struct ib_uverbs_reg_mr *request, 
 	error = fstat(fd, &file) ? errno : check(request);
 	if (error || request->start + request->length > (uint64_t)file.st_size)
 		return error ?: EINVAL;
-	memory = mmap(NULL, skipped + request->length, PROT_READ | PROT_WRITE,
-		      MAP_SHARED | MAP_POPULATE, fd, request->start - skipped);
+	memory = map_for_device(fd, request->start - skipped, skipped + request->length);
 	if (memory == MAP_FAILED)
 		return EINVAL;
 	error = create(context, request, memory + skipped, result);
@@ -188,6 +204,10 @@ static uint8_t *next_run(const struct object *domain, struct segment *segment, u
 
 void memory_read(const struct object *domain, struct segment from, uint8_t *to)
 {
+	struct nic_shared *counts = domain->context->device->shared;
+
+	if (from.length && find(domain, from.key)->mapped_here)
+		counts->visible_writes = counts->device_writes;
 	for (uint32_t size; from.length; to += size) {
 		const uint8_t *run = next_run(domain, &from, &size);
 
@@ -213,6 +233,8 @@ static void store(uint8_t *to, const uint8_t *from, uint32_t size)
 
 void memory_write(const struct object *domain, struct segment to, const uint8_t *from)
 {
+	if (to.length && find(domain, to.key)->mapped_here)
+		domain->context->device->shared->device_writes++;
 	for (uint32_t size; to.length; from += size) {
 		uint8_t *run = next_run(domain, &to, &size);
 
