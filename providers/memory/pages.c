@@ -26,6 +26,7 @@
 RB_HEAD(page_tree, pages);
 
 _Atomic bool pages_are_leaving;
+_Atomic uint64_t pages_losses;
 
 static struct {
 	pthread_mutex_t lock;
@@ -55,27 +56,47 @@ static struct page_tree *tree_of(const struct pages *pages)
 	return &watch.trees[SIZE_CLASSES - 1 - __builtin_clzll(pages->end - pages->start)];
 }
 
-static void lose(struct pages *pages, uintptr_t start, uintptr_t end)
-{
-	size_t size = getpagesize();
-
-	for (uintptr_t at = MAX(start, pages->start); at < MIN(end, pages->end); at += size) {
-		size_t page = (at - pages->start) / size;
-
-		pages->lost[page / 8] |= 1U << page % 8;
-		pages->any_lost = true;
-	}
-}
-
-static void note_loss(uintptr_t start, uintptr_t end)
+/* Calls @visit for all that overlap the range, until it returns true. Returns whether it has. */
+static bool any_overlap(uintptr_t start, uintptr_t end, uint64_t losses,
+			bool (*visit)(struct pages *, uintptr_t, uintptr_t, uint64_t))
 {
 	for (unsigned int order = 0; order < SIZE_CLASSES - 1; order++) {
 		struct pages lowest = { .start = start - MIN(start, UINT64_C(2) << order) };
 
 		for (struct pages *pages = RB_NFIND(page_tree, &watch.trees[order], &lowest);
 		     pages && pages->start < end; pages = RB_NEXT(page_tree, NULL, pages))
-			lose(pages, start, end);
+			if (pages->end > start &&
+			    visit(pages, MAX(start, pages->start), MIN(end, pages->end), losses))
+				return true;
 	}
+	return false;
+}
+
+static size_t page_of(const struct pages *pages, uintptr_t address)
+{
+	return (address - pages->start) / getpagesize();
+}
+
+static bool lose(struct pages *pages, uintptr_t start, uintptr_t end, uint64_t losses)
+{
+	for (size_t page = page_of(pages, start); page <= page_of(pages, end - 1); page++)
+		pages->lost[page / 8] |= 1U << page % 8;
+	pages->any_lost = true;
+	pages_losses = pages->last_loss = losses + 1;
+	return false;
+}
+
+static bool has_lost(const struct pages *pages, uintptr_t start, uintptr_t end)
+{
+	for (size_t page = page_of(pages, start); page <= page_of(pages, end - 1); page++)
+		if (pages->lost[page / 8] >> page % 8 & 1)
+			return true;
+	return false;
+}
+
+static bool has_lost_since(struct pages *pages, uintptr_t start, uintptr_t end, uint64_t losses)
+{
+	return pages->last_loss > losses && has_lost(pages, start, end);
 }
 
 static void *read_events(UNUSED void *argument)
@@ -90,7 +111,7 @@ static void *read_events(UNUSED void *argument)
 		pthread_mutex_lock(&watch.lock);
 		pages_are_leaving = true;
 		if (unmap_events_read(fds[0].fd, &start, &end))
-			note_loss(start, end);
+			any_overlap(start, end, pages_losses, lose);
 		pages_are_leaving = false;
 		pthread_mutex_unlock(&watch.lock);
 		thread_keep_up();
@@ -103,19 +124,24 @@ static void *read_events(UNUSED void *argument)
 
 bool pages_look_up(const struct pages *pages, uintptr_t address, size_t size)
 {
-	size_t page_size = getpagesize();
-
 	if (pages_are_leaving) {
 		pthread_mutex_lock(&watch.lock);
 		pthread_mutex_unlock(&watch.lock);
 	}
-	if (!pages->any_lost || !size)
-		return true;
-	for (size_t page = (address - pages->start) / page_size;
-	     page <= (address + size - 1 - pages->start) / page_size; page++)
-		if (pages->lost[page / 8] >> page % 8 & 1)
-			return false;
-	return true;
+	return !pages->any_lost || !size || !has_lost(pages, address, address + size);
+}
+
+bool pages_search(uint64_t losses, const struct iovec *pieces, unsigned int count)
+{
+	bool found = false;
+
+	pthread_mutex_lock(&watch.lock);
+	for (const struct iovec *piece = pieces; piece < pieces + count && !found; piece++)
+		found = any_overlap((uintptr_t)piece->iov_base,
+				    (uintptr_t)piece->iov_base + piece->iov_len, losses,
+				    has_lost_since);
+	pthread_mutex_unlock(&watch.lock);
+	return found;
 }
 
 static void begin_generation(void)

@@ -7,6 +7,7 @@
 
 #include <bsd/sys/tree.h>
 #include <stdatomic.h>
+#include <sys/uio.h>
 
 #include "common/base.h"
 
@@ -17,6 +18,7 @@ struct pages {
 	uint8_t *view;	       /* of those, if they are shared; or NULL */
 	_Atomic uint8_t *lost; /* a bit for each, if they are watched; or NULL */
 	_Atomic bool any_lost;
+	uint64_t last_loss;	 /* as pages_losses counts */
 	unsigned int generation; /* of the process: a forked child has none of this */
 };
 
@@ -34,6 +36,16 @@ static inline bool pages_are_there(const struct pages *pages, uintptr_t address,
 {
 	/* In this order, since the thread notes a loss before it clears the first. */
 	return (!pages_are_leaving && !pages->any_lost) || pages_look_up(pages, address, size);
+}
+
+/* Counts the calls that have taken pages from a region. */
+extern _Atomic uint64_t pages_losses;
+COLD bool pages_search(uint64_t losses, const struct iovec *pieces, unsigned int count);
+
+/* For who keeps addresses: whether one of @pieces has lost a page, since that count was @losses. */
+static inline bool pages_have_left(uint64_t losses, const struct iovec *pieces, unsigned int count)
+{
+	return (pages_are_leaving || pages_losses != losses) && pages_search(losses, pieces, count);
 }
 
 /* Whether all can still be reached, for sure, from pages_address(). */

@@ -14,19 +14,6 @@ void inside_plug(unsigned int device, bool plugged)
 	program_free(&ip);
 }
 
-void inside_isolate(bool isolated)
-{
-	for (int port = 0; port < 2; port++) {
-		struct program bridge = { .arguments =
-						  STRINGS("bridge", "link", "set", "dev",
-							  formatted("port%d", port), "isolated",
-							  isolated ? "on" : "off") };
-
-		REQUIRE_OK(program_run(&bridge));
-		program_free(&bridge);
-	}
-}
-
 struct ibv_context *inside_open(unsigned int device)
 {
 	setenv("TEST_NIC", formatted("mlx5_%u", device), true);

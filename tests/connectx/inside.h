@@ -14,6 +14,4 @@ struct nic_host *inside_begin(uint32_t quirks);
 
 /* Plugs or unplugs the cable of mlx5_@device. */
 void inside_plug(unsigned int device, bool plugged);
-/* Whether the switch keeps the two ports apart. */
-void inside_isolate(bool isolated);
 struct ibv_context *inside_open(unsigned int device);

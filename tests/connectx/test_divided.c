@@ -7,6 +7,7 @@
 
 #include "common/clock.h"
 #include "tests/connectx/inside.h"
+#include "tests/support/program.h"
 #include "tests/support/scratch.h"
 
 #define DEPTH 64
@@ -18,6 +19,19 @@ static struct ibv_context *contexts[2];
 static struct link {
 	struct end requester, responder;
 } near, far;
+
+static void isolate_ports(bool isolated)
+{
+	for (int port = 0; port < 2; port++) {
+		struct program bridge = { .arguments =
+						  STRINGS("bridge", "link", "set", "dev",
+							  formatted("port%d", port), "isolated",
+							  isolated ? "on" : "off") };
+
+		REQUIRE_OK(program_run(&bridge));
+		program_free(&bridge);
+	}
+}
 
 static void open_links(int device, struct options options)
 {
@@ -86,7 +100,7 @@ static void begin(uint32_t quirks)
 
 static void begin_divided(struct options options)
 {
-	inside_isolate(true);
+	isolate_ports(true);
 	begin(0);
 	open_links(0, options);
 	if (runs_on(&far, 1))
@@ -101,7 +115,7 @@ static void end(void)
 	close_links();
 	device_close(contexts[0]);
 	device_close(contexts[1]);
-	inside_isolate(false);
+	isolate_ports(false);
 }
 
 static void one_receive_serves_two_nics(uint8_t rnr_retry)

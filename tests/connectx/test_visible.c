@@ -2,6 +2,9 @@
  * What a NIC writes to a GPU is on its way until the same NIC reads from there. A client sees to
  * that for its home NIC, by a READ from itself.
  */
+#include <stdlib.h>
+
+#include "common/clock.h"
 #include "tests/connectx/inside.h"
 #include "tests/memory/specimen.h"
 
@@ -30,23 +33,28 @@ static void gpu_close(struct gpu_region *gpu)
 	specimen_close(&gpu->specimen);
 }
 
-/* Returns whether the data is visible when the receive completes, given that @device wrote it. */
-static bool arrives_visibly(struct end *from, struct end *to, const struct gpu_region *gpu,
+enum arrival {
+	ELSEWHERE, /* through another NIC */
+	ON_ITS_WAY,
+	VISIBLE,
+};
+
+/* How far data that mlx5_@device writes has come, when its receive completes. */
+static enum arrival deliver(struct end *from, const struct gpu_region *gpu,
 			    enum ibv_wr_opcode opcode, unsigned int device)
 {
 	struct nic_shared *nic = &host->devices[device];
 	uint64_t before = nic->device_writes;
 	struct request request;
-	bool visible;
+	enum arrival arrival;
 
 	request_init(&request, from, opcode, 1, 0, 4 * KIB);
 	request_aim(&request, (struct ibv_sge){ gpu->specimen.address, 4 * KIB, gpu->mr->rkey });
 	request_post(&request);
-	EXPECT_RECEIVE(to, 1, IBV_WC_SUCCESS);
-	REQUIRE(nic->device_writes > before);
-	visible = nic->visible_writes == nic->device_writes;
+	EXPECT_RECEIVE(from->peer, 1, IBV_WC_SUCCESS);
+	arrival = nic->visible_writes == nic->device_writes ? VISIBLE : ON_ITS_WAY;
 	EXPECT_SEND(from, 1, IBV_WC_SUCCESS);
-	return visible;
+	return nic->device_writes == before ? ELSEWHERE : arrival;
 }
 
 static void a_backup_reads_before_it_delivers(void)
@@ -63,59 +71,55 @@ static void a_backup_reads_before_it_delivers(void)
 		pair_open(&pair, &defaults);
 		gpu_open(&first, sorts[i], to->pd);
 		gpu_open(&second, sorts[i], to->pd);
-		REQUIRE_THAT(!arrives_visibly(from, to, &first, IBV_WR_SEND, 0));
+		REQUIRE_EQUAL(deliver(from, &first, IBV_WR_SEND, 0), ON_ITS_WAY);
 
 		inside_plug(0, false);
-		REQUIRE_THAT(arrives_visibly(from, to, &first, IBV_WR_SEND, 1));
-		REQUIRE_THAT(arrives_visibly(from, to, &second, IBV_WR_RDMA_WRITE_WITH_IMM, 1));
+		REQUIRE_EQUAL(deliver(from, &first, IBV_WR_SEND, 1), VISIBLE);
+		REQUIRE_EQUAL(deliver(from, &second, IBV_WR_RDMA_WRITE_WITH_IMM, 1), VISIBLE);
 		gpu_close(&first);
-		REQUIRE_THAT(arrives_visibly(from, to, &second, IBV_WR_SEND, 1));
+		REQUIRE_EQUAL(deliver(from, &second, IBV_WR_SEND, 1), VISIBLE);
 		gpu_close(&second);
 		pair_close(&pair);
 	}
 }
 
-/* With the ports apart, a connection between the two devices is on the backup of one of them. */
+/* The connection to itself is held down on the backup, while a newer one starts at home. */
 static void so_does_a_home_that_the_clients_read_has_left(void)
 {
-	struct end requesters[2], responders[2], between[2];
-	struct ibv_context *contexts[2];
-	struct gpu_region gpus[2];
-	unsigned int visible = 0;
+	struct gpu_region gpu;
+	enum arrival arrival;
+	struct pair own;
+	uint64_t deadline;
 
 	host = inside_begin(0);
-	inside_isolate(true);
-	for (int i = 0; i < 2; i++) {
-		struct ibv_pd *own;
+	pair_open(&own, &defaults);
+	gpu_open(&gpu, "rocm-dmabuf", own.responder.pd);
+	EXPECT_WORKING(&own.requester);
+	inside_plug(0, false);
+	EXPECT_WORKING(&own.requester);
+	inside_plug(0, true);
 
-		contexts[i] = inside_open(i);
-		end_open(&requesters[i], contexts[i], &defaults);
-		end_open(&responders[i], contexts[i], &defaults);
-		ends_connect(&requesters[i], &responders[i]);
-		gpu_open(&gpus[i], "rocm-dmabuf", responders[i].pd);
-		end_open(&between[i], contexts[i], &defaults);
-		own = between[i].pd;
-		between[i].pd = responders[i].pd;
-		end_replace_qp(&between[i], between[i].send_cq);
-		between[i].pd = own;
-	}
-	ends_connect(&between[0], &between[1]);
-	post_send(&between[0], IBV_WR_RDMA_WRITE, 2, 0);
-	EXPECT_SEND(&between[0], 2, IBV_WC_SUCCESS);
+	deadline = clock_now() + 10 * SECOND;
+	do {
+		struct ibv_context *other = inside_open(1);
+		struct end from, to;
+		struct ibv_pd *pd;
 
-	for (int i = 0; i < 2; i++)
-		visible +=
-			arrives_visibly(&requesters[i], &responders[i], &gpus[i], IBV_WR_SEND, i);
-	REQUIRE_EQUAL(visible, 1);
-
-	for (int i = 0; i < 2; i++) {
-		gpu_close(&gpus[i]);
-		end_close(&between[i]);
-		end_close(&requesters[i]);
-		end_close(&responders[i]);
-		device_close(contexts[i]);
-	}
-	inside_isolate(false);
+		end_open(&from, other, &defaults);
+		end_open(&to, own.context, &defaults);
+		pd = to.pd;
+		to.pd = own.responder.pd;
+		end_replace_qp(&to, to.receive_cq);
+		to.pd = pd;
+		ends_connect(&from, &to);
+		arrival = deliver(&from, &gpu, IBV_WR_SEND, 0);
+		end_close(&to);
+		end_close(&from);
+		device_close(other);
+	} while (arrival == ELSEWHERE && clock_now() < deadline);
+	REQUIRE_EQUAL(arrival, VISIBLE);
+	gpu_close(&gpu);
+	pair_close(&own);
 }
 
 static const struct test_case cases[] = {
@@ -125,5 +129,6 @@ static const struct test_case cases[] = {
 
 int main(int argc, char **argv)
 {
+	setenv("TANDEM_HOLD_DOWN", "1h", true);
 	return verbs_main(argc, argv, cases, ARRAY_SIZE(cases));
 }

@@ -4,3 +4,6 @@ tandem_test(local_peer SOURCES test_peer.c corrupt.c pair.c LIBRARIES verbs_fixt
 	UNDER_TANDEM)
 # It stands in for process_vm_readv(), to catch a process in the middle of a copy.
 target_link_options(test_local_peer PRIVATE LINKER:--export-dynamic-symbol=process_vm_readv)
+
+tandem_test(local_reused SOURCES test_reused.c pair.c LIBRARIES verbs_fixture specimen UNDER_TANDEM)
+tandem_test_again(local_reused tcp TANDEM_LOCAL=off)

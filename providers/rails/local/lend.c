@@ -69,15 +69,21 @@ static unsigned int segments_of(const struct parcel *parcel, const struct segmen
 	return request->flags & REQUEST_INLINE ? 0 : request->segment_count;
 }
 
+/* Whether its payload is partly of @region; or without one, in pages that have left. */
 static bool comes_from(const struct parcel *parcel, const struct region *region)
 {
+	const struct endpoint *endpoint =
+		parcel->channel ? parcel->channel->channel.endpoint : NULL;
 	const struct segment *segments;
+	struct spot start;
 
-	if (!parcel->channel || !parcel->frame.size ||
-	    parcel->channel->channel.endpoint->regions != region->table)
+	if (!endpoint || !parcel->frame.size || (region && endpoint->regions != region->table))
 		return false;
 	for (unsigned int i = segments_of(parcel, &segments); i--;)
-		if (segments[i].length && segments[i].key == region->key)
+		if (segments[i].length &&
+		    (region ? segments[i].key == region->key :
+			      !regions_translate(endpoint->regions, endpoint->domain, &segments[i],
+						 0, &start)))
 			return true;
 	return false;
 }
@@ -280,7 +286,7 @@ static void withdraw_offer(struct local_path *path, const struct region *region)
 	free(offer);
 }
 
-void local_revoke_region(struct local_path *path, const struct region *region)
+static void revoke_parcels(struct local_path *path, const struct region *region)
 {
 	struct parcel *held = &path->held;
 
@@ -300,7 +306,20 @@ void local_revoke_region(struct local_path *path, const struct region *region)
 		if (comes_from(&loan->parcel, region) && take_back(path, loan, LOAN_LOST))
 			lose(&loan->parcel);
 	}
+}
+
+void local_revoke_region(struct local_path *path, const struct region *region)
+{
+	revoke_parcels(path, region);
 	withdraw_offer(path, region);
+}
+
+void local_revoke_lost_pages(struct local_path *path)
+{
+	if (!pages_are_leaving && path->losses == pages_losses)
+		return;
+	path->losses = pages_losses;
+	revoke_parcels(path, NULL);
 }
 
 void local_drop_offers(struct local_path *path)

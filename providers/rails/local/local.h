@@ -79,6 +79,7 @@ struct local_path {
 	struct table channels;
 	struct list channel_list, ready;
 	struct task flush;
+	uint64_t losses; /* of pages, that its parcels have been checked for */
 	uint64_t written, freed;
 	bool blocked;
 	bool settling; /* a queue pair has failed, and waits for its answers to be taken */
@@ -180,6 +181,7 @@ void local_collect_loans(struct local_path *path);
 void local_take_verdict(struct local_path *path, const struct note *note);
 /* Once these return, the peer does not read that channel's payload, or that region. */
 void local_revoke_channel(struct local_path *path, const struct local_channel *channel);
+void local_revoke_lost_pages(struct local_path *path);
 void local_revoke_region(struct local_path *path, const struct region *region);
 void local_drop_offers(struct local_path *path);
 

@@ -336,6 +336,7 @@ enum motion local_watch_path(struct rail_path *base)
 
 	if (!path->open)
 		return source_is_open(&path->socket) ? MOTION_MOVING : MOTION_QUIET;
+	local_revoke_lost_pages(path);
 	path->watched = path->read + path->freed;
 	return path->watched != before ? MOTION_MOVING : MOTION_QUIET;
 }

@@ -208,6 +208,7 @@ bool local_flush(struct local_path *path)
 
 	if (local_path_works(path) && (path->blocked || path->loan_count))
 		see_freed(path);
+	local_revoke_lost_pages(path);
 	path->settling &= path->loan_count != 0;
 	path->blocked = false;
 	while (local_path_works(path) && !path->blocked && path->written - start < BYTES_PER_TURN) {

@@ -22,8 +22,9 @@ struct batch {
 	struct iovec pieces[BATCH_PIECES];
 	unsigned int first, count;
 	size_t size;
-	bool urgent;	/* it has more than deposits */
-	uint8_t *aside; /* owns the one piece, after tcp_copy_aside() */
+	bool urgent;	 /* it has more than deposits */
+	uint8_t *aside;	 /* owns the one piece, after tcp_copy_aside() */
+	uint64_t losses; /* of pages, before it was made */
 	size_t staged;
 	uint8_t staging[STAGING_SIZE];
 	/* For payload from devices; its pages are touched only then. */
@@ -78,6 +79,7 @@ static void fill(struct tcp_path *path, struct batch *batch)
 	batch->first = batch->count = batch->size = batch->staged = batch->fetched = 0;
 	batch->aside = NULL;
 	batch->urgent = false;
+	batch->losses = pages_losses;
 	while (!list_empty(&path->ready) && has_room(batch)) {
 		struct tcp_channel *channel = list_first(&path->ready, struct tcp_channel, ready);
 		struct span payload;
@@ -135,6 +137,12 @@ static void consume(struct batch *batch, size_t size)
 	}
 }
 
+static bool is_stale(const struct batch *batch)
+{
+	return !batch->aside && pages_have_left(batch->losses, batch->pieces + batch->first,
+						batch->count - batch->first);
+}
+
 /* Returns whether the socket has taken all of it. */
 static bool send_batch(struct tcp_path *path)
 {
@@ -147,10 +155,14 @@ static bool send_batch(struct tcp_path *path)
 	int flags = batch->urgent ? MSG_NOSIGNAL : MSG_NOSIGNAL | MSG_MORE;
 	ssize_t sent = 0;
 
-	if (message.msg_iovlen == 1)
+	if (is_stale(batch)) {
+		sent = -1;
+		errno = EFAULT;
+	} else if (message.msg_iovlen == 1) {
 		sent = send(fd, message.msg_iov->iov_base, batch->size, flags);
-	else if (batch->size)
+	} else if (batch->size) {
 		sent = sendmsg(fd, &message, flags);
+	}
 
 	if (sent < 0 && errno != EAGAIN) {
 		tcp_drop_batch(path);
@@ -185,10 +197,12 @@ void tcp_copy_aside(struct tcp_path *path)
 {
 	struct batch *batch = path->batch;
 	uint8_t *end;
+	bool stale;
 
 	if (!list_linked(&path->blocked))
 		return;
 	list_remove(&path->blocked);
+	stale = is_stale(batch);
 	batch->aside = end = malloc(batch->size);
 	if (!batch->aside) {
 		tcp_drop_batch(path);
@@ -196,7 +210,8 @@ void tcp_copy_aside(struct tcp_path *path)
 		return;
 	}
 	for (unsigned int i = batch->first; i < batch->count; i++) {
-		if (!guard_copy(end, batch->pieces[i].iov_base, batch->pieces[i].iov_len)) {
+		if (stale ||
+		    !guard_copy(end, batch->pieces[i].iov_base, batch->pieces[i].iov_len)) {
 			tcp_drop_batch(path);
 			tcp_break_path(path, CAUSE_CLOSED);
 			return;
