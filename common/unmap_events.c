@@ -33,6 +33,12 @@ bool unmap_events_watch(int fd, uintptr_t start, uintptr_t end)
 		&(struct uffdio_register){ { start, end - start }, UFFDIO_REGISTER_MODE_WP, 0 });
 }
 
+/* The kernel refuses this for that reason before it finds the range empty. */
+bool unmap_events_pending(int fd)
+{
+	return ioctl(fd, UFFDIO_WRITEPROTECT, &(struct uffdio_writeprotect){ 0 }) && errno == EAGAIN;
+}
+
 bool unmap_events_read(int fd, uintptr_t *start, uintptr_t *end)
 {
 	struct uffd_msg event;

@@ -11,17 +11,22 @@
 #include <poll.h>
 #include <semaphore.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/eventfd.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "common/clock.h"
+#include "common/descriptor.h"
 #include "common/mappings.h"
 #include "common/thread.h"
 #include "common/unmap_events.h"
 
 #define SIZE_CLASSES 64
+#define KNOWN_MAPPINGS 16
+#define NAP (10 * MICROSECOND)
 
 RB_HEAD(page_tree, pages);
 
@@ -32,6 +37,12 @@ static struct {
 	pthread_mutex_t lock;
 	/* By the logarithm of their size, so that a search knows how far back they may start. */
 	struct page_tree trees[SIZE_CLASSES];
+	/* Some that are watched and whole. Before Linux 6.11, to find one is to read them all. */
+	struct range {
+		uintptr_t start, end;
+	} known[KNOWN_MAPPINGS];
+	unsigned int next_known;
+	uint64_t events_read;
 
 	pthread_mutex_t starting; /* guards the rest */
 	int events, stop;	  /* descriptors, or -1 */
@@ -99,6 +110,15 @@ static bool has_lost_since(struct pages *pages, uintptr_t start, uintptr_t end, 
 	return pages->last_loss > losses && has_lost(pages, start, end);
 }
 
+static void note_event(uintptr_t start, uintptr_t end)
+{
+	watch.events_read++;
+	for (struct range *known = watch.known; known < watch.known + KNOWN_MAPPINGS; known++)
+		if (known->start < end && start < known->end)
+			*known = (struct range){ 0 };
+	any_overlap(start, end, pages_losses, lose);
+}
+
 static void *read_events(UNUSED void *argument)
 {
 	struct pollfd fds[] = { { watch.events, POLLIN, 0 }, { watch.stop, POLLIN, 0 } };
@@ -111,7 +131,7 @@ static void *read_events(UNUSED void *argument)
 		pthread_mutex_lock(&watch.lock);
 		pages_are_leaving = true;
 		if (unmap_events_read(fds[0].fd, &start, &end))
-			any_overlap(start, end, pages_losses, lose);
+			note_event(start, end);
 		pages_are_leaving = false;
 		pthread_mutex_unlock(&watch.lock);
 		thread_keep_up();
@@ -172,11 +192,11 @@ __attribute__((constructor)) static void prepare(void)
 
 static void start(void)
 {
-	watch.events = unmap_events_open();
+	watch.events = descriptor_lift(unmap_events_open());
 	watch.refused = watch.events < 0 && !is_shortage(errno);
 	if (watch.events < 0)
 		return;
-	watch.stop = eventfd(0, EFD_CLOEXEC);
+	watch.stop = descriptor_lift(eventfd(0, EFD_CLOEXEC));
 	sem_init(&watch.settled, false, 0);
 	if (watch.stop >= 0 && !thread_start(&watch.thread, read_events, NULL)) {
 		while (sem_wait(&watch.settled))
@@ -197,6 +217,7 @@ void pages_stop(void)
 		pthread_join(watch.thread, NULL);
 		close(watch.stop);
 		watch.events = watch.stop = -1;
+		memset(watch.known, 0, sizeof(watch.known));
 	}
 	pthread_mutex_unlock(&watch.starting);
 }
@@ -225,10 +246,57 @@ static uint8_t *map_again(const struct pages *pages)
 	return view;
 }
 
+/* Another thread may only just have unmapped this address, which is no loss of these pages. */
+static void await_earlier_events(void)
+{
+	const struct timespec nap = clock_timespec(NAP);
+
+	pthread_mutex_lock(&watch.starting);
+	while (watch.events >= 0 && unmap_events_pending(watch.events))
+		nanosleep(&nap, NULL);
+	pthread_mutex_unlock(&watch.starting);
+}
+
+/* Returns whether they are watched. It may find them shared instead. */
+static bool keep_track(struct pages *pages)
+{
+	struct mapping first, last;
+	bool is_known = false;
+	uint64_t events_read;
+
+	await_earlier_events();
+	pthread_mutex_lock(&watch.lock);
+	for (struct range *known = watch.known; known < watch.known + KNOWN_MAPPINGS; known++)
+		is_known |= known->start <= pages->start && pages->end <= known->end;
+	events_read = watch.events_read;
+	pthread_mutex_unlock(&watch.lock);
+	if (is_known)
+		return true;
+
+	if (!mapping_at(pages->start, &first))
+		return watch_range(pages->start, pages->end);
+	last = first;
+	if (first.shared && first.end >= pages->end && (pages->view = map_again(pages)))
+		return false;
+	if (first.end < pages->end && !mapping_at(pages->end - 1, &last))
+		last.end = pages->end;
+	/* Another thread may be changing the rest of the mapping. */
+	if (!watch_range(first.start, last.end))
+		return watch_range(pages->start, pages->end);
+	if (first.shared || !mapping_at(pages->start, &last))
+		return true;
+	/* Only now that it is watched are its bounds sure to hold until the next event. */
+	pthread_mutex_lock(&watch.lock);
+	if (events_read == watch.events_read)
+		watch.known[watch.next_known++ % KNOWN_MAPPINGS] =
+			(struct range){ last.start, last.end };
+	pthread_mutex_unlock(&watch.lock);
+	return true;
+}
+
 void pages_hold(struct pages *pages, const void *memory, size_t length)
 {
 	size_t size = getpagesize();
-	struct mapping first, last;
 	int cancel_state;
 
 	*pages = (struct pages){ .start = (uintptr_t)memory / size * size,
@@ -237,15 +305,8 @@ void pages_hold(struct pages *pages, const void *memory, size_t length)
 	if (!length || pages->end <= pages->start)
 		return;
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-	if (mapping_at(pages->start, &first)) {
-		last = first;
-		if (first.shared && first.end >= pages->end)
-			pages->view = map_again(pages);
-		if (!pages->view &&
-		    (first.end >= pages->end || mapping_at(pages->end - 1, &last)) &&
-		    watch_range(first.start, last.end))
-			pages->lost = calloc(howmany((pages->end - pages->start) / size, 8), 1);
-	}
+	if (keep_track(pages))
+		pages->lost = calloc(howmany((pages->end - pages->start) / size, 8), 1);
 	pthread_setcancelstate(cancel_state, NULL);
 	if (!pages->lost)
 		return;

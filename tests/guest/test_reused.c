@@ -1,5 +1,6 @@
 /* A request reaches the pages that were registered, or fails. It never touches their successors. */
 #include <malloc.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -182,11 +183,47 @@ static void a_mapping_with_a_region_in_it_can_still_grow(void)
 	pair_close(&pair);
 }
 
+static void *churn(void *argument)
+{
+	struct end *end = argument;
+
+	for (int i = 0; i < 500; i++) {
+		struct region region =
+			register_bytes(end, map(NULL, SIZE, MAP_PRIVATE | MAP_ANONYMOUS, -1));
+		struct request request;
+
+		request_init(&request, end, IBV_WR_RDMA_READ, 1, 0, 8);
+		request.local[0] = piece(&region, 0, 8);
+		request_post(&request);
+		EXPECT_SEND(end, 1, IBV_WC_SUCCESS);
+		REQUIRE_OK(ibv_dereg_mr(region.mr));
+		REQUIRE_OK(munmap(region.bytes, SIZE));
+	}
+	return NULL;
+}
+
+/* The kernel frees an address before it tells of that. */
+static void threads_may_take_over_each_others_addresses(void)
+{
+	struct pair pairs[4];
+	pthread_t threads[ARRAY_SIZE(pairs)];
+
+	for (size_t i = 0; i < ARRAY_SIZE(pairs); i++)
+		pair_open(&pairs[i], &defaults);
+	for (size_t i = 0; i < ARRAY_SIZE(pairs); i++)
+		REQUIRE_OK(pthread_create(&threads[i], NULL, churn, &pairs[i].requester));
+	for (size_t i = 0; i < ARRAY_SIZE(pairs); i++)
+		pthread_join(threads[i], NULL);
+	for (size_t i = 0; i < ARRAY_SIZE(pairs); i++)
+		pair_close(&pairs[i]);
+}
+
 static const struct test_case cases[] = {
 	TEST_CASE(private_memory_that_has_a_new_owner_is_left_alone),
 	TEST_CASE(the_rest_of_such_a_region_still_works),
 	TEST_CASE(shared_memory_is_reached_as_a_nic_would),
 	TEST_CASE(a_mapping_with_a_region_in_it_can_still_grow),
+	TEST_CASE(threads_may_take_over_each_others_addresses),
 };
 
 int main(int argc, char **argv)
