@@ -36,7 +36,8 @@ bool unmap_events_watch(int fd, uintptr_t start, uintptr_t end)
 /* The kernel refuses this for that reason before it finds the range empty. */
 bool unmap_events_pending(int fd)
 {
-	return ioctl(fd, UFFDIO_WRITEPROTECT, &(struct uffdio_writeprotect){ 0 }) && errno == EAGAIN;
+	return ioctl(fd, UFFDIO_WRITEPROTECT, &(struct uffdio_writeprotect){ 0 }) &&
+	       errno == EAGAIN;
 }
 
 bool unmap_events_read(int fd, uintptr_t *start, uintptr_t *end)

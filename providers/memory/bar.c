@@ -12,6 +12,7 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
+#include "common/descriptor.h"
 #include "providers/memory/kinds.h"
 
 struct bar {
@@ -123,7 +124,7 @@ static int recognise(const struct claim *claim, struct buffer **buffer)
 	error = locate(&bar, file.path, true);
 	if (error)
 		return error;
-	bar.fd = open(file.path, O_RDWR | O_CLOEXEC);
+	bar.fd = descriptor_lift(open(file.path, O_RDWR | O_CLOEXEC));
 	return create(&bar, buffer);
 }
 
@@ -149,7 +150,7 @@ static int open_shared(const struct share *share, int fd, struct buffer **buffer
 	snprintf(link, sizeof(link), "/proc/self/fd/%d", fd);
 	if (readlink(link, path, sizeof(path) - 1) < 0 || locate(&bar, path, false))
 		return EINVAL;
-	bar.fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+	bar.fd = descriptor_lift(fcntl(fd, F_DUPFD_CLOEXEC, 0));
 	return bar.fd < 0 ? errno : create(&bar, buffer);
 }
 

@@ -14,6 +14,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "common/descriptor.h"
 #include "providers/memory/kinds.h"
 #include "providers/memory/staging.h"
 #include "providers/memory/vendors/coyote.h"
@@ -85,7 +86,9 @@ static int fpga_open(struct fpga *fpga)
 	if (glob(COYOTE_DEVICES, 0, NULL, &found))
 		return ENODEV;
 	errno = ENODEV;
-	fpga->fd = index < found.gl_pathc ? open(found.gl_pathv[index], O_RDWR | O_CLOEXEC) : -1;
+	fpga->fd = index < found.gl_pathc ?
+			   descriptor_lift(open(found.gl_pathv[index], O_RDWR | O_CLOEXEC)) :
+			   -1;
 	error = fpga->fd < 0 ? errno : call(fpga->fd, COYOTE_REGISTER_THREAD, words);
 	globfree(&found);
 	if (error == ENOTTY || (!error && words[1] >= COYOTE_THREADS))

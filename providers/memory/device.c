@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "common/descriptor.h"
 #include "providers/memory/kinds.h"
 #include "providers/memory/place.h"
 
@@ -21,7 +22,8 @@ int exported_adopt(struct exported *exported, const struct claim *claim)
 		return 0;
 	if (fstat(claim->fd, &status) || !share_fits(&range, status.st_size))
 		return EINVAL;
-	*exported = (struct exported){ fcntl(claim->fd, F_DUPFD_CLOEXEC, 0), claim->offset };
+	*exported = (struct exported){ descriptor_lift(fcntl(claim->fd, F_DUPFD_CLOEXEC, 0)),
+				       claim->offset };
 	return exported->fd < 0 ? errno : 0;
 }
 
@@ -35,6 +37,8 @@ int exported_get(struct exported *exported,
 	pthread_mutex_lock(&exports_lock);
 	if (exported->fd < 0 && !(error = make(buffer, &made.fd, &made.offset))) {
 		fcntl(made.fd, F_SETFD, FD_CLOEXEC);
+		made.fd = descriptor_lift(made.fd);
+		error = made.fd < 0 ? errno : 0;
 		*exported = made;
 	}
 	*fd = exported->fd;

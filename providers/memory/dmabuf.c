@@ -20,6 +20,7 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
+#include "common/descriptor.h"
 #include "common/file_size.h"
 #include "common/say.h"
 #include "providers/memory/kinds.h"
@@ -159,7 +160,7 @@ static int import(int fd, uint64_t offset, uint64_t length, bool written, struct
 		return ENOMEM;
 	dmabuf->is_memfd = is_memfd(fd);
 	dmabuf->written = written;
-	dmabuf->fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+	dmabuf->fd = descriptor_lift(fcntl(fd, F_DUPFD_CLOEXEC, 0));
 	error = dmabuf->fd < 0 ? errno : map(dmabuf);
 	if (error)
 		release(&dmabuf->buffer);
@@ -250,7 +251,7 @@ static int make_udmabuf(const struct dmabuf *dmabuf)
 
 	if (device < 0)
 		return -1;
-	fd = ioctl(device, UDMABUF_CREATE, &request);
+	fd = descriptor_lift(ioctl(device, UDMABUF_CREATE, &request));
 	close(device);
 	return fd;
 }

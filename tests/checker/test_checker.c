@@ -87,11 +87,12 @@ static void a_lost_operation_is_caught(void)
 }
 
 /* A WRITE that comes back where a later one is already due is taken for that one, come early. */
+/* A WRITE can come back just as the next in its place is awaited. */
 static void a_repeated_operation_is_caught(void)
 {
-	catches("repeat", STRINGS("wrong payload", "another message", "came back|lost or late",
-				  "another message", "after its completion", "answer",
-				  "after its completion"));
+	catches("repeat", STRINGS("wrong payload", "another message",
+				  "came back|lost or late|wrong payload", "another message",
+				  "after its completion", "answer", "after its completion"));
 }
 
 static void swapped_operations_are_caught(void)

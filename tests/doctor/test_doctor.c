@@ -102,7 +102,7 @@ static void a_healthy_host_passes_every_check(void)
 		CHECK_CONTAINS(manual,
 			       formatted("\n| `%.*s` |", (int)strcspn(line + 3, " "), line + 3));
 	}
-	CHECK_NUMBER(count, 16);
+	CHECK_NUMBER(count, 17);
 	check_healthy("");
 	check_healthy("eval \"$(\"$0\" env)\";");
 	CHECK_NUMBER(RUN(tandem, "doctor", "--fix").status, 2);
@@ -361,7 +361,7 @@ static void ipv6_rails_are_judged_by_their_routes(void)
 		formatted("%s ip address add fd01::1/64 dev e1 nodad noprefixroute;", host), 0);
 
 	CHECK_CONTAINS(shared, "ok rails e0, e1\n");
-	CHECK_NUMBER(occurrences(shared, "ok "), 15);
+	CHECK_NUMBER(occurrences(shared, "ok "), 16);
 	CHECK_CONTAINS(shared, geteuid() ? "only root" : "its rules for IPv6 are not tried; on e1");
 	CHECK_CONTAINS(found, "fd01::/64, the network of e1, has no route");
 	CHECK_CONTAINS(found, "ip -6 route add fd01::/64 dev e1");

@@ -362,19 +362,29 @@ static void a_copy_crosses_every_accelerator(void)
 	FINISH(first, from, last);
 }
 
-/* Posts a copy that hangs on the first page of @from, until the returned descriptor is closed. */
-static int start_stuck_copy(uint64_t id, struct ibv_mr *to, struct ibv_mr *from)
+/*
+ * Posts a copy that hangs on the first page of a new MR, @from, until the returned descriptor is
+ * closed. A mapping has one userfaultfd, so this one must come before Tandem's.
+ */
+static int start_stuck_copy(uint64_t id, struct ibv_mr *to, struct ibv_mr **from)
 {
+	static uint8_t *bytes;
 	int faults = syscall(SYS_userfaultfd, O_CLOEXEC | O_NONBLOCK | UFFD_USER_MODE_ONLY);
-	struct uffdio_register pages = { .range = { (uintptr_t)from->addr, from->length },
-					 .mode = UFFDIO_REGISTER_MODE_MISSING };
 
 	if (faults < 0)
 		test_skip("it needs userfaultfd: %s", strerror(errno));
+	bytes = mmap(bytes, SIZE, PROT_READ | PROT_WRITE,
+		     MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE | (bytes ? MAP_FIXED : 0), -1, 0);
+	REQUIRE(bytes != MAP_FAILED);
 	REQUIRE_OK(ioctl(faults, UFFDIO_API, &(struct uffdio_api){ .api = UFFD_API }));
-	REQUIRE_OK(madvise(from->addr, from->length, MADV_DONTNEED));
-	REQUIRE_OK(ioctl(faults, UFFDIO_REGISTER, &pages));
-	REQUIRE_OK(post(id, ALL(to), ALL(from)));
+	REQUIRE_OK(ioctl(faults, UFFDIO_REGISTER,
+			 &(struct uffdio_register){
+				 .range = { (uintptr_t)bytes, roundup(SIZE, getpagesize()) },
+				 .mode = UFFDIO_REGISTER_MODE_MISSING }));
+	*from = ibv_reg_mr(pd, bytes, SIZE, FULL_ACCESS);
+	REQUIRE(*from);
+	REQUIRE_OK(madvise(bytes, SIZE, MADV_DONTNEED));
+	REQUIRE_OK(post(id, ALL(to), ALL(*from)));
 	REQUIRE_THAT(is_readable(faults, PATIENCE));
 	return faults;
 }
@@ -396,9 +406,8 @@ static void deregistration_waits_for_a_copy_and_verbs_do_not(void)
 
 	begin();
 	to = allocate("dmabuf", SIZE);
-	from = allocate("host", SIZE);
 	going = ALL(to);
-	faults = start_stuck_copy(1, to, from);
+	faults = start_stuck_copy(1, to, &from);
 	REQUIRE_OK(pthread_create(&thread, NULL, deregister, to));
 	pair_open(&pair, &defaults);
 	EXPECT_WORKING(&pair.requester);
@@ -422,10 +431,9 @@ static void a_copy_fails_if_its_mr_goes_first(void)
 
 	begin();
 	to = allocate("host", SIZE);
-	from = allocate("host", SIZE);
 	waiting = allocate("dmabuf", SIZE);
 	gone = ALL(waiting);
-	faults = start_stuck_copy(1, to, from);
+	faults = start_stuck_copy(1, to, &from);
 	REQUIRE_OK(post(2, ALL(to), gone));
 	REQUIRE_OK(ibv_dereg_mr(waiting));
 	REQUIRE_EQUAL(post(3, ALL(to), gone), EACCES);

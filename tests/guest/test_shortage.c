@@ -383,8 +383,10 @@ static void fail_every_call(void (*use)(void), bool lasts)
 	while (misses < 3) {
 		name_row("call %u", ++number);
 		use_in_shortage(use, number, lasts);
-		/* An open device keeps buffers from a rail's first use. Only a leak grows again. */
-		if (use == use_cm && !returns_to(&before, 10 * HARD_TIMES)) {
+		/* An open device keeps buffers and idle paths at times. Only a leak always grows.
+		 */
+		for (int i = 0; i < 3 && use == use_cm && !returns_to(&before, 10 * HARD_TIMES);
+		     i++) {
 			before = holdings();
 			use_in_shortage(use, number, lasts);
 		}

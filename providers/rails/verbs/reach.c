@@ -109,7 +109,8 @@ void channel_flush(struct verbs_channel *channel)
 void stray_begin(struct verbs_channel *channel)
 {
 	const struct endpoint *endpoint = channel->channel.endpoint;
-	struct nic *home = endpoint->home->port ? verbs_rail_of(endpoint->home)->nic : NULL;
+	const struct rail *rail = endpoint->home; /* Tandem's own endpoints have none */
+	struct nic *home = rail && rail->port ? verbs_rail_of(rail)->nic : NULL;
 
 	if (!home || home == channel->nic || !channel->path ||
 	    channel->path->own != channel->path->peer)
