@@ -36,12 +36,14 @@ static int floor_of(const struct rlimit *limit)
 	return limit->rlim_cur <= HIGHEST_FLOOR ? (int)limit->rlim_cur : FD_SETSIZE;
 }
 
-/* Where the hard limit leaves no room above the job, the job still keeps the lowest numbers. */
+/* A job that may have most of the hard limit must share it, and still keeps the lowest numbers. */
 static int copy_upwards(int fd, const struct rlimit *limit)
 {
 	int soft = floor_of(limit);
-	const int floors[] = { MAX(soft, FD_SETSIZE), FD_SETSIZE, soft,
-			       (int)MIN(limit->rlim_max / 4, FD_SETSIZE) };
+	int lowest = (rlim_t)soft <= limit->rlim_max / 2 ?
+			     soft :
+			     (int)MIN(limit->rlim_max / 4, FD_SETSIZE);
+	const int floors[] = { MAX(soft, FD_SETSIZE), MAX(lowest, FD_SETSIZE), soft, lowest };
 	int copy = -1;
 
 	for (size_t i = 0; i < ARRAY_SIZE(floors) && copy < 0; i++)
@@ -61,8 +63,9 @@ static int lift(int fd)
 
 	leaf_lock();
 	getrlimit(RLIMIT_NOFILE, &jobs);
-	widest = (struct rlimit){ jobs.rlim_max, jobs.rlim_max };
-	raised = jobs.rlim_cur < jobs.rlim_max && fd < MAX(floor_of(&jobs), FD_SETSIZE) &&
+	/* One short, or a job that raises its own limit meanwhile would go unnoticed. */
+	widest = (struct rlimit){ jobs.rlim_max - 1, jobs.rlim_max };
+	raised = jobs.rlim_cur + 1 < jobs.rlim_max && fd < MAX(floor_of(&jobs), FD_SETSIZE) &&
 		 replace_limit(&jobs, &widest);
 	copy = copy_upwards(fd, &jobs);
 	if (raised)
