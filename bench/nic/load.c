@@ -1,6 +1,6 @@
 /*
  * The loads of the rows that are timed. Each is a job of two processes, whose client prints
- * figures. Usage: nic_load pause QUEUE_PAIRS|threads TURNS|nccl SIZE [SERVER]
+ * figures. Usage: nic_load pause QUEUE_PAIRS|threads TURNS|nccl SIZE|register SIZE [SERVER]
  */
 #include <netinet/in.h>
 #include <pthread.h>
@@ -8,6 +8,7 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "bench/figures.h"
@@ -39,6 +40,8 @@
 /* NCCL has eight steps of a buffer in flight. */
 #define NCCL_STEPS 8
 #define NCCL_RECEIVES 256
+
+#define REGISTRATIONS 15
 
 static bool is_client;
 static int peer;
@@ -349,12 +352,39 @@ static void nccl_load(unsigned int size)
 	printf("messages %.0f\n", (double)(messages * SECOND) / (double)(now - start));
 }
 
+/* Each region is a mapping of its own, whose pages are in memory. */
+static void register_load(unsigned int size)
+{
+	double times[REGISTRATIONS];
+	struct endpoint endpoint;
+
+	open_endpoint(&endpoint, 1, 1, PAUSE_SIZE);
+	if (!is_client) {
+		NEED(!read(peer, &(char){ 0 }, 1));
+		return;
+	}
+	usleep(WARM_UP / MICROSECOND);
+	for (unsigned int i = 0; i < REGISTRATIONS; i++) {
+		void *bytes = mmap(NULL, size, PROT_READ | PROT_WRITE,
+				   MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+		uint64_t start = clock_now();
+		struct ibv_mr *mr = ibv_reg_mr(endpoint.pd, bytes, size, IBV_ACCESS_LOCAL_WRITE);
+
+		times[i] = (double)(clock_now() - start) / MICROSECOND;
+		NEED(mr && !ibv_dereg_mr(mr) && !munmap(bytes, size));
+	}
+	printf("microseconds %.1f\n", sort_for_median(times, REGISTRATIONS));
+}
+
 int main(int argc, char **argv)
 {
 	static const struct {
 		const char *name;
 		void (*run)(unsigned int number);
-	} loads[] = { { "pause", pause_load }, { "threads", threads_load }, { "nccl", nccl_load } };
+	} loads[] = { { "pause", pause_load },
+		      { "threads", threads_load },
+		      { "nccl", nccl_load },
+		      { "register", register_load } };
 	unsigned int number;
 
 	for (size_t i = 0; i < ARRAY_SIZE(loads) && (argc == 3 || argc == 4); i++) {
@@ -367,5 +397,6 @@ int main(int argc, char **argv)
 		loads[i].run(number);
 		return EXIT_SUCCESS;
 	}
-	errx(EXIT_FAILURE, "usage: nic_load pause QUEUE_PAIRS|threads TURNS|nccl SIZE [SERVER]");
+	errx(EXIT_FAILURE,
+	     "usage: nic_load pause QUEUE_PAIRS|threads TURNS|nccl SIZE|register SIZE [SERVER]");
 }

@@ -161,12 +161,31 @@ static void measure_pipeline(const struct row *row)
 	print_series("count mode / PSN mode", &ratios);
 }
 
+static void measure_registration(const struct row *row)
+{
+	struct series times[2] = { 0 }, ratios = { 0 };
+
+	for (unsigned int round = 0; round < rounds(); round++) {
+		for (enum setup setup = SETUP_BARE; setup <= SETUP_PSN; setup++) {
+			start(setup, STRINGS("--command-time=100"), "register", row->number);
+			add(&times[setup], figure("microseconds "));
+		}
+		add(&ratios, times[SETUP_PSN].values[round] / times[SETUP_BARE].values[round]);
+	}
+	printf("%s: ibv_reg_mr of %u bytes, at 0.1 ms a command\n", row->name, row->number);
+	print_series("us, bare", &times[SETUP_BARE]);
+	print_series("us, Tandem", &times[SETUP_PSN]);
+	print_series("Tandem / bare", &ratios);
+}
+
 static const struct row rows[] = {
 	{ "threads", measure_threads, 21 },
 	{ "pause-64", measure_pause, 64 },
 	{ "pause-256", measure_pause, 256 },
 	{ "pipeline-1k", measure_pipeline, KIB },
 	{ "pipeline-16k", measure_pipeline, 16 * KIB },
+	{ "register-4k", measure_registration, 4 * KIB },
+	{ "register-256m", measure_registration, 256 * MIB },
 };
 
 void list_timed(void)
