@@ -37,6 +37,7 @@ static const struct transition {
 	[IBV_QPS_SQD][IBV_QPS_SQD] = { true, 0,
 				       AT_INIT | RETRIES | IBV_QP_MAX_QP_RD_ATOMIC |
 					       IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER },
+	[IBV_QPS_SQE][IBV_QPS_RTS] = { true, 0, WHILE_SENDING },
 };
 
 #define FIELD(bit, name, lowest, highest)                                                         \
@@ -179,11 +180,13 @@ static int modify(struct qp *qp, const struct ibv_qp_attr *asked, int mask)
 	error = to == IBV_QPS_RTR ? qp_connect(qp, &next) : 0;
 	if (error)
 		return error;
+	if (from == IBV_QPS_SQE)
+		qp_answer_doorbell(qp); /* what was posted there is flushed */
 	apply(qp, &next, to);
 
 	if (from == IBV_QPS_RTS && to == IBV_QPS_SQD) {
 		qp_drain(qp, mask & IBV_QP_EN_SQD_ASYNC_NOTIFY && asked->en_sqd_async_notify);
-	} else if (from == IBV_QPS_SQD && to == IBV_QPS_RTS) {
+	} else if (from > IBV_QPS_RTS && to == IBV_QPS_RTS) {
 		qp->endpoint.log.limit = UINT64_MAX;
 		qp_answer_doorbell(qp);
 	}

@@ -73,6 +73,14 @@ static void flush(struct qp *qp)
 	responder_flush(&qp->endpoint);
 }
 
+/* In SQE. The log is left as if they had been sent, for what is posted in RTS again. */
+static void flush_sends(struct endpoint *endpoint)
+{
+	requester_flush(endpoint);
+	endpoint->log.failure.error = 0;
+	requester_sent(endpoint, endpoint->completed);
+}
+
 void qp_answer_doorbell(struct qp *qp)
 {
 	/* In the child of a fork, the work is the parent's, and so is the NIC's queue pair. */
@@ -80,6 +88,8 @@ void qp_answer_doorbell(struct qp *qp)
 		return;
 	if (qp->state == IBV_QPS_ERR)
 		flush(qp);
+	else if (qp->state == IBV_QPS_SQE)
+		flush_sends(&qp->endpoint);
 	else if (qp->connection)
 		qp_connection_push(qp->connection);
 	else if (qp->listening)
@@ -163,12 +173,19 @@ static void fail(struct task *task)
 	struct qp *qp = container_of(task, struct qp, failure);
 	struct endpoint *endpoint = &qp->endpoint;
 	uint32_t refusal = endpoint->cursor.position.error;
+	bool overrun =
+		endpoint->send_completions->overrun || endpoint->receive_completions->overrun;
 
 	if (goes_unnoticed(qp)) {
 		desert(qp);
 		return;
 	}
-	if (endpoint->send_completions->overrun || endpoint->receive_completions->overrun)
+	if (qp_is(qp, IBV_QPT_UD) && !overrun && !refusal && log_failed(&endpoint->log)) {
+		qp->state = IBV_QPS_SQE;
+		flush_sends(endpoint);
+		return;
+	}
+	if (overrun)
 		raise_event(qp, IBV_EVENT_QP_FATAL);
 	else if (!log_failed(&endpoint->log) && !endpoint->receive_error)
 		raise_event(qp, refusal == IBV_WC_REM_ACCESS_ERR  ? IBV_EVENT_QP_ACCESS_ERR :

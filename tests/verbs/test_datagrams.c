@@ -86,12 +86,36 @@ static void datagrams_up_to_the_mtu_arrive(void)
 		datagram_init(&request, &pair.requester, ah, 7, mtu_of(pair.context) + 1);
 		request_post_send(&request);
 		EXPECT_SEND(&pair.requester, 7, IBV_WC_LOC_LEN_ERR);
-		if (shared)
-			EXPECT_EVENT(pair.context, IBV_EVENT_QP_LAST_WQE_REACHED,
-				     pair.requester.qp);
 		REQUIRE_OK(ibv_destroy_ah(ah));
 		pair_close(&pair);
 	}
+}
+
+static void a_failed_send_stops_only_the_send_queue_and_only_until_rts(void)
+{
+	struct options options = datagram_options();
+	struct ibv_ah *there, *back;
+	struct request request;
+	struct pair pair;
+
+	pair_open(&pair, &options);
+	there = handle_for(&pair.requester);
+	back = handle_for(&pair.responder);
+	for (uint64_t id = 0; id < 3; id++) {
+		datagram_init(&request, &pair.requester, there, id,
+			      id ? 8 : mtu_of(pair.context) + 1);
+		request_post_send(&request);
+		EXPECT_SEND(&pair.requester, id, id ? IBV_WC_WR_FLUSH_ERR : IBV_WC_LOC_LEN_ERR);
+	}
+	REQUIRE_EQUAL(end_state(&pair.requester), IBV_QPS_SQE);
+	deliver(&pair.responder, back, 3, 100);
+
+	REQUIRE_OK(ibv_modify_qp(pair.requester.qp,
+				 &(struct ibv_qp_attr){ .qp_state = IBV_QPS_RTS }, IBV_QP_STATE));
+	for (uint64_t id = 4; id < 4 + 2 * options.cap.max_send_wr; id++)
+		deliver(&pair.requester, there, id, 100);
+	REQUIRE_OK(ibv_destroy_ah(there) || ibv_destroy_ah(back));
+	pair_close(&pair);
 }
 
 static void the_header_leads_back_to_the_sender(void)
@@ -332,6 +356,7 @@ static void a_receive_that_was_unmapped_does_no_harm(void)
 static const struct test_case cases[] = {
 	TEST_CASE(a_receive_that_was_unmapped_does_no_harm),
 	TEST_CASE(datagrams_up_to_the_mtu_arrive),
+	TEST_CASE(a_failed_send_stops_only_the_send_queue_and_only_until_rts),
 	TEST_CASE(the_header_leads_back_to_the_sender),
 	TEST_CASE(a_queue_pair_reaches_itself_by_lid),
 	TEST_CASE(strays_are_dropped),
