@@ -87,7 +87,18 @@ static bool prepare_open_mpi(struct launch *launch, bool tcp)
 	       tell_open_mpi(launch, OPEN_MPI_PREFIX "opal_common_ucx_devices", "any");
 }
 
+/*
+ * In a process that also has UCX's hooks, libfabric's cache of regions misses the heap's shrinking,
+ * and goes on using pages that have left. Without a NIC nothing is pinned, so it saves little.
+ */
+static bool prepare_libfabric(struct launch *launch)
+{
+	return host_has_real_device() || getenv("FI_MR_CACHE_MONITOR") ||
+	       launch_set(launch, "FI_MR_CACHE_MONITOR", "disabled");
+}
+
 bool clients_prepare(struct launch *launch, const struct config *config)
 {
-	return prepare_ucx(launch, config->grace) && prepare_open_mpi(launch, has_tcp_rail(config));
+	return prepare_ucx(launch, config->grace) && prepare_libfabric(launch) &&
+	       prepare_open_mpi(launch, has_tcp_rail(config));
 }

@@ -8,6 +8,7 @@
  */
 #include "providers/memory/pages.h"
 
+#include <dirent.h>
 #include <poll.h>
 #include <semaphore.h>
 #include <stdlib.h>
@@ -190,8 +191,30 @@ __attribute__((constructor)) static void prepare(void)
 	pthread_atfork(NULL, NULL, forked);
 }
 
+static bool job_has_userfaultfd(void)
+{
+	DIR *descriptors = opendir("/proc/thread-self/fd");
+	const struct dirent *entry;
+	bool found = false;
+
+	while (descriptors && !found && (entry = readdir(descriptors))) {
+		char target[32] = "";
+
+		found = readlinkat(dirfd(descriptors), entry->d_name, target, sizeof(target) - 1) >
+				0 &&
+			!strcmp(target, "anon_inode:[userfaultfd]");
+	}
+	if (descriptors)
+		closedir(descriptors);
+	return found;
+}
+
 static void start(void)
 {
+	/* A mapping can have only one, and the job's comes first. */
+	watch.refused = job_has_userfaultfd();
+	if (watch.refused)
+		return;
 	watch.events = descriptor_lift(unmap_events_open());
 	watch.refused = watch.events < 0 && !is_shortage(errno);
 	if (watch.events < 0)
@@ -219,6 +242,7 @@ void pages_stop(void)
 		watch.events = watch.stop = -1;
 		memset(watch.known, 0, sizeof(watch.known));
 	}
+	watch.refused = false;
 	pthread_mutex_unlock(&watch.starting);
 }
 

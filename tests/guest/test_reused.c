@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "common/unmap_events.h"
 #include "tests/verbs/work.h"
 
 #define SIZE (256 * KIB)
@@ -183,6 +184,22 @@ static void a_mapping_with_a_region_in_it_can_still_grow(void)
 	pair_close(&pair);
 }
 
+/* libfabric's monitor registers a range after its provider has. */
+static void the_jobs_own_userfaultfd_gets_its_mappings(void)
+{
+	int own = unmap_events_open();
+	struct region region;
+	struct pair pair;
+
+	REQUIRE(own >= 0);
+	pair_create(&pair, &defaults);
+	region = register_bytes(&pair.requester, map(NULL, SIZE, MAP_PRIVATE | MAP_ANONYMOUS, -1));
+	REQUIRE(unmap_events_watch(own, (uintptr_t)region.bytes, (uintptr_t)region.bytes + SIZE));
+	close(own);
+	region_close(&region);
+	pair_close(&pair);
+}
+
 static void *churn(void *argument)
 {
 	struct end *end = argument;
@@ -223,6 +240,7 @@ static const struct test_case cases[] = {
 	TEST_CASE(the_rest_of_such_a_region_still_works),
 	TEST_CASE(shared_memory_is_reached_as_a_nic_would),
 	TEST_CASE(a_mapping_with_a_region_in_it_can_still_grow),
+	TEST_CASE(the_jobs_own_userfaultfd_gets_its_mappings),
 	TEST_CASE(threads_may_take_over_each_others_addresses),
 };
 
