@@ -27,7 +27,7 @@ struct worker {
 	unsigned int thread_count, most_threads;
 	unsigned int jobs;
 
-	pthread_mutex_t mutex; /* guards what follows */
+	pthread_mutex_t mutex;	      /* guards what follows */
 	pthread_cond_t wanted, ended; /* a job, by a thread; and by whoever waits for one */
 	struct list urgent, queued, finished;
 

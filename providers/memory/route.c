@@ -138,8 +138,10 @@ static bool may_have_flags(struct spot to, struct spot from, size_t size)
 
 	if (size <= rest_of_line(to.at))
 		return false;
-	return size < look ||
-	       copy_by_cpu(host_spot(ends), spot_plus(from, size - look), look, false) ||
+	/* Too few to tell; but LL128 writes whole lines, and the tail of a message seldom is. */
+	if (size < look)
+		return to.at % LINE_SIZE == 0 && size % LINE_SIZE == 0;
+	return copy_by_cpu(host_spot(ends), spot_plus(from, size - look), look, false) ||
 	       (ends[0].flag && ends[0].flag == ends[2].flag) ||
 	       (ends[1].flag && ends[1].flag == ends[3].flag);
 }

@@ -246,6 +246,7 @@ static void clients_lose_less_without_a_tcp_rail(void)
 	nics_alone = RUN("env", "TANDEM_RAILS=mlx5_*", tandem, "env").output;
 	with_tcp = RUN("env", "TANDEM_RAILS=mlx5_*,l?", tandem, "env").output;
 	CHECK_LACKS(with_tcp, "UCX_FENCE_MODE");
+	CHECK_LACKS(with_tcp, "FI_MR_CACHE_MONITOR");
 	CHECK_CONTAINS(nics_alone, "export UCX_UD_TIMEOUT=");
 	CHECK_LACKS(nics_alone, "ucx_devices");
 	CHECK_LACKS(RUN(tandem, "env").output, "ucx_devices");

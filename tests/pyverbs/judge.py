@@ -74,7 +74,11 @@ def optional_features(device: str) -> list[Feature]:
             unannounced,
             r"^tests\.test_(mr\.DmaBuf.*/dev/dri/|cuda_dmabuf\.)",
         ),
-        Feature("a parent domain's allocators", unannounced, r"^tests\.test_parent_domain\..*(_allocators|_mem_align|traffic)"),
+        Feature(
+            "a parent domain's allocators",
+            unannounced,
+            r"^tests\.test_parent_domain\..*(_allocators|_mem_align|traffic)",
+        ),
         Feature("atomic WRITEs", unannounced, r"_atomic_write:"),
         Feature("reregistration", unannounced, r"Rereg MR is not supported"),
         Feature("resizing a completion queue", unannounced, r"Resize CQ is not supported"),

@@ -340,8 +340,8 @@ struct pinning {
 	const struct region *region;
 	struct nic_domain *domain;
 	struct ibv_mr *mr;
-	int error;
 	pthread_t thread;
+	int error;
 	bool has_thread;
 };
 

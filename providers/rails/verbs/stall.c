@@ -134,7 +134,8 @@ void stall_reported(struct verbs_channel *channel, const struct datagram *datagr
 
 	/* Even if there is a receive now, the NIC may be sitting out an earlier refusal. */
 	request = awaited(channel, tally);
-	joined = request && !channel->by_psn && request->joined;
+	joined = request && !channel->by_psn && !is_staged(channel) &&
+		 operation_is_write(request->operation) && request->joined;
 	if (is_staged(channel) || joined || (request && operation_uses_receive(request->operation)))
 		rnr_wait = rnr_delay(datagram->report.rnr_timer);
 	if (joined && !datagram->report.has_receives) {
