@@ -114,13 +114,15 @@ void log_finished(struct log *log, uint64_t number)
 
 void log_catch_up(struct log *log, uint64_t next)
 {
-	uint64_t finished = log_finished_by_nic(log);
+	uint64_t finished = log_finished_by_nic(log), progress = log->progress;
 
 	if (next > log->next)
 		seek(log, next);
 	log->begun = MAX(log->begun, MAX(next, finished));
 	if (finished > log->answered)
 		log_finished(log, finished - 1);
+	log->progress =
+		progress; /* that is no news, and an idle connection must not seem at work */
 }
 
 void log_restart_send(struct log *log)
