@@ -8,6 +8,13 @@
 #include "common/descriptor.h"
 #include "common/leaf_lock.h"
 
+/*
+ * Timers start work, such as calls, and give up on it. If they outran the input, a process with
+ * thousands of peers would abandon each answer unread, and call again.
+ */
+#define TIMERS_PER_TURN 32
+#define TIMERS_WHILE_BEHIND 4
+
 static int compare_timers(const struct timer *one, const struct timer *other)
 {
 	if (one->when != other->when)
@@ -107,6 +114,7 @@ void loop_glance(struct loop *loop)
 
 uint64_t loop_dispatch(struct loop *loop)
 {
+	unsigned int left;
 	struct timer *timer;
 	uint64_t now;
 
@@ -130,8 +138,9 @@ uint64_t loop_dispatch(struct loop *loop)
 	if (loop->glimpsed || loop->batch_size > 0)
 		loop->ready_at = now;
 	loop->glimpsed = false;
+	left = loop->batch_size == LOOP_BATCH ? TIMERS_WHILE_BEHIND : TIMERS_PER_TURN;
 	loop->batch_size = 0;
-	while ((timer = RB_MIN(timers, &loop->timers)) && timer->when < now) {
+	while (left-- && (timer = RB_MIN(timers, &loop->timers)) && timer->when < now) {
 		timer_cancel(loop, timer);
 		timer->fire(timer);
 	}
